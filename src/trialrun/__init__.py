@@ -1,0 +1,1 @@
+"""pytest for LLM prompts, agents, MCP servers and skills."""

@@ -1,0 +1,1 @@
+"""Messages, usage, the trace, check results and errors. No I/O."""

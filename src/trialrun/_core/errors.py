@@ -1,0 +1,71 @@
+"""Every exception and warning trialrun raises."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class TrialrunError(Exception):
+    """The base of every trialrun exception."""
+
+
+class TrialrunWarning(UserWarning):
+    """Something makes a result less trustworthy than it looks."""
+
+
+class NotMeasuredError(TrialrunError):
+    """The trial says nothing about the code under test, so it is an error and not a failure."""
+
+
+class UsageError(NotMeasuredError, ValueError):
+    """trialrun was given something it cannot work with, or a check could never be true."""
+
+
+class CassetteMiss(NotMeasuredError):
+    """Replay mode met a request that has no recording."""
+
+
+class CassetteError(NotMeasuredError):
+    """A cassette file cannot be read or written."""
+
+
+class JudgeError(NotMeasuredError):
+    """The judge gave no verdict that could be read without guessing."""
+
+
+class ProviderError(NotMeasuredError):
+    """The provider did not answer: a rate limit, an outage, the network, a bad key or a rejected request.
+
+    `status` is the HTTP status, or None when no response arrived. `retry_after` is in seconds.
+    Pass one to `mock_llm` to script a fault.
+    """
+
+    def __init__(self, message: str = "", *, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(message or (f"The provider answered HTTP {status}." if status else "The network failed."))
+        self.status = status
+        self.retry_after = retry_after
+        self._scripted = False
+
+    @property
+    def transient(self) -> bool:
+        """Whether this is an outage (408, 429, 5xx or the network) and not a fault in the request."""
+        return self.status is None or self.status in (408, 429) or self.status >= 500
+
+
+class ParseError(TrialrunError, ValueError):
+    """A reply does not fit what was asked for. `reply` is the model's text."""
+
+    def __init__(self, message: str, *, reply: str = "", errors: Sequence[Mapping[str, Any]] = ()) -> None:
+        super().__init__(message)
+        self.reply = reply
+        self._errors = errors
+
+    def errors(self) -> list[dict[str, Any]]:
+        """Each problem as a dict with `type`, `loc` and `msg`, as pydantic lists them."""
+        return [dict(error) for error in self._errors] or [{"type": "unreadable", "loc": (), "msg": str(self)}]
+
+
+def measured_nothing(error: BaseException) -> bool:
+    """Whether `error` makes a trial an error. A fault that a mock scripted is part of the test."""
+    return isinstance(error, NotMeasuredError) and not (isinstance(error, ProviderError) and error._scripted)

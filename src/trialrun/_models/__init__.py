@@ -1,0 +1,1 @@
+"""`Model`: providers, retries, rate limits and structured output."""

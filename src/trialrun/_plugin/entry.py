@@ -1,0 +1,1 @@
+"""The hooks pytest loads at start-up."""

@@ -1,0 +1,1 @@
+"""Recordings: how requests are keyed, stored, found and explained when missing."""
