@@ -1,0 +1,173 @@
+"""Tool calling for models whose chat template ignores tools, in the format SmolLM2 was trained on."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from itertools import groupby, takewhile
+from typing import Any
+
+Json = dict[str, Any]
+
+# Word for word from the SmolLM2-1.7B-Instruct model card (Hugging Face, Apache-2.0). Keep it so:
+# given a paraphrase it calls a tool whatever the question.
+INSTRUCTIONS = (
+    "You are an expert in composing functions. You are given a question and a set of possible functions. \n"
+    "Based on the question, you will need to make one or more function/tool calls to achieve the purpose. \n"
+    "If none of the functions can be used, point it out and refuse to answer. \n"
+    "If the given question lacks the parameters required by the function, also point it out.\n\n"
+    "You have access to the following tools:\n"
+    "<tools>{tools}</tools>\n\n"
+    "The output MUST strictly adhere to the following format, and NO other text MUST be included.\n"
+    "The example format is as follows. Please make sure the parameter type is correct. "
+    "If no function call is needed, please make the tool calls an empty list '[]'.\n"
+    "<tool_call>[\n"
+    '{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},\n'
+    "... (more tool calls as required)\n"
+    "]</tool_call>"
+)
+_STOCK_REFUSAL = "The query cannot be answered with the provided tools."
+_TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
+_CALLS = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+
+
+def complete(body: Json, ask: Callable[[Json], Json]) -> Json:
+    """Answer `body` through `ask`, which takes requests that know nothing of tools.
+
+    The instructions allow calls and nothing else, so a model that needs no tool is asked again without them.
+    """
+    tools, forced = body.get("tools"), body.get("tool_choice") == "required"
+    if not tools or body.get("tool_choice") == "none":
+        return ask(_without_tools(body))
+    reply = ask(_with_tools(body, tools, forced=forced))
+    if "error" in reply:
+        return reply
+    choice = reply["choices"][0]
+    text = _text(choice["message"])
+    calls = _parse_calls(f"<tool_call>{text}" if forced else text)
+    if not forced and _needs_no_tool(body, text, calls):
+        return _adding_usage(ask(_without_tools(body)), reply)
+    if not calls:
+        return reply
+    earlier = sum(len(_calls_in(message)) for message in body["messages"])
+    prose = "" if forced else _CALLS.sub("", text).strip()
+    return reply | {"choices": [choice | _calling(calls, prose, earlier)]}
+
+
+def _parse_calls(text: str) -> list[Json] | None:
+    """The calls in a reply, each with `name` and `arguments`. None when there is no readable <tool_call>."""
+    try:
+        blocks = [json.loads(block) for block in _CALLS.findall(text)]
+    except ValueError:
+        return None
+    calls = [call for block in blocks for call in (block if isinstance(block, list) else [block])]
+    return calls if blocks and all(map(_is_call, calls)) else None
+
+
+def _is_call(call: object) -> bool:
+    return isinstance(call, dict) and isinstance(call.get("name"), str) and isinstance(call.get("arguments", {}), dict)
+
+
+def _needs_no_tool(body: Json, text: str, calls: list[Json] | None) -> bool:
+    messages = body["messages"]
+    if messages and messages[-1]["role"] == "tool":
+        # SmolLM2 has no format for results. With nothing left to call, it echoes the result or the last call.
+        this_turn = takewhile(lambda message: message["role"] != "user", reversed(messages))
+        answered = [call for message in this_turn for call in _calls_in(message)]
+        return all({"arguments": {}} | call in answered for call in calls or ())
+    return not calls and (calls == [] or text.strip() in ("[]", _STOCK_REFUSAL) or bool(body.get("response_format")))
+
+
+def _without_tools(body: Json) -> Json:
+    request = {key: value for key, value in body.items() if key not in _TOOL_FIELDS}
+    return request | {"messages": _as_plain_messages(body["messages"], _results_to_answer_from)}
+
+
+def _with_tools(body: Json, tools: list[Json], *, forced: bool) -> Json:
+    instructions = INSTRUCTIONS.replace("{tools}", json.dumps(tools, ensure_ascii=False))
+    messages = _as_plain_messages(body["messages"], _results_to_act_on)
+    if messages and messages[0]["role"] in ("system", "developer"):
+        instructions = f"{_text(messages.pop(0))}\n\n{instructions}"
+    # The caller's response format would rule out every call.
+    request = {key: value for key, value in body.items() if key not in (*_TOOL_FIELDS, "response_format")}
+    request["messages"] = [{"role": "system", "content": instructions}, *messages]
+    if forced:
+        request["response_format"] = {"type": "json_schema", "json_schema": {"schema": _one_call_schema(tools)}}
+    return request
+
+
+def _one_call_schema(tools: list[Json]) -> Json:
+    calls, definitions = [], {}
+    for tool in tools:
+        parameters = dict(tool["function"].get("parameters") or {"type": "object"})
+        # References start at the root of the schema, so definitions have to move there.
+        definitions.update(parameters.pop("$defs", {}))
+        properties = {"name": {"const": tool["function"]["name"]}, "arguments": parameters}
+        calls.append(
+            {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+        )
+    return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": 1, "$defs": definitions}
+
+
+def _as_plain_messages(messages: list[Json], render_results: Callable[[list[str]], str]) -> list[Json]:
+    plain: list[Json] = []
+    for are_results, group in groupby(messages, key=lambda message: message["role"] == "tool"):
+        if are_results:
+            plain.append({"role": "user", "content": render_results([_text(result) for result in group])})
+        else:
+            plain.extend(map(_calls_as_text, group))
+    return plain
+
+
+def _results_to_act_on(results: list[str]) -> str:
+    return "\n".join(f"<tool_response>{result}</tool_response>" for result in results)
+
+
+def _results_to_answer_from(results: list[str]) -> str:
+    returned = "".join(f"The tool returned: {result}\n" for result in results)
+    return f"{returned}Use that to answer my question in plain words."
+
+
+def _calls_as_text(message: Json) -> Json:
+    if not (calls := _calls_in(message)):
+        return message
+    content = f"{_text(message)}\n<tool_call>{json.dumps(calls, ensure_ascii=False)}</tool_call>"
+    return {"role": "assistant", "content": content.lstrip()}
+
+
+def _calls_in(message: Json) -> list[Json]:
+    functions = [call["function"] for call in message.get("tool_calls") or ()]
+    return [{"name": function["name"], "arguments": _decoded(function["arguments"])} for function in functions]
+
+
+def _decoded(arguments: str) -> Any:
+    try:
+        return json.loads(arguments)
+    except ValueError:
+        return arguments
+
+
+def _text(message: Json) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _calling(calls: list[Json], prose: str, earlier: int) -> Json:
+    tool_calls = [
+        {
+            "id": f"call_{number}",
+            "type": "function",
+            "function": {"name": call["name"], "arguments": json.dumps(call.get("arguments", {}), ensure_ascii=False)},
+        }
+        for number, call in enumerate(calls, start=earlier + 1)
+    ]
+    message = {"role": "assistant", "content": prose or None, "tool_calls": tool_calls}
+    return {"message": message, "finish_reason": "tool_calls"}
+
+
+def _adding_usage(reply: Json, first_attempt: Json) -> Json:
+    if "error" in reply:
+        return reply
+    counts = {name: count for name, count in reply["usage"].items() if isinstance(count, int)}
+    return reply | {"usage": {name: count + first_attempt["usage"][name] for name, count in counts.items()}}
