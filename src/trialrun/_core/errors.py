@@ -69,3 +69,8 @@ class ParseError(TrialrunError, ValueError):
 def measured_nothing(error: BaseException) -> bool:
     """Whether `error` makes a trial an error. A fault that a mock scripted is part of the test."""
     return isinstance(error, NotMeasuredError) and not (isinstance(error, ProviderError) and error._scripted)
+
+
+# Tracebacks and warnings then show the name that users import.
+for _public in (TrialrunError, TrialrunWarning, *NotMeasuredError.__subclasses__(), ParseError):
+    _public.__module__ = "trialrun"

@@ -1,0 +1,43 @@
+"""One model call, as the tap saw it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.messages import Message, Tool
+from trialrun._core.usage import Usage
+
+Role = Literal["subject", "judge"]
+Source = Literal["live", "replayed", "mocked"]
+# "opaque" is a model API that is recorded but not read, such as speech or image generation.
+Kind = Literal["chat", "embedding", "opaque"]
+
+
+@dataclass(eq=False, kw_only=True)
+class Call:
+    """A request to a model and what came back.
+
+    `cost` is in USD, or None when unknown. `ms` is the latency; for a replay, the one that was recorded.
+    `reply` is empty when `error` is set.
+    """
+
+    model: str
+    messages: list[Message]
+    tools: list[Tool] = field(default_factory=list, repr=False)
+    params: JsonObject = field(default_factory=dict, repr=False)
+    reply: Message = field(default_factory=lambda: Message("assistant"))
+    finish_reason: str = ""
+    usage: Usage = field(default_factory=Usage, repr=False)
+    cost: float | None = field(default=0.0, repr=False)
+    ms: float = field(default=0.0, repr=False)
+    error: str | None = None
+    _agent: str | None = field(default=None, repr=False)
+    _role: Role = field(default="subject", repr=False)
+    _source: Source = field(default="live", repr=False)
+    _kind: Kind = field(default="chat", repr=False)
+
+    @property
+    def replayed(self) -> bool:
+        return self._source == "replayed"

@@ -1,0 +1,62 @@
+"""Results of checks: true or false, and able to say why."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from trialrun._core.text import indented, printable, shorten
+
+# pytest cuts any repr in an assertion to 240 characters.
+_REPR_LIMIT = 200
+_recently_shown: deque[CheckResult] = deque(maxlen=16)
+
+
+class CheckResult:
+    """The outcome of a check. It is truthy when the check held, and `reason` says what was found."""
+
+    def __init__(self, passed: bool, reason: str, *, _evidence: str = "") -> None:
+        self.passed = passed
+        self.reason = reason
+        self._evidence = _evidence
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        return printable(f"{self._headline()}\n{self._evidence}".rstrip())
+
+    def __repr__(self) -> str:
+        _recently_shown.append(self)
+        return self._brief()
+
+    def _headline(self) -> str:
+        return self.reason
+
+    def _brief(self) -> str:
+        return f"<{shorten(printable(' '.join(self._headline().split())), _REPR_LIMIT)}>"
+
+
+class Verdict(CheckResult):
+    """A judge's answer. `votes` holds each vote that was cast, True for PASS."""
+
+    def __init__(
+        self, passed: bool, reason: str, votes: tuple[bool, ...] = (), *, _criterion: str = "", _text: str = ""
+    ) -> None:
+        super().__init__(passed, reason, _evidence=f"Criterion: {_criterion}\n{quote('Judged text', _text)}")
+        self.votes = votes or (passed,)
+        self._criterion = _criterion
+
+    def _headline(self) -> str:
+        tally = f" ({self.votes.count(self.passed)} of {len(self.votes)} votes)" if len(self.votes) > 1 else ""
+        return f"{'PASS' if self.passed else 'FAIL'}{tally}: {self.reason}"
+
+
+def quote(label: str, text: str) -> str:
+    return f"{label}:\n{indented(shorten(text, 2000) or '(empty)')}"
+
+
+def explain_assertion(message: str) -> list[str]:
+    """The full account of each check that an assertion's message shows only in brief."""
+    shown = [check for check in dict.fromkeys(_recently_shown) if check._brief() in message]
+    _recently_shown.clear()
+    return [printable(check._evidence) if check._headline() in message else str(check) for check in shown]

@@ -1,0 +1,103 @@
+"""Matching the tool calls a test expects against those a model made."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import latched
+from trialrun._core.jsonish import as_object, as_objects
+from trialrun._core.messages import Tool, ToolCall
+from trialrun._core.text import suggest
+
+_JSON_TYPES = {str: {"string"}, bool: {"boolean"}, int: {"integer", "number"}, float: {"integer", "number"}}
+
+
+def satisfies(made: ToolCall, expected: ToolCall) -> bool:
+    return made.name == expected.name and all(
+        name in made.args and _value_satisfies(made.args[name], wanted) for name, wanted in expected.args.items()
+    )
+
+
+def _value_satisfies(value: object, wanted: object) -> bool:
+    if isinstance(wanted, re.Pattern):
+        return isinstance(value, str) and wanted.search(value) is not None
+    if isinstance(wanted, type):
+        return isinstance(value, wanted)
+    if callable(wanted):
+        return bool(wanted(value))
+    if isinstance(wanted, tuple):
+        wanted = list(wanted)
+    return wanted == value and {type(wanted), type(value)} != {bool, int}
+
+
+def first_missing_in_order(made: Sequence[ToolCall], expected: Sequence[ToolCall]) -> int | None:
+    """The position of the first expected call that does not follow the ones before it."""
+    remaining = iter(made)
+    for position, wanted in enumerate(expected):
+        if not any(satisfies(call, wanted) for call in remaining):
+            return position
+    return None
+
+
+def match_one_to_one(made: Sequence[ToolCall], expected: Sequence[ToolCall]) -> bool:
+    """Whether each expected call can have a made call to itself. Taking the first fit would miss some pairings."""
+    fits = [[index for index, call in enumerate(made) if satisfies(call, wanted)] for wanted in expected]
+    owners: dict[int, int] = {}
+
+    def place(wanted: int, tried: set[int]) -> bool:
+        for index in fits[wanted]:
+            if index not in tried:
+                tried.add(index)
+                if index not in owners or place(owners[index], tried):
+                    owners[index] = wanted
+                    return True
+        return False
+
+    return all(place(wanted, set()) for wanted in range(len(expected)))
+
+
+def require_possible(expected: ToolCall, offered: Sequence[Tool], made: Sequence[ToolCall]) -> None:
+    """Refuse an expectation that could never be met: under `not`, it would pass for ever."""
+    specs = [tool for tool in offered if tool.name == expected.name]
+    namesakes = [call for call in made if call.name == expected.name]
+    if not specs and not namesakes:
+        names = sorted({tool.name for tool in offered})
+        raise latched(
+            UsageError(
+                f"No request offered a tool named {expected.name!r}, so this check could never be true."
+                f"{suggest(expected.name, names)} Offered: {', '.join(names) or 'no tools'}. "
+                f"If it is meant to be absent, write `{expected.name!r} not in trace.tool_names`."
+            )
+        )
+    for name, wanted in expected.args.items():
+        seen = [call.args[name] for call in namesakes if name in call.args]
+        problems = [_argument_problem(spec, name, wanted, seen) for spec in specs]
+        if problems and all(problems):
+            raise latched(UsageError(f"This check could never be true: {problems[0]}"))
+
+
+def _argument_problem(tool: Tool, name: str, wanted: object, seen: list[object]) -> str | None:
+    properties = tool.parameters.get("properties")
+    if not isinstance(properties, dict):
+        return None
+    if name not in properties:
+        if seen or tool.parameters.get("additionalProperties"):
+            return None
+        known = ", ".join(properties) or "no arguments"
+        return f"{tool.name} has no argument {name!r}.{suggest(name, properties)} It takes {known}."
+    declared = _declared_types(as_object(properties[name]))
+    given = _JSON_TYPES.get(type(wanted))
+    if declared and given and not declared & given and wanted not in seen:
+        return f"{tool.name} takes {name} as {' or '.join(sorted(declared))}, but the check compares it to {wanted!r}."
+    return None
+
+
+def _declared_types(schema: dict[str, object]) -> set[str]:
+    """The JSON types a schema allows, or an empty set when it does not plainly say."""
+    if variants := as_objects(schema.get("anyOf")):
+        each = [_declared_types(variant) for variant in variants]
+        return set().union(*each) if all(each) else set()
+    declared = schema.get("type")
+    return {name.lower() for name in (declared if isinstance(declared, list) else [declared]) if isinstance(name, str)}

@@ -1,0 +1,65 @@
+"""What happened during one trial, kept where the code under test cannot swallow it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from trialrun._core.ambient import Ambient
+from trialrun._core.calls import Call
+from trialrun._core.checks import Verdict
+from trialrun._core.errors import NotMeasuredError
+
+E = TypeVar("E", bound=NotMeasuredError)
+# Says whether a later answered call, with its request body, makes up for an error.
+Remedy = Callable[[Call, object], bool]
+
+
+class Journal:
+    """The calls, verdicts, errors and warnings of a trial, a wider-scoped fixture or a named cassette."""
+
+    def __init__(self, *, model: object = None) -> None:
+        self.model = model
+        self.calls: list[Call] = []
+        self.verdicts: list[Verdict] = []
+        self.warnings: list[str] = []
+        # Work that was begun and must be settled before the trial is judged, such as an open stream.
+        self.loose_ends: dict[object, Callable[[], None]] = {}
+        self._errors: list[tuple[NotMeasuredError, Remedy | None]] = []
+        self._lock = threading.Lock()
+
+    @property
+    def errors(self) -> list[NotMeasuredError]:
+        return [error for error, _ in self._errors]
+
+    def latch(self, error: NotMeasuredError, remedy: Remedy | None = None) -> None:
+        with self._lock:
+            self._errors.append((error, remedy))
+
+    def clear(self, forgiven: NotMeasuredError) -> None:
+        with self._lock:
+            self._errors = [(error, remedy) for error, remedy in self._errors if error is not forgiven]
+
+    def clear_remedied(self, call: Call, body: object) -> None:
+        with self._lock:
+            self._errors = [(error, remedy) for error, remedy in self._errors if not (remedy and remedy(call, body))]
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def settle(self) -> None:
+        while self.loose_ends:
+            _, settle = self.loose_ends.popitem()
+            settle()
+
+
+current_journal: Ambient[Journal] = Ambient("journal")
+
+
+def latched(error: E) -> E:
+    """Note `error` on the running trial, so that catching it cannot turn the trial green."""
+    if (journal := current_journal.get()) is not None:
+        journal.latch(error)
+    return error

@@ -1,0 +1,146 @@
+"""Conversations in a form that no provider owns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, present, to_json
+from trialrun._core.text import shorten
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+@dataclass(frozen=True, repr=False)
+class ToolCall:
+    """A tool call that a model asked for.
+
+    `result` is the text sent back to the model, or None if none was. `error` says why the call failed, if it did.
+    """
+
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    id: str = field(default="", kw_only=True, compare=False)
+    result: str | None = field(default=None, kw_only=True, compare=False)
+    error: str | None = field(default=None, kw_only=True, compare=False)
+
+    @property
+    def data(self) -> Any:
+        """The result parsed as JSON, or the text itself when it is not JSON."""
+        try:
+            return None if self.result is None else json.loads(self.result)
+        except ValueError:
+            return self.result
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
+
+
+def read_tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
+    """A tool call from the wire. Empty or null arguments are `{}`; broken ones are kept in `error`."""
+    parsed = arguments
+    if isinstance(arguments, str):
+        try:
+            parsed = json.loads(arguments.strip() or "null")
+        except (ValueError, RecursionError):
+            parsed = arguments
+    error = None
+    if parsed is not None and not isinstance(parsed, dict):
+        error = f"The arguments are not a JSON object: {as_text(arguments) or to_json(arguments)}"
+    return ToolCall(as_text(name), as_object(parsed), id=as_text(call_id), error=error)
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool offered to a model. `parameters` is a JSON schema."""
+
+    name: str
+    description: str = ""
+    parameters: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Message:
+    """One turn. `role` is `system`, `user`, `assistant` or `tool`; a tool's message holds one result."""
+
+    role: str
+    text: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    reasoning: str = field(default="", kw_only=True, repr=False, compare=False)
+    tool_call_id: str = field(default="", kw_only=True, repr=False, compare=False)
+    _tool_name: str = field(default="", kw_only=True, repr=False, compare=False)
+    _is_error: bool = field(default=False, kw_only=True, repr=False, compare=False)
+    # Content that is not text, such as images, as the caller wrote it.
+    _attachments: list[JsonObject] = field(default_factory=list, kw_only=True, repr=False, compare=False)
+    # The turn as each protocol first held it. Signed reasoning is refused unless it goes back untouched.
+    _verbatim: dict[str, Any] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+
+
+def split_content(content: object) -> tuple[str, list[JsonObject]]:
+    """The text of a string or a list of typed parts, and the parts that are not text."""
+    if isinstance(content, str):
+        return content, []
+    texts, others = [], []
+    for part in as_objects(content):
+        if part.get("type") in ("text", "input_text", "output_text"):
+            texts.append(as_text(part.get("text")))
+        elif part.get("type") == "refusal":
+            texts.append(as_text(part.get("refusal")))
+        else:
+            others.append(part)
+    return "".join(texts), others
+
+
+def read_openai_message(raw: JsonObject) -> Message:
+    role = as_text(raw.get("role")) or "assistant"
+    text, attachments = split_content(raw.get("content"))
+    calls = [_read_openai_call(call) for call in as_objects(raw.get("tool_calls"))]
+    if legacy := as_object(raw.get("function_call")):
+        calls.append(_read_openai_call({"function": legacy}))
+    return Message(
+        {"developer": "system", "function": "tool"}.get(role, role),
+        text or as_text(raw.get("refusal")),
+        calls,
+        reasoning=as_text(raw.get("reasoning_content")) or as_text(raw.get("reasoning")),
+        tool_call_id=as_text(raw.get("tool_call_id")),
+        _tool_name=as_text(raw.get("name")),
+        _attachments=attachments,
+        _verbatim={"openai-chat": raw},
+    )
+
+
+def _read_openai_call(raw: JsonObject) -> ToolCall:
+    if custom := as_object(raw.get("custom")):
+        return read_tool_call(custom.get("name"), {"input": custom.get("input")}, raw.get("id"))
+    function = as_object(raw.get("function"))
+    return read_tool_call(function.get("name"), function.get("arguments"), raw.get("id"))
+
+
+def read_openai_tool(raw: JsonObject) -> Tool:
+    """A tool in either OpenAI layout. A built-in tool, which has no name, goes by its type."""
+    spec = as_object(raw.get("function")) or as_object(raw.get("custom")) or raw
+    name = as_text(spec.get("name")) or as_text(raw.get("type"))
+    return Tool(name, as_text(spec.get("description")), as_object(spec.get("parameters")))
+
+
+def to_messages(items: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
+    """Messages from what a user passed: `Message` objects, OpenAI-style dicts, or the OpenAI SDK's own objects."""
+    if isinstance(items, str | Mapping):
+        raise UsageError(f"Messages must be a list, but got {shorten(repr(items), 80)}. Wrap it in [].")
+    return [_to_message(item, position) for position, item in enumerate(items)]
+
+
+def _to_message(item: object, position: int) -> Message:
+    if isinstance(item, Message):
+        return item
+    if hasattr(item, "model_dump"):
+        item = present(**item.model_dump(mode="json"))
+    if not isinstance(item, Mapping) or item.get("role") not in _ROLES:
+        raise UsageError(
+            f"messages[{position}] is {shorten(repr(item), 80)}, which is not a message. "
+            'Write it as {"role": "user", "content": "..."}, with the role system, user, assistant or tool.'
+        )
+    return read_openai_message(dict(item))

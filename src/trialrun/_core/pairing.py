@@ -1,0 +1,85 @@
+"""Finding the result of each tool call.
+
+Ids alone cannot do it: agents reuse them, some providers send none, and some frameworks invent their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from trialrun._core.calls import Call
+from trialrun._core.messages import Message, ToolCall
+
+
+def pair_conversation(messages: Sequence[Message]) -> list[ToolCall]:
+    """Every tool call in one conversation, each with the result that follows it."""
+    asked: list[ToolCall] = []
+    positions: dict[int, int] = {}
+    for message in messages:
+        for tool_call in message.tool_calls:
+            positions[id(tool_call)] = len(asked)
+            asked.append(tool_call)
+    for answered, result in _results(messages):
+        if answered is not None:
+            asked[positions[id(answered)]] = _with_result(answered, result)
+    return asked
+
+
+def pair_calls(calls: Sequence[Call]) -> dict[Call, list[ToolCall]]:
+    """The tool calls each reply asked for, with the results that later requests carried back."""
+    asked: dict[Call, list[ToolCall]] = {}
+    waiting: list[tuple[Call, int]] = []
+    for call in calls:
+        # Newest first, so that a result goes to the latest request for it and not to a twin that got none.
+        for echo, result in reversed(list(_results(call.messages))) if waiting else ():
+            if (found := _find(waiting, echo, result)) is not None:
+                waiting.remove(found)
+                source, index = found
+                asked[source][index] = _with_result(asked[source][index], result)
+        asked[call] = list(call.reply.tool_calls)
+        waiting += [(call, index) for index in range(len(asked[call]))]
+    return asked
+
+
+def _results(messages: Sequence[Message]) -> Iterator[tuple[ToolCall | None, Message]]:
+    """Each tool message, with the call it answers if the conversation holds that call."""
+    turns: list[list[ToolCall]] = []
+    for message in messages:
+        if message.tool_calls:
+            turns.append(list(message.tool_calls))
+        elif message.role == "tool":
+            yield _take_answered(turns, message), message
+
+
+def _take_answered(turns: list[list[ToolCall]], result: Message) -> ToolCall | None:
+    for turn in reversed(turns):
+        for position, call in enumerate(turn):
+            if call.id and result.tool_call_id:
+                answers = call.id == result.tool_call_id
+            else:
+                answers = result._tool_name in ("", call.name)
+            if answers:
+                return turn.pop(position)
+    return None
+
+
+def _find(waiting: list[tuple[Call, int]], echo: ToolCall | None, result: Message) -> tuple[Call, int] | None:
+    """The waiting call that `result` answers. `echo` is the caller's copy of that call, if it sent one."""
+    best, best_rank = None, 0
+    for source, index in waiting:
+        asked = source.reply.tool_calls[index]
+        same_id = bool(asked.id) and asked.id == result.tool_call_id
+        if echo is None:
+            rank = int(same_id)
+        elif echo == asked:
+            rank = 3 if same_id else 2
+        else:
+            rank = int(same_id and echo.name == asked.name)
+        if rank and rank >= best_rank:
+            best, best_rank = (source, index), rank
+    return best
+
+
+def _with_result(call: ToolCall, result: Message) -> ToolCall:
+    return replace(call, result=result.text, error=call.error or (result.text if result._is_error else None))

@@ -1,0 +1,212 @@
+"""The trace: what the model under test was asked, and what it did."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from trialrun._core import expectations
+from trialrun._core.calls import Call
+from trialrun._core.checks import CheckResult, quote
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import latched
+from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, to_messages
+from trialrun._core.pairing import pair_calls, pair_conversation
+from trialrun._core.text import plural
+from trialrun._core.usage import Usage, total_cost
+
+
+class Trace:
+    """A live view of the subject calls in a test or a mock. Judges' calls are left out."""
+
+    def __init__(self, _calls: Sequence[Call] = (), _keep: Callable[[Call], bool] = lambda call: True) -> None:
+        self._all_calls = _calls
+        self._keep = _keep
+
+    @staticmethod
+    def from_messages(
+        messages: Iterable[Message | Mapping[str, Any]], *, tools: Iterable[Mapping[str, Any]] | None = None
+    ) -> Trace:
+        """The trace of a finished conversation. Give OpenAI-style `tools` to have checks catch a misspelt name."""
+        offered = None if tools is None else [read_openai_tool(dict(tool)) for tool in tools]
+        return _ConversationTrace(to_messages(messages), offered)
+
+    @property
+    def calls(self) -> list[Call]:
+        # A real failed attempt is never replayed, so showing it would make live and replayed runs differ.
+        return [
+            call
+            for call in self._all_calls
+            if call._role == "subject" and (call.error is None or call._source == "mocked") and self._keep(call)
+        ]
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        calls = self.calls
+        if unread := next((call for call in calls if call._kind == "opaque" and call.tools), None):
+            raise latched(
+                UsageError(
+                    f"The call to {unread.model} offered tools through an API that trialrun records but cannot read, "
+                    "so its tool calls are unknown. Check them on your SDK's result, or use Trace.from_messages()."
+                )
+            )
+        asked = pair_calls([call for call in self._all_calls if call._role == "subject"])
+        return [tool_call for call in calls for tool_call in asked[call]]
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [call.name for call in self.tool_calls]
+
+    @property
+    def final_text(self) -> str:
+        """The text of the last reply."""
+        return self._require_chats("final_text")[-1].reply.text
+
+    @property
+    def messages(self) -> list[Message]:
+        """Every message in order. History that a request repeats from the one before it is listed once."""
+        merged: list[Message] = []
+        previous: list[Message] = []
+        for call in self._chats():
+            repeated = shared_prefix(previous, call.messages)
+            merged += [*call.messages[repeated:], call.reply]
+            previous = [*call.messages, call.reply]
+        return merged
+
+    @property
+    def usage(self) -> Usage:
+        return sum((call.usage for call in self.calls), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        """USD, live or recorded. None when any call's price is unknown."""
+        return total_cost(call.cost for call in self.calls)
+
+    def where(
+        self, *, agent: str | None = None, model: str | None = None, system: str | re.Pattern[str] | None = None
+    ) -> Trace:
+        """Only the calls of one agent, of one model, or whose system prompt contains `system`."""
+        pattern = re.compile(re.escape(system)) if isinstance(system, str) else system
+
+        def keep(call: Call) -> bool:
+            return (
+                self._keep(call)
+                and agent in (None, call._agent)
+                and (model is None or call.model in (model, *re.split("[:/]", model, maxsplit=1)[1:]))
+                and (pattern is None or any(m.role == "system" and pattern.search(m.text) for m in call.messages))
+            )
+
+        return Trace(self._all_calls, keep)
+
+    def offered(self, name: str) -> CheckResult:
+        """Whether any request offered this tool."""
+        self._require_chats("offered()")
+        offered = self._offered()
+        if offered is None:
+            raise latched(UsageError("This trace does not know which tools were offered. Pass tools= to it."))
+        names = list(dict.fromkeys(tool.name for tool in offered))
+        held = name in names
+        return CheckResult(held, f"{name} was {'' if held else 'not '}offered; offered: {', '.join(names) or 'none'}")
+
+    def called(self, name: str, /, **args: Any) -> CheckResult:
+        """Whether the tool was called with at least these arguments. A value may be a predicate, type or pattern."""
+        made, (expected,) = self._prepare("called()", [ToolCall(name, args)])
+        found = next((call for call in made if expectations.satisfies(call, expected)), None)
+        return self._result(found is not None, f"called {found}" if found else f"never called {expected}", made)
+
+    def called_in_order(self, *calls: str | ToolCall) -> CheckResult:
+        """Whether these calls happened in this order, with any others between them."""
+        if not calls:
+            raise latched(UsageError("called_in_order() with no calls is always true. Name the calls you expect."))
+        made, expected = self._prepare("called_in_order()", calls)
+        missing = expectations.first_missing_in_order(made, expected)
+        if missing is None:
+            return self._result(True, f"called {_listed(expected)} in order", made)
+        after = f" after {expected[missing - 1]}" if missing else ""
+        return self._result(False, f"never called {expected[missing]}{after}", made)
+
+    def called_exactly(self, *calls: str | ToolCall, ordered: bool = True) -> CheckResult:
+        """Whether these calls, and no others, happened."""
+        made, expected = self._prepare("called_exactly()", calls)
+        held = len(made) == len(expected) and (
+            all(map(expectations.satisfies, made, expected))
+            if ordered
+            else expectations.match_one_to_one(made, expected)
+        )
+        found = f"called exactly {_listed(made)}" if held else f"expected {_listed(expected)}; got {_listed(made)}"
+        return self._result(held, found, made)
+
+    def __repr__(self) -> str:
+        return f"<Trace of {plural(len(self.calls), 'call')}>"
+
+    def _chats(self) -> list[Call]:
+        return [call for call in self.calls if call._kind == "chat" and call.error is None]
+
+    def _require_chats(self, asked_for: str) -> list[Call]:
+        if chats := self._chats():
+            return chats
+        raise latched(
+            UsageError(
+                f"{asked_for} was used on a trace that holds no model reply, so there is nothing to check. Run the "
+                "code under test first and in this process, and check that any where() filter matches its calls."
+            )
+        )
+
+    def _offered(self) -> list[Tool] | None:
+        return [tool for call in self.calls for tool in call.tools]
+
+    def _prepare(self, check: str, calls: Iterable[object]) -> tuple[list[ToolCall], list[ToolCall]]:
+        made = self.tool_calls
+        self._require_chats(check)
+        offered = self._offered()
+        expected = []
+        for call in calls:
+            wanted = ToolCall(call) if isinstance(call, str) else call
+            if not isinstance(wanted, ToolCall) or not isinstance(wanted.name, str):
+                raise latched(UsageError(f"{check} takes tool names or ToolCall objects one by one, but got {call!r}."))
+            if offered is not None:
+                expectations.require_possible(wanted, offered, made)
+            expected.append(wanted)
+        return made, expected
+
+    def _result(self, held: bool, reason: str, made: list[ToolCall]) -> CheckResult:
+        steps = "\n".join(f"{number}. {call}" for number, call in enumerate(made, 1))
+        evidence = quote("Tool calls", steps) if made else quote("No tool was called. The reply", self.final_text)
+        return CheckResult(held, reason, _evidence=evidence)
+
+
+class _ConversationTrace(Trace):
+    def __init__(self, conversation: list[Message], tools: list[Tool] | None) -> None:
+        super().__init__(
+            [
+                Call(model="", messages=conversation[:position], tools=tools or [], reply=message, cost=None)
+                for position, message in enumerate(conversation)
+                if message.role == "assistant"
+            ]
+        )
+        self._conversation = conversation
+        self._tools = tools
+
+    @property
+    def messages(self) -> list[Message]:
+        return list(self._conversation)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return pair_conversation(self._conversation)
+
+    def _offered(self) -> list[Tool] | None:
+        return self._tools
+
+
+def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many leading items two sequences have in common."""
+    return next(
+        (position for position, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
+        min(len(first), len(second)),
+    )
+
+
+def _listed(calls: Sequence[ToolCall]) -> str:
+    return ", ".join(map(repr, calls)) or "no calls"
