@@ -1,0 +1,257 @@
+"""Gemini's generateContent. The model and the choice to stream are in the path; `routes` moves them into the body."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from trialrun._core.jsonish import (
+    JsonObject,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    first_object,
+    present,
+    to_json,
+    without,
+)
+from trialrun._core.messages import Message, Tool, read_tool_call
+from trialrun._core.usage import Usage
+from trialrun._protocols.codec import (
+    ChatCodec,
+    Reply,
+    Request,
+    fragments,
+    image_url,
+    merged,
+    split_data_url,
+    system_text,
+)
+from trialrun._protocols.payload import Payload, sse
+
+_NAME = "gemini"
+_FINISH_REASONS = {"STOP": "stop", "MAX_TOKENS": "length"} | dict.fromkeys(
+    ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "content_filter"
+)
+_ERROR_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
+# The one-field objects in which SDKs wrap a tool's result, since the API insists on an object.
+_RESULT_WRAPPERS = ("output", "result", "return_value", "content", "error")
+
+
+class Gemini(ChatCodec):
+    name = _NAME
+    reply_fields = ("candidates", "promptFeedback")
+
+    def read_request(self, body: JsonObject) -> Request:
+        system = _text(_parts(_field(body, "systemInstruction")))
+        messages = [Message("system", system)] if system else []
+        for content in _objects(body.get("contents")):
+            messages += _read_content(content)
+        return Request(
+            as_text(body.get("model")),
+            messages,
+            [tool for group in _objects(body.get("tools")) for tool in _read_tools(group)],
+            without(body, "model", "contents", "tools", "systemInstruction", "system_instruction"),
+            stream=bool(body.get("stream")),
+        )
+
+    def write_request(self, request: Request) -> JsonObject:
+        contents: list[JsonObject] = []
+        names: dict[str, str] = {}
+        for message in request.messages:
+            names |= {call.id: call.name for call in message.tool_calls}
+            role = "model" if message.role == "assistant" else "user"
+            parts = [] if message.role == "system" else _write_parts(message, names)
+            if contents and contents[-1]["role"] == role:
+                contents[-1]["parts"] = contents[-1]["parts"] + parts
+            elif parts:
+                contents.append({"role": role, "parts": parts})
+        system = system_text(request.messages)
+        tools = [
+            {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
+            for tool in request.tools
+        ]
+        config = present(
+            temperature=request.temperature,
+            maxOutputTokens=request.max_tokens,
+            responseMimeType=request.output and "application/json",
+            responseJsonSchema=request.output and request.output.schema,
+        )
+        body = present(
+            model=request.model,
+            systemInstruction=system and {"parts": [{"text": system}]},
+            contents=contents,
+            tools=[{"functionDeclarations": tools}] if tools else None,
+            generationConfig=config or None,
+            stream=request.stream or None,
+        )
+        return merged(body, request.params)
+
+    def read_reply(self, body: JsonObject) -> Reply:
+        candidate = first_object(body.get("candidates"))
+        message = _read_model_turn(_parts(candidate.get("content")))
+        reason = as_text(candidate.get("finishReason")) or "STOP"
+        reason = "content_filter" if _blocked(body) else _FINISH_REASONS.get(reason, reason.lower())
+        return Reply(
+            message,
+            "tool_calls" if message.tool_calls and reason == "stop" else reason,
+            _read_usage(as_object(body.get("usageMetadata"))),
+            as_text(body.get("modelVersion")),
+            as_text(body.get("responseId")),
+        )
+
+    def write_reply(self, reply: Reply, request: Request) -> Payload:
+        message = reply.message
+        parts = _write_parts(message, {}) or [{"text": ""}]
+        if message.reasoning and _NAME not in message._verbatim:
+            parts = [{"text": message.reasoning, "thought": True}, *parts]
+        reason = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}.get(reply.finish_reason, "STOP")
+
+        def chunk(parts: list[JsonObject], last: bool) -> JsonObject:
+            content = {"role": "model", "parts": parts}
+            return present(
+                candidates=[present(content=content, index=0, finishReason=reason if last else None)],
+                usageMetadata=_write_usage(reply.usage or Usage()) if last else None,
+                modelVersion=reply.model,
+                responseId=reply.id,
+            )
+
+        if not request.stream:
+            return Payload("json", chunk(parts, last=True))
+        pieces = [piece for part in parts for piece in _split_part(part)]
+        chunks = [chunk([piece], last=position == len(pieces)) for position, piece in enumerate(pieces, 1)]
+        return Payload("json", chunks) if request.params.get("alt") == "json" else sse(chunks)
+
+    def join_stream(self, events: list[Any]) -> JsonObject | None:
+        body: JsonObject = {}
+        parts: list[JsonObject] = []
+        reason = None
+        for chunk in as_objects(events):
+            body |= chunk
+            for candidate in as_objects(chunk.get("candidates")):
+                if not candidate.get("index"):
+                    parts += _parts(candidate.get("content"))
+                    reason = candidate.get("finishReason") or reason
+        if not reason and not _blocked(body):
+            return None
+        return body | {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]}
+
+    def write_error(self, status: int, message: str) -> JsonObject:
+        return {"error": {"code": status, "message": message, "status": _ERROR_STATUSES.get(status, "UNKNOWN")}}
+
+
+def _field(mapping: JsonObject, camel_case: str) -> object:
+    """The API takes each field in camelCase or snake_case, and SDKs use both."""
+    if camel_case in mapping:
+        return mapping[camel_case]
+    return mapping.get(re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", camel_case))
+
+
+def _objects(value: object) -> list[JsonObject]:
+    """The API takes a single object wherever it takes a list."""
+    return [value] if isinstance(value, dict) else as_objects(value)
+
+
+def _parts(content: object) -> list[JsonObject]:
+    return _objects(as_object(content).get("parts"))
+
+
+def _text(parts: list[JsonObject], *, thoughts: bool = False) -> str:
+    return "".join(as_text(part.get("text")) for part in parts if bool(part.get("thought")) == thoughts)
+
+
+def _blocked(body: JsonObject) -> bool:
+    return bool(as_object(body.get("promptFeedback")).get("blockReason"))
+
+
+def _read_tools(group: JsonObject) -> list[Tool]:
+    return [
+        Tool(
+            as_text(tool.get("name")),
+            as_text(tool.get("description")),
+            as_object(_field(tool, "parametersJsonSchema") or tool.get("parameters")),
+        )
+        for tool in _objects(_field(group, "functionDeclarations"))
+    ]
+
+
+def _read_content(content: JsonObject) -> list[Message]:
+    parts = _parts(content)
+    if content.get("role") == "model":
+        return [_read_model_turn(parts)]
+    messages = [_read_result(part) for part in parts if _field(part, "functionResponse")]
+    said = [part for part in parts if not _field(part, "functionResponse")]
+    if said or not messages:
+        attachments = [part for part in said if "text" not in part]
+        messages.append(Message("user", _text(said), _attachments=attachments, _verbatim={_NAME: said}))
+    return messages
+
+
+def _read_result(part: JsonObject) -> Message:
+    result = as_object(_field(part, "functionResponse"))
+    response = as_object(result.get("response"))
+    wrapper = next(iter(response)) if len(response) == 1 else None
+    value = response[wrapper] if wrapper in _RESULT_WRAPPERS else response
+    return Message(
+        "tool",
+        value if isinstance(value, str) else to_json(value),
+        tool_call_id=as_text(result.get("id")),
+        _tool_name=as_text(result.get("name")),
+        _is_error=wrapper == "error",
+        _verbatim={_NAME: [part]},
+    )
+
+
+def _read_model_turn(parts: list[JsonObject]) -> Message:
+    asked = [as_object(call) for part in parts if (call := _field(part, "functionCall"))]
+    calls = [read_tool_call(call.get("name"), call.get("args"), call.get("id")) for call in asked]
+    return Message("assistant", _text(parts), calls, reasoning=_text(parts, thoughts=True), _verbatim={_NAME: parts})
+
+
+def _write_parts(message: Message, tool_names: dict[str, str]) -> list[JsonObject]:
+    if _NAME in message._verbatim:
+        return as_objects(message._verbatim[_NAME])
+    if message.role == "tool":
+        name = message._tool_name or tool_names.get(message.tool_call_id, "")
+        response = {"error" if message._is_error else "output": message.text}
+        return [{"functionResponse": present(id=message.tool_call_id or None, name=name, response=response)}]
+    return [
+        *([{"text": message.text}] if message.text else []),
+        *map(_write_attachment, message._attachments),
+        *({"functionCall": present(id=c.id or None, name=c.name, args=c.args)} for c in message.tool_calls),
+    ]
+
+
+def _write_attachment(part: JsonObject) -> JsonObject:
+    if (url := image_url(part)) is None:
+        return part
+    if inline := split_data_url(url):
+        return {"inlineData": {"mimeType": inline[0], "data": inline[1]}}
+    return {"fileData": {"fileUri": url}}
+
+
+def _split_part(part: JsonObject) -> list[JsonObject]:
+    return [{**part, "text": piece} for piece in fragments(as_text(part.get("text")))] or [part]
+
+
+def _read_usage(usage: JsonObject) -> Usage | None:
+    if not usage:
+        return None
+    thoughts = as_count(usage.get("thoughtsTokenCount"))
+    return Usage(
+        as_count(usage.get("promptTokenCount")) + as_count(usage.get("toolUsePromptTokenCount")),
+        as_count(usage.get("candidatesTokenCount")) + thoughts,
+        as_count(usage.get("cachedContentTokenCount")),
+        thoughts,
+    )
+
+
+def _write_usage(usage: Usage) -> JsonObject:
+    return {
+        "promptTokenCount": usage.input_tokens,
+        "cachedContentTokenCount": usage.cached_tokens,
+        "candidatesTokenCount": usage.output_tokens - usage.reasoning_tokens,
+        "thoughtsTokenCount": usage.reasoning_tokens,
+        "totalTokenCount": usage.input_tokens + usage.output_tokens,
+    }

@@ -1,0 +1,174 @@
+"""OpenAI chat completions, and the many servers that copy it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from trialrun._core.jsonish import (
+    JsonObject,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    first_object,
+    present,
+    to_json,
+    without,
+)
+from trialrun._core.messages import Message, ToolCall, read_openai_message, read_openai_tool
+from trialrun._core.usage import Usage
+from trialrun._protocols.codec import ChatCodec, Reply, Request, fragments, merged
+from trialrun._protocols.payload import Payload, sse
+
+# Fields that some servers repeat in every chunk. All other strings in a delta are fragments to append.
+_REPEATED = ("role", "id", "type", "name", "format")
+
+
+class OpenAIChat(ChatCodec):
+    name = "openai-chat"
+    reply_fields = ("choices",)
+    end_marker = b"[DONE]"
+
+    def read_request(self, body: JsonObject) -> Request:
+        return Request(
+            as_text(body.get("model")),
+            [read_openai_message(message) for message in as_objects(body.get("messages"))],
+            [read_openai_tool(tool) for tool in as_objects(body.get("tools")) + as_objects(body.get("functions"))],
+            without(body, "model", "messages", "tools", "functions"),
+            stream=bool(body.get("stream")),
+        )
+
+    def write_request(self, request: Request) -> JsonObject:
+        output = request.output
+        body = present(
+            model=request.model,
+            messages=[self._write_message(message) for message in request.messages],
+            tools=[{"type": "function", "function": vars(tool)} for tool in request.tools] or None,
+            temperature=request.temperature,
+            max_tokens=request.max_tokens,
+            response_format=output and {"type": "json_schema", "json_schema": vars(output)},
+            stream=request.stream or None,
+        )
+        return merged(body, request.params)
+
+    def read_reply(self, body: JsonObject) -> Reply:
+        choice = first_object(body.get("choices"))
+        raw = without(present(**as_object(choice.get("message"))), "annotations")
+        message = read_openai_message({**raw, "role": "assistant"})
+        reason = "content_filter" if raw.get("refusal") else as_text(choice.get("finish_reason"))
+        if message.tool_calls and reason != "length":
+            reason = "tool_calls"
+        usage = as_object(body.get("usage")) or as_object(as_object(body.get("x_groq")).get("usage"))
+        return Reply(message, reason or "stop", _read_usage(usage), as_text(body.get("model")), as_text(body.get("id")))
+
+    def write_reply(self, reply: Reply, request: Request) -> Payload:
+        envelope = {"id": f"chatcmpl-{reply.id}", "created": 0, "model": reply.model}
+        usage = _write_usage(reply.usage or Usage())
+        if request.stream:
+            return _write_stream(envelope, reply, usage, as_object(request.params.get("stream_options")))
+        message = self._write_message(reply.message) | present(reasoning_content=reply.message.reasoning or None)
+        choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason, "logprobs": None}
+        return Payload("json", {**envelope, "object": "chat.completion", "choices": [choice], "usage": usage})
+
+    def join_stream(self, events: list[Any]) -> JsonObject | None:
+        body: JsonObject = {}
+        message: JsonObject = {}
+        reason = None
+        for chunk in as_objects(events):
+            body |= {name: value for name, value in chunk.items() if value}
+            for choice in as_objects(chunk.get("choices")):
+                if not choice.get("index"):
+                    _append_delta(message, as_object(choice.get("delta")))
+                    reason = choice.get("finish_reason") or reason
+        if not reason and not ("[DONE]" in events and "choices" in body):
+            return None
+        for call in as_objects(message.get("tool_calls")):
+            call.pop("index", None)
+        return body | {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
+
+    def _write_message(self, message: Message) -> JsonObject:
+        if self.name in message._verbatim:
+            return as_object(message._verbatim[self.name])
+        if message.role == "tool":
+            return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}
+        if message.tool_calls:
+            calls = [_write_call(call) for call in message.tool_calls]
+            return {"role": message.role, "content": message.text or None, "tool_calls": calls}
+        return {"role": message.role, "content": message.text}
+
+
+def _write_call(call: ToolCall) -> JsonObject:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": to_json(call.args)}}
+
+
+def _read_usage(usage: JsonObject) -> Usage | None:
+    if not usage:
+        return None
+    input_details = as_object(usage.get("prompt_tokens_details"))
+    input_tokens = as_count(usage.get("prompt_tokens"))
+    output_tokens = as_count(usage.get("completion_tokens"))
+    # Gemini's and xAI's compatible endpoints bill reasoning but count it only in the total.
+    uncounted = max(as_count(usage.get("total_tokens")) - input_tokens - output_tokens, 0)
+    return Usage(
+        input_tokens,
+        output_tokens + uncounted,
+        as_count(input_details.get("cached_tokens")) or as_count(usage.get("prompt_cache_hit_tokens")),
+        as_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")) or uncounted,
+        as_count(input_details.get("cache_write_tokens")),
+    )
+
+
+def _write_usage(usage: Usage) -> JsonObject:
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+    }
+
+
+def _write_stream(envelope: JsonObject, reply: Reply, usage: JsonObject, options: JsonObject) -> Payload:
+    deltas: list[JsonObject] = [{"role": "assistant", "content": ""}]
+    deltas += [{"reasoning_content": piece} for piece in fragments(reply.message.reasoning)]
+    deltas += [{"content": piece} for piece in fragments(reply.message.text)]
+    deltas += [{"tool_calls": [{"index": n, **_write_call(call)}]} for n, call in enumerate(reply.message.tool_calls)]
+    choices: list[JsonObject] = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": reply.finish_reason})
+    envelope = {**envelope, "object": "chat.completion.chunk"}
+    chunks = [{**envelope, "choices": [choice]} for choice in choices]
+    if options.get("include_usage"):
+        chunks.append({**envelope, "choices": [], "usage": usage})
+    return Payload("sse", [*sse(chunks).data, {"text": "[DONE]"}])
+
+
+def _append_delta(whole: JsonObject, delta: JsonObject) -> None:
+    for name, piece in delta.items():
+        held = whole.get(name)
+        if isinstance(piece, list) and name == "content":
+            piece = "".join(as_text(part.get("text")) for part in as_objects(piece))
+        if isinstance(piece, dict):
+            whole[name] = as_object(held)
+            _append_delta(whole[name], piece)
+        elif isinstance(piece, list):
+            whole[name] = as_objects(held)
+            for item in as_objects(piece):
+                _append_delta(_continued_item(whole[name], item), item)
+        elif isinstance(piece, str) and isinstance(held, str):
+            if not (name in _REPEATED and held and (piece == held or name != "name")):
+                whole[name] = held + piece
+        elif piece is not None:
+            whole[name] = piece
+
+
+def _continued_item(items: list[JsonObject], delta: JsonObject) -> JsonObject:
+    """The list item that a delta extends. Some servers give every tool call index 0, or none, and only a new id."""
+    for item in reversed(items):
+        if item.get("index") == delta.get("index"):
+            new_id = delta.get("id") and item.get("id") and delta["id"] != item["id"]
+            starts_call = as_object(delta.get("function")).get("name")
+            if not (starts_call and (new_id or ("index" not in delta and not delta.get("id")))):
+                return item
+            break
+    items.append({})
+    return items[-1]

@@ -1,0 +1,233 @@
+"""OpenAI's Responses API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, to_json, without
+from trialrun._core.messages import Message, ToolCall, read_openai_tool, read_tool_call, split_content
+from trialrun._core.usage import Usage
+from trialrun._protocols.codec import ChatCodec, Reply, Request, fragments, image_url, merged
+from trialrun._protocols.payload import Payload, sse
+
+_NAME = "openai-responses"
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_INCOMPLETE = {"max_output_tokens": "length", "content_filter": "content_filter"}
+
+
+class OpenAIResponses(ChatCodec):
+    name = _NAME
+    reply_fields = ("output",)
+    end_marker = b"response.completed"
+
+    def read_request(self, body: JsonObject) -> Request:
+        messages = [Message("system", text)] if (text := as_text(body.get("instructions"))) else []
+        if isinstance(body.get("input"), str):
+            messages.append(Message("user", body["input"]))
+        # A namespace is a group of tools, not one itself.
+        tools = [inner for tool in as_objects(body.get("tools")) for inner in as_objects(tool.get("tools")) or [tool]]
+        return Request(
+            as_text(body.get("model")),
+            messages + _read_items(as_objects(body.get("input"))),
+            [read_openai_tool(tool) for tool in tools],
+            without(body, "model", "instructions", "input", "tools"),
+            stream=bool(body.get("stream")),
+        )
+
+    def write_request(self, request: Request) -> JsonObject:
+        output = request.output
+        body = present(
+            model=request.model,
+            input=[item for message in request.messages for item in _write_input(message)],
+            # This API makes tools strict unless told otherwise, which changes what optional arguments mean.
+            tools=[{"type": "function", **vars(tool), "strict": False} for tool in request.tools] or None,
+            temperature=request.temperature,
+            max_output_tokens=request.max_tokens,
+            text=output and {"format": {"type": "json_schema", **vars(output)}},
+            stream=request.stream or None,
+        )
+        return merged(body, request.params)
+
+    def read_reply(self, body: JsonObject) -> Reply:
+        items = as_objects(body.get("output"))
+        message = _read_turn(items)
+        reason = as_text(as_object(body.get("incomplete_details")).get("reason"))
+        if any(part.get("type") == "refusal" for item in items for part in as_objects(item.get("content"))):
+            reason = "content_filter"
+        reason = _INCOMPLETE.get(reason, reason) or ("tool_calls" if message.tool_calls else "stop")
+        usage = _read_usage(as_object(body.get("usage")))
+        return Reply(message, reason, usage, as_text(body.get("model")), as_text(body.get("id")))
+
+    def write_reply(self, reply: Reply, request: Request) -> Payload:
+        cut_short = next((reason for reason, ours in _INCOMPLETE.items() if ours == reply.finish_reason), None)
+        body = {
+            "id": f"resp_{reply.id}",
+            "object": "response",
+            "created_at": 0,
+            "model": reply.model,
+            "status": "incomplete" if cut_short else "completed",
+            "error": None,
+            "incomplete_details": cut_short and {"reason": cut_short},
+            "output": list(_write_output(reply)),
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": _write_usage(reply.usage or Usage()),
+        }
+        if not request.stream:
+            return Payload("json", body)
+        return sse([{**event, "sequence_number": n} for n, event in enumerate(_stream_events(body))], named=True)
+
+    def join_stream(self, events: list[Any]) -> JsonObject | None:
+        chunks = as_objects(events)
+        last = next((event for event in chunks if event.get("type") in _LAST_EVENTS), None)
+        if last is None:
+            return None
+        body = as_object(last.get("response"))
+        # Some servers leave the output out of the last event.
+        done = [event.get("item") for event in chunks if event.get("type") == "response.output_item.done"]
+        return {**body, "output": body.get("output") or done}
+
+
+def _read_items(items: list[JsonObject]) -> list[Message]:
+    """Messages from a flat item list, in which one assistant turn is a run of reasoning, text and call items."""
+    messages: list[Message] = []
+    turn: list[JsonObject] = []
+    for item in items:
+        message = _read_input(item)
+        if message is None:
+            turn.append(item)
+        else:
+            messages += [_read_turn(turn), message] if turn else [message]
+            turn = []
+    return [*messages, _read_turn(turn)] if turn else messages
+
+
+def _read_input(item: JsonObject) -> Message | None:
+    """The message for an item that the assistant did not write."""
+    if as_text(item.get("type")).endswith("_call_output"):
+        text, attachments = split_content(item.get("output"))
+        return Message("tool", text, tool_call_id=as_text(item.get("call_id")), _attachments=attachments)
+    if item.get("role") in ("system", "developer", "user"):
+        text, attachments = split_content(item.get("content"))
+        role = "user" if item["role"] == "user" else "system"
+        return Message(role, text, _attachments=attachments, _verbatim={_NAME: [item]})
+    return None
+
+
+def _read_turn(items: list[JsonObject]) -> Message:
+    texts, thoughts = [], []
+    calls: list[ToolCall] = []
+    for item in items:
+        kind = as_text(item.get("type")) or "message"
+        call_id = item.get("call_id") or item.get("id")
+        if kind == "message":
+            texts.append(split_content(item.get("content"))[0])
+        elif kind == "reasoning":
+            parts = as_objects(item.get("summary")) or as_objects(item.get("content"))
+            thoughts += [as_text(part.get("text")) for part in parts]
+        elif kind == "function_call":
+            calls.append(read_tool_call(item.get("name"), item.get("arguments"), call_id))
+        elif kind == "custom_tool_call":
+            calls.append(read_tool_call(item.get("name"), {"input": item.get("input")}, call_id))
+        elif kind.endswith("_call"):
+            # A built-in or hosted tool. Leaving it out would let `not trace.called("web_search")` always pass.
+            name = item.get("name") or kind.removesuffix("_call")
+            call = read_tool_call(name, item.get("arguments") or as_object(item.get("action")), call_id)
+            calls.append(replace(call, result=as_text(item.get("output")) or None))
+    return Message("assistant", "".join(texts), calls, reasoning="\n\n".join(thoughts), _verbatim={_NAME: items})
+
+
+def _write_input(message: Message) -> list[JsonObject]:
+    if _NAME in message._verbatim:
+        return as_objects(message._verbatim[_NAME])
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.text}]
+    content: object = message.text
+    if message._attachments:
+        content = [{"type": "input_text", "text": message.text}, *map(_write_attachment, message._attachments)]
+    said = [{"role": message.role, "content": content}] if content or not message.tool_calls else []
+    return said + [_write_call(call) for call in message.tool_calls]
+
+
+def _write_attachment(part: JsonObject) -> JsonObject:
+    url = image_url(part)
+    return part if url is None else {"type": "input_image", "image_url": url, "detail": "auto"}
+
+
+def _write_call(call: ToolCall) -> JsonObject:
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": to_json(call.args)}
+
+
+def _write_output(reply: Reply) -> Iterator[JsonObject]:
+    message = reply.message
+    if message.reasoning:
+        summary = [{"type": "summary_text", "text": message.reasoning}]
+        yield {"id": f"rs_{reply.id}", "type": "reasoning", "summary": summary}
+    if message.text or not message.tool_calls:
+        part = {"type": "output_text", "text": message.text, "annotations": [], "logprobs": []}
+        yield {
+            "id": f"msg_{reply.id}",
+            "type": "message",
+            "role": "assistant",
+            "status": "completed",
+            "content": [part],
+        }
+    for call in message.tool_calls:
+        yield {"id": f"fc_{call.id}", **_write_call(call), "status": "completed"}
+
+
+def _stream_events(body: JsonObject) -> Iterator[JsonObject]:
+    started: JsonObject = {**body, "status": "in_progress", "output": [], "usage": None}
+    yield {"type": "response.created", "response": started}
+    yield {"type": "response.in_progress", "response": started}
+    for index, item in enumerate(body["output"]):
+        empty = {name: type(item[name])() for name in ("content", "arguments", "summary") if name in item}
+        yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
+        yield from ({**event, "item_id": item["id"], "output_index": index} for event in _item_events(item))
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": f"response.{body['status']}", "response": body}
+
+
+def _item_events(item: JsonObject) -> Iterator[JsonObject]:
+    if item["type"] == "function_call":
+        yield {"type": "response.function_call_arguments.delta", "delta": item["arguments"]}
+        yield {"type": "response.function_call_arguments.done", "name": item["name"], "arguments": item["arguments"]}
+        return
+    if item["type"] == "message":
+        part, kind, text_kind = item["content"][0], "content_part", "output_text"
+        position: JsonObject = {"content_index": 0, "logprobs": []}
+    else:
+        part, kind, text_kind = item["summary"][0], "reasoning_summary_part", "reasoning_summary_text"
+        position = {"summary_index": 0}
+    yield {"type": f"response.{kind}.added", "part": {**part, "text": ""}, **position}
+    yield from (
+        {"type": f"response.{text_kind}.delta", "delta": piece, **position} for piece in fragments(part["text"])
+    )
+    yield {"type": f"response.{text_kind}.done", "text": part["text"], **position}
+    yield {"type": f"response.{kind}.done", "part": part, **position}
+
+
+def _read_usage(usage: JsonObject) -> Usage | None:
+    if not usage:
+        return None
+    input_details = as_object(usage.get("input_tokens_details"))
+    return Usage(
+        as_count(usage.get("input_tokens")),
+        as_count(usage.get("output_tokens")),
+        as_count(input_details.get("cached_tokens")),
+        as_count(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
+        as_count(input_details.get("cache_write_tokens")),
+    )
+
+
+def _write_usage(usage: Usage) -> JsonObject:
+    return {
+        "input_tokens": usage.input_tokens,
+        "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens},
+        "output_tokens": usage.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": usage.input_tokens + usage.output_tokens,
+    }

@@ -1,0 +1,127 @@
+"""Telling a reply from a fault, whatever the HTTP status claims."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+
+from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, first_object, to_json
+from trialrun._protocols.codec import Codec, Reply
+from trialrun._protocols.payload import Payload
+
+# The status that an error inside a 200 stands for, by a word in its type or code.
+_STATUS_BY_WORD = {
+    "insufficient_quota": 429,
+    "rate_limit": 429,
+    "resource_exhausted": 429,
+    "overloaded": 529,
+    "timeout": 408,
+    "authentication": 401,
+    "invalid_api_key": 401,
+    "permission": 403,
+    "not_found": 404,
+    "invalid": 400,
+    "context_length": 400,
+    "content_filter": 400,
+}
+_CONTENT_TYPES = {"sse": "text/event-stream; charset=utf-8", "ndjson": "application/x-ndjson"}
+
+
+@dataclass(frozen=True)
+class Response:
+    """An HTTP response with a decoded body. Header names are lower-case."""
+
+    status: int
+    headers: dict[str, str]
+    payload: Payload
+
+    @classmethod
+    def of(cls, payload: Payload, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+        content_type = _CONTENT_TYPES.get(payload.framing, "application/json")
+        return cls(status, {"content-type": content_type, **(headers or {})}, payload)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a response holds no reply. `status` is None when the connection, not the server, is to blame."""
+
+    status: int | None
+    detail: str
+    retry_after: float | None = None
+    quota_spent: bool = False
+
+
+def read_response(codec: Codec, response: Response) -> Reply | Fault:
+    payload = response.payload
+    if response.status >= 400:
+        return _fault(response, response.status, payload.data)
+    if codec.kind == "opaque":
+        return codec.read_reply({})
+    events = payload.events()
+    body = as_object(payload.data) if events is None else codec.join_stream(events)
+    for candidate in [*as_objects(events), body or {}]:
+        if error := _error_in(candidate):
+            return _fault(response, _implied_status(error), {"error": error})
+    if body is None:
+        return Fault(None, "the stream ended before the reply did")
+    if not any(body.get(field) is not None for field in codec.reply_fields) or body.get("choices") == []:
+        return Fault(502, f"the body is not a reply in the {codec.name} format: {_describe(payload.data) or 'empty'}")
+    return codec.read_reply(body)
+
+
+def _error_in(body: JsonObject) -> object:
+    if body.get("type") == "error" or body.get("object") == "error":
+        return body.get("error") or body
+    choice = first_object(body.get("choices"))
+    if choice.get("finish_reason") == "error" or body.get("status") == "failed":
+        return body.get("error") or choice.get("error") or "the provider gave up part-way"
+    return body.get("error") or choice.get("error")
+
+
+def _implied_status(error: object) -> int:
+    fields = as_object(error)
+    if 400 <= (code := as_count(fields.get("code"))) < 600:
+        return code
+    words = " ".join(as_text(fields.get(name)) for name in ("code", "type", "status")).lower()
+    return next((status for word, status in _STATUS_BY_WORD.items() if word in words), 500)
+
+
+def _fault(response: Response, status: int, body: object) -> Fault:
+    # Gemini sometimes wraps its error in a list.
+    error = as_object((first_object(body) or as_object(body)).get("error"))
+    return Fault(
+        status,
+        _describe(body),
+        _retry_after(response.headers, error),
+        quota_spent="insufficient_quota" in (error.get("code"), error.get("type")),
+    )
+
+
+def _describe(body: object) -> str:
+    fields = first_object(body) or as_object(body)
+    error = fields.get("error")
+    message = as_text(error) or as_text(as_object(error).get("message")) or as_text(fields.get("message"))
+    return " ".join((message or (body if isinstance(body, str) else to_json(body))).split())
+
+
+def _retry_after(headers: dict[str, str], error: JsonObject) -> float | None:
+    """Seconds to wait, from any of the places in which providers say it."""
+    gemini = [as_text(detail.get("retryDelay")).removesuffix("s") for detail in as_objects(error.get("details"))]
+    stated = [(headers.get("retry-after-ms"), 0.001), (headers.get("retry-after"), 1), *((text, 1) for text in gemini)]
+    for text, unit in stated:
+        if text and (seconds := _seconds(text, unit)) is not None:
+            return max(seconds, 0)
+    return None
+
+
+def _seconds(text: str, unit: float) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        try:
+            return parsedate_to_datetime(text).timestamp() - time.time()
+        except ValueError:
+            return None
+    return number * unit if math.isfinite(number) else None
