@@ -1,0 +1,76 @@
+"""The canonical form of a request, and its key.
+
+Stored cassettes are found by these keys, so the result for a given request must never change within a format version.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+from trialrun._core.jsonish import JsonObject, as_object, without
+from trialrun._protocols.routes import Route
+from trialrun._tap.cassettes.numbering import Numbering
+from trialrun._tap.redaction import CREDENTIAL_NAME, is_query_credential
+
+_CONVERSATION_FIELDS = ("messages", "input", "contents")
+_ID_FIELDS = ("call_id", "tool_call_id", "tool_use_id")
+_HOLDS_CALLS = ("tool_calls", "functionCall", "functionResponse", "function_call", "function_response")
+_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "function_call_output")
+# These say which model or which stored conversation is meant, so a date or UUID in them is never noise.
+_IDENTITY_FIELDS = ("model", "previous_response_id")
+
+
+def canonical_request(route: Route, numbering: Numbering) -> JsonObject:
+    body = {name: value for name, value in route.body.items() if value is not None}
+    is_plain = route.codec.kind == "opaque"
+    if is_plain:
+        body = _without_credentials(body)
+    elif body.get("stream") is False and not route.codec.name.startswith("ollama"):
+        del body["stream"]
+    body = _sorted(without(body, "api_key"))
+    if route.codec.kind == "chat":
+        ids: dict[str, str] = {}
+        body |= {name: _renumber_calls(body[name], ids) for name in _CONVERSATION_FIELDS if name in body}
+    identity = {name: body[name] for name in _IDENTITY_FIELDS if name in body}
+    rest: JsonObject = numbering.hide_in_request(without(body, *_IDENTITY_FIELDS), is_data=is_plain)
+    return identity | rest
+
+
+def request_key(protocol: str, canonical: JsonObject) -> str:
+    return hashlib.sha256(json.dumps([protocol, canonical], separators=(",", ":")).encode()).hexdigest()[:24]
+
+
+def _sorted(value: Any, *, keep_order: bool = False) -> Any:
+    """Keys in order and 1.0 as 1. A schema's properties keep their order: a model fills them in that order."""
+    if isinstance(value, dict):
+        names = value if keep_order else sorted(value)
+        return {name: _sorted(value[name], keep_order=name == "properties" and not keep_order) for name in names}
+    if isinstance(value, list):
+        return [_sorted(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _renumber_calls(value: Any, ids: dict[str, str], *, is_call: bool = False) -> Any:
+    """Tool-call ids by first appearance, since some frameworks invent random ones. A tool's own data is left alone."""
+    if isinstance(value, list):
+        return [_renumber_calls(item, ids, is_call=is_call) for item in value]
+    if not isinstance(value, dict):
+        return value
+    is_call = is_call or value.get("type") in _CALL_TYPES
+    renumbered = {}
+    for name, item in value.items():
+        if isinstance(item, str) and (name in _ID_FIELDS or (name == "id" and is_call)):
+            renumbered[name] = ids.setdefault(item, f"call-{len(ids) + 1}")
+        else:
+            renumbered[name] = item if is_call else _renumber_calls(item, ids, is_call=name in _HOLDS_CALLS)
+    return renumbered
+
+
+def _without_credentials(request: JsonObject) -> JsonObject:
+    query = {name: value for name, value in as_object(request.get("query")).items() if not is_query_credential(name)}
+    cleaned = without(request, "query") | ({"query": query} if query else {})
+    if isinstance(sent := request.get("body"), dict):
+        cleaned["body"] = {name: value for name, value in sent.items() if not CREDENTIAL_NAME.fullmatch(name)}
+    return cleaned

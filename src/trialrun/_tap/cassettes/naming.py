@@ -1,0 +1,27 @@
+"""Where recordings live, under names that every file system accepts and keeps apart."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+from trialrun._tap.redaction import pattern_spans
+from trialrun._tap.settings import settings
+
+_SLUG_LENGTH = 48
+
+
+def cassettes_folder(directory: Path) -> Path:
+    return directory / ".trialrun" / "cassettes"
+
+
+def module_folder(module: Path) -> Path:
+    return cassettes_folder(module.parent) / module.stem
+
+
+def file_name(owner: str) -> str:
+    """The slug is for people. The hash keeps apart names that differ only in case, punctuation or script."""
+    secret = min((start for start, _ in pattern_spans(owner, settings().redact)), default=len(owner))
+    slug = re.sub(r"[^A-Za-z0-9_]+", "-", owner[:secret])[:_SLUG_LENGTH].strip("-") or "test"
+    return f"{slug}-{hashlib.sha256(owner.encode('utf-8', 'backslashreplace')).hexdigest()[:10]}.json"

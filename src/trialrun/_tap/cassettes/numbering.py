@@ -1,0 +1,97 @@
+"""Values that differ from run to run, or must not be stored, swapped for numbered placeholders and back.
+
+UUIDs and matches of `llm_ignore` and `llm_redact` are numbered by first appearance in each request. The reply is
+stored with the same placeholders, and gets this run's values when it is replayed.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+from trialrun._protocols.payload import Payload
+from trialrun._tap.cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
+from trialrun._tap.redaction import merge_spans, pattern_spans, secret_spans
+from trialrun._tap.settings import settings
+
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
+# A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
+_LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
+
+
+class Numbering:
+    """The placeholders of one request. `earlier` lists the UUIDs of the trial's previous requests, in order."""
+
+    def __init__(self, earlier: dict[str, None]) -> None:
+        self.lost_something = False
+        self._earlier = earlier
+        self._placeholders: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def hide_in_request(self, body: Any, *, is_data: bool) -> Any:
+        chosen = settings()
+        if not chosen.ignore and not chosen.redact and not _UUID.search(json.dumps(body)):
+            return body
+        return rewrite(body, self._request_edits, in_data=is_data)
+
+    def hide_in_reply(self, payload: Payload, *, is_data: bool) -> Payload:
+        # With server-side history, a reply can use an id that only an earlier request carried.
+        known = {value: f"<<earlier:{n}>>" for n, value in enumerate(list(self._earlier), 1)} | self._placeholders
+        longest_first = sorted(known, key=len, reverse=True)
+        echoes = [re.compile("|".join(map(_as_whole_word, longest_first)))] if known else []
+
+        def edits(text: str) -> list[Edit]:
+            found = []
+            for start, end in merge_spans([*secret_spans(text), *pattern_spans(text, echoes)]):
+                value = text[start:end]
+                if value not in known:
+                    known[value] = self._number(value, "redacted")
+                    self.lost_something = True
+                found.append((start, end, known[value]))
+            return found
+
+        return rewrite_payload(payload, edits, in_data=is_data)
+
+    def restore(self, payload: Payload) -> Payload:
+        text = json.dumps(payload.data)
+        if "<<" not in text and NUMBER_TAG not in text:
+            return payload
+        values = {placeholder: value for value, placeholder in self._placeholders.items()}
+        values |= {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
+
+        def edits(text: str) -> list[Edit]:
+            return [(*match.span(), values[match[0]]) for match in _PLACEHOLDER.finditer(text) if match[0] in values]
+
+        return rewrite_payload(payload, edits)
+
+    def _request_edits(self, text: str) -> list[Edit]:
+        chosen = settings()
+        kinds = [
+            ("redacted", list(pattern_spans(text, [*chosen.redact, _LEFT_REDACTED]))),
+            ("ignored", list(pattern_spans(text, chosen.ignore))),
+            ("uuid", list(pattern_spans(text, [_UUID]))),
+        ]
+        edits = []
+        for start, end in merge_spans(span for _, spans in kinds for span in spans):
+            kind = next(kind for kind, spans in kinds if any(start <= first < end for first, _ in spans))
+            if kind == "uuid":
+                self._earlier.setdefault(text[start:end])
+            edits.append((start, end, self._number(text[start:end], kind)))
+        return edits
+
+    def _number(self, value: str, kind: str) -> str:
+        if value not in self._placeholders:
+            self._counts[kind] += 1
+            self._placeholders[value] = f"<<{kind}:{self._counts[kind]}>>"
+        return self._placeholders[value]
+
+
+def _as_whole_word(value: str) -> str:
+    """So that an ignored "12" is not found inside "512". A UUID is itself wherever it stands."""
+    if _UUID.fullmatch(value):
+        return value
+    before = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))" if value[0].isalnum() else ""
+    return before + re.escape(value) + (r"(?![A-Za-z0-9])" if value[-1].isalnum() else "")

@@ -1,0 +1,174 @@
+"""Replaying and recording for one owner: a trial of a test, a wider-scoped fixture or a named cassette."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from trialrun._core.ambient import Ambient
+from trialrun._core.calls import Call
+from trialrun._core.jsonish import JsonObject, present, without
+from trialrun._protocols.codec import Reply
+from trialrun._protocols.responses import Response, read_response
+from trialrun._protocols.routes import Route
+from trialrun._tap.cassettes.keys import canonical_request, request_key
+from trialrun._tap.cassettes.misses import explain_miss
+from trialrun._tap.cassettes.numbering import Numbering
+from trialrun._tap.cassettes.sharing import exclusive
+from trialrun._tap.cassettes.store import CassetteFile, Owner, Slot, response_from_json, response_to_json
+from trialrun._tap.redaction import redact, redact_json
+from trialrun._tap.settings import settings
+
+
+class Recording(NamedTuple):
+    response: Response
+    cost: float | None
+    ms: float
+
+
+@dataclass
+class Ticket:
+    """A request's place in the cassette, and the recording that fills it if there is one."""
+
+    recorder: Recorder
+    route: Route
+    slot: Slot
+    request: JsonObject
+    numbering: Numbering
+    recording: Recording | None = None
+
+    def record(self, response: Response, call: Call) -> None:
+        self.recorder._record(self, response, call)
+
+    def release(self) -> None:
+        self.recorder._release(self.slot)
+
+
+class Recorder:
+    """`command` gives the command line that would record what is missing."""
+
+    def __init__(self, path: Path, owner: Owner, command: Callable[[], str], *, trial: int = 1) -> None:
+        self._path = path
+        self._owner = owner
+        self._command = command
+        self._trial = trial
+        self._loaded: CassetteFile | None = None
+        # The model behind each slot in use, in the order they were asked for.
+        self._used: dict[Slot, str] = {}
+        self._recorded: set[Slot] = set()
+        self._lossy: set[Slot] = set()
+        self._uuids: dict[str, None] = {}
+        self._lock = threading.RLock()
+        self._exclusive: ExitStack | None = None
+
+    def holds(self, route: Route) -> bool:
+        with self._lock:
+            request = canonical_request(route, Numbering({}))
+            return self._replayable(self._free_slot(request_key(route.codec.name, request))) is not None
+
+    def look_up(self, route: Route) -> Ticket:
+        with self._lock:
+            numbering = Numbering(self._uuids)
+            request = canonical_request(route, numbering)
+            slot = self._free_slot(request_key(route.codec.name, request))
+            entry = self._replayable(slot)
+            if entry is None and settings().mode == "replay":
+                raise explain_miss(self._file, slot, route.codec, redact_json(request), self._used, self._command())
+            if entry is None and self._claim_shared_file():
+                entry = self._replayable(slot)
+            self._used[slot] = route.model
+        ticket = Ticket(self, route, slot, request, numbering)
+        if entry is not None:
+            stored = response_from_json(entry["response"])
+            response = replace(stored, payload=numbering.restore(stored.payload))
+            ticket.recording = Recording(response, entry.get("cost_usd"), entry.get("ms", 0.0))
+        return ticket
+
+    def close(self, *, passed: bool) -> None:
+        """Tidy the file. `passed` says that the trial ran to its end, so that what it did not use is stale."""
+        with self._lock, self._exclusive or ExitStack():
+            self._exclusive = None
+            if self._loaded is None or settings().mode == "replay" or self._owner.kind != "test":
+                return
+            entries = self._loaded.entries
+            # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
+            dropped = {slot for slot in entries if self._is_stale(slot)} if passed else self._lossy
+            if dropped or self._recorded:
+                order = {slot: position for position, slot in enumerate(self._used)}
+                kept = [slot for slot in entries if slot not in dropped]
+                kept.sort(key=lambda slot: (slot.trial, order.get(slot, -1)))
+                if kept != list(entries):
+                    self._loaded.entries = {slot: entries[slot] for slot in kept}
+                    self._loaded.save()
+
+    @property
+    def _file(self) -> CassetteFile:
+        if self._loaded is None:
+            self._loaded = CassetteFile(self._path, self._owner)
+        return self._loaded
+
+    def _free_slot(self, key: str) -> Slot:
+        slots = (Slot(key, self._trial, occurrence) for occurrence in itertools.count(1))
+        return next(slot for slot in slots if slot not in self._used)
+
+    def _replayable(self, slot: Slot) -> JsonObject | None:
+        entry = self._file.entries.get(slot)
+        # Record mode renews a shared recording once a run, so that every test builds on the same reply.
+        is_due = settings().mode == "record" and entry is not None and entry.get("run") != settings().run_id
+        return None if is_due else entry
+
+    def _claim_shared_file(self) -> bool:
+        """Wait for any other worker that is recording the same fixture, and read what it left."""
+        if self._owner.kind == "test":
+            return False
+        if self._exclusive is None:
+            stack = ExitStack()
+            stack.enter_context(exclusive(self._path))
+            self._exclusive = stack
+        self._loaded = None
+        return True
+
+    def _is_stale(self, slot: Slot) -> bool:
+        """Unused, and from models that all ran: a judge's entry about another model's reply is still good."""
+        entry = self._file.entries[slot]
+        models = {entry["model"], *entry.get("after", ())}
+        ran = {redact(model) for model in self._used.values()} | {""}
+        return slot.trial == self._trial and slot not in self._used and models <= ran
+
+    def _release(self, slot: Slot) -> None:
+        with self._lock:
+            self._used.pop(slot, None)
+
+    def _record(self, ticket: Ticket, response: Response, call: Call) -> None:
+        route = ticket.route
+        hidden = ticket.numbering.hide_in_reply(response.payload, is_data=route.codec.kind == "opaque")
+        response = replace(response, payload=hidden)
+        reply = read_response(route.codec, response) if hidden.events() is not None else None
+        with self._lock:
+            earlier = itertools.takewhile(lambda used: used[0] != ticket.slot, self._used.items())
+            after = sorted({redact(model) for _, model in earlier} - {route.model, ""})
+            entry = present(
+                **ticket.slot._asdict(),
+                protocol=route.codec.name,
+                model=redact(route.model),
+                after=after or None,
+                run=None if self._owner.kind == "test" else settings().run_id,
+                request=redact_json(ticket.request, numbers=False),
+                # Only for reviewers: a stream's events are hard to read.
+                streamed_text=reply.message.text or None if isinstance(reply, Reply) else None,
+                response=response_to_json(response),
+            ) | {"usage": call.usage._to_json(), "cost_usd": call.cost, "ms": call.ms}
+            if ticket.numbering.lost_something:
+                self._lossy.add(ticket.slot)
+            if without(self._file.entries.get(ticket.slot, {}), "ms") != without(entry, "ms"):
+                self._file.entries[ticket.slot] = entry
+                self._recorded.add(ticket.slot)
+                self._file.save()
+
+
+current_recorder: Ambient[Recorder] = Ambient("recorder")

@@ -1,0 +1,129 @@
+"""One cassette file. docs/formats.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from trialrun._core.errors import CassetteError
+from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
+from trialrun._protocols.payload import Framing, Payload
+from trialrun._protocols.responses import Response
+from trialrun._tap.cassettes.packing import Packer, lay_out, unpack
+from trialrun._tap.files import write_atomically
+from trialrun._tap.redaction import redact
+
+FORMAT = 1
+_ENTRY_FIELDS = {"key": str, "trial": int, "occurrence": int, "protocol": str, "model": str, "request": dict}
+# The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
+_STORED_HEADERS = ("content-type", "location", "link", "etag")
+
+
+class Slot(NamedTuple):
+    """What a recording answers: a request, in one trial, the first or a later time it is sent."""
+
+    key: str
+    trial: int
+    occurrence: int
+
+
+class Owner(NamedTuple):
+    """`kind` is `test`, `fixture` or `named`."""
+
+    kind: str
+    name: str
+
+
+class CassetteFile:
+    def __init__(self, path: Path, owner: Owner) -> None:
+        self.path = path
+        self.owner = owner
+        self.entries = {slot_of(entry): entry for entry in read_cassette(path)[1]}
+        self._packer = Packer()
+        self._written: list[tuple[JsonObject, str]] = []
+
+    def save(self) -> None:
+        try:
+            if self.entries:
+                write_atomically(self.path, to_utf8(self._text()))
+            else:
+                self.path.unlink(missing_ok=True)
+        except OSError as error:
+            raise CassetteError(f"Cannot write the cassette {self.path}: {error.strerror or error}.") from None
+
+    def _text(self) -> str:
+        entries = list(self.entries.values())
+        # The file is saved after every paid call. When that only added an entry, only the new one needs packing.
+        unchanged = len(entries) >= len(self._written) and all(
+            entry is written for entry, (written, _) in zip(entries, self._written, strict=False)
+        )
+        if not unchanged:
+            self._packer, self._written = Packer(), []
+        for entry in entries[len(self._written) :]:
+            self._written.append((entry, lay_out(self._packer.pack(entry), "    ")))
+        owner = to_json({"kind": self.owner.kind, "name": redact(self.owner.name)})
+        listed = ",\n    ".join(text for _, text in self._written)
+        return f'{{\n  "format": {FORMAT},\n  "owner": {owner},\n  "entries": [\n    {listed}\n  ]\n}}\n'
+
+
+def slot_of(entry: JsonObject) -> Slot:
+    return Slot(entry["key"], entry["trial"], entry["occurrence"])
+
+
+def response_to_json(response: Response) -> JsonObject:
+    payload = response.payload
+    headers = {name: redact(response.headers[name]) for name in _STORED_HEADERS if name in response.headers}
+    stored = {"status": response.status, "headers": headers, payload.framing: payload.data}
+    return stored | present(trailer=payload.trailer or None)
+
+
+def response_from_json(stored: JsonObject) -> Response:
+    (framing,) = (framing for framing in get_args(Framing) if framing in stored)
+    return Response(stored["status"], stored["headers"], Payload(framing, stored[framing], stored.get("trailer", "")))
+
+
+def read_cassette(path: Path) -> tuple[Owner | None, list[JsonObject]]:
+    """The owner and entries of a file, or nothing if there is no file."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError):
+        return None, []
+    except OSError as error:
+        raise CassetteError(f"Cannot read the cassette {path}: {error.strerror or error}.") from None
+    except UnicodeDecodeError:
+        raise _unreadable(path, "it is not UTF-8") from None
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        conflicted = re.search(r"^(<{7}|>{7})", text, re.MULTILINE)
+        why = "it holds merge conflict markers" if conflicted else f"it is cut short or is not JSON ({error})"
+        raise _unreadable(path, why) from None
+    return _read_document(path, document)
+
+
+def _read_document(path: Path, document: Any) -> tuple[Owner, list[JsonObject]]:
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is int and version > FORMAT:
+        raise CassetteError(
+            f"The cassette {path} has format {version}, and this trialrun reads up to {FORMAT}. Upgrade trialrun."
+        )
+    if version != FORMAT:
+        raise _unreadable(path, "it has no format number")
+    try:
+        entries = unpack(document["entries"])
+        for entry in entries:
+            response_from_json(entry["response"])
+            if wrong := [name for name, kind in _ENTRY_FIELDS.items() if not isinstance(entry[name], kind)]:
+                raise TypeError(f"{wrong[0]} has the wrong type")
+        return Owner(document["owner"]["kind"], document["owner"]["name"]), entries
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise _unreadable(path, f"a part of it is missing or damaged ({error!r})") from None
+
+
+def _unreadable(path: Path, why: str) -> CassetteError:
+    return CassetteError(
+        f"Cannot read the cassette {path}: {why}. It was left as it is. Restore it from version control, or delete it "
+        "and record again with --llm-mode=auto."
+    )

@@ -1,0 +1,247 @@
+"""One request on its way through the tap: mock, else cassette, else network; then cost and the journal.
+
+It does no network I/O itself, so `Model` and the sync and async transports all drive the same stages.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from trialrun._core.calls import Call, Role, Source
+from trialrun._core.errors import CassetteError, CassetteMiss, ProviderError
+from trialrun._core.journal import current_journal, latched
+from trialrun._core.text import printable, shorten
+from trialrun._core.usage import Usage
+from trialrun._protocols.codec import Reply
+from trialrun._protocols.responses import Fault, Response, read_response
+from trialrun._protocols.routes import Route
+from trialrun._tap import halts, prices
+from trialrun._tap.cassettes.recorder import Ticket, current_recorder
+from trialrun._tap.faults import explain_fault
+from trialrun._tap.mock import current_mock
+from trialrun._tap.redaction import note_credentials, redact
+from trialrun._tap.settings import settings
+
+_OLLAMA_PORT = 11434
+
+
+def is_listening() -> bool:
+    return any(ambient.get() is not None for ambient in (current_journal, current_mock, current_recorder))
+
+
+class Exchange:
+    """Call `begin`. If it returns None, call `depart`, send the request, then `finish`, `fail` or `abandon`.
+
+    `keep` decides whether a live reply is worth recording. `free` marks a model that runs on this machine.
+    """
+
+    def __init__(
+        self, route: Route, *, role: Role = "subject", free: bool = False, keep: Callable[[Reply], bool] | None = None
+    ) -> None:
+        self.route = route
+        self.reply: Reply | None = None
+        self.fault: Fault | None = None
+        self.error: ProviderError | None = None
+        self.request = route.codec.read_request(route.body)
+        self.call = Call(
+            model=route.model,
+            messages=self.request.messages,
+            tools=self.request.tools,
+            params=self.request.params,
+            _role=role,
+            _kind=route.codec.kind,
+        )
+        self.journal = current_journal.get()
+        self._free = free
+        self._keep = keep
+        mock = current_mock.get()
+        self._mock = mock if mock and route.model and (role == "subject" or mock._judges) else None
+        self._recorder = None if self._mock or settings().mode == "live" else current_recorder.get()
+        self._ticket: Ticket | None = None
+        self._url = ""
+        self._account: tuple[object, ...] = ()
+        self._started = time.perf_counter()
+        self._calls_before = len(self.journal.calls) if self.journal else 0
+
+    def is_recorded(self) -> bool:
+        """Whether `begin` would replay."""
+        return self._recorder is not None and self._recorder.holds(self.route)
+
+    def begin(self) -> Response | None:
+        """The mocked or replayed response, or None when the request has to be sent."""
+        if self._mock is not None:
+            response = self._mock._respond(self.route.codec, self.request, self.call)
+            self._read(response, "mocked")
+            self._mock._calls.append(self.call)
+            self._note()
+            return response
+        if self._recorder is None:
+            return None
+        try:
+            self._ticket = self._recorder.look_up(self.route)
+        except (CassetteMiss, CassetteError) as error:
+            raise latched(error) from None
+        if (recording := self._ticket.recording) is None:
+            return None
+        self._read(recording.response, "replayed")
+        override = prices.overridden_cost(self._model_names(), self.reply.usage if self.reply else None)
+        self.call.cost = recording.cost if override is None else override
+        self.call.ms = recording.ms
+        self._note()
+        return recording.response
+
+    def depart(self, url: str, headers: Iterable[tuple[str, str]]) -> Response | None:
+        """The provider's own earlier refusal if it still stands, or None when the request may go."""
+        fields = {name.lower(): value for name, value in headers}
+        note_credentials(url, fields.items())
+        self._url = url
+        credentials = [fields.get(name) for name in ("authorization", "api-key", "x-api-key", "x-goog-api-key")]
+        self._account = (urlsplit(url).netloc, self.route.model, *credentials)
+        self._started = time.perf_counter()
+        if (refusal := halts.standing_refusal(self._account)) is not None:
+            self.refuse(refusal)
+        return refusal
+
+    def refuse(self, refusal: Response) -> None:
+        """The request is turned down here, so it is an error but no call."""
+        self._read(refusal, "live")
+        self.release()
+        self._latch_error()
+
+    def finish(self, response: Response) -> None:
+        self._stop_clock()
+        if self.route.model and 300 <= response.status < 400:
+            # The client follows a redirect with a new request, which is the one to record.
+            self.fault = Fault(response.status, f"it redirects to {response.headers.get('location')}")
+            self.error = self._explain(self.fault)
+            self.release()
+            return
+        note_credentials("", response.headers.items())
+        self._read(response, "live")
+        if self.fault is not None and halts.is_hopeless(self.fault):
+            halts.halt(self._account, response)
+        if self.reply is not None and self.route.model:
+            self.call.cost = self._cost(self.reply.usage, response)
+        self._note()
+        if self._ticket is not None and self.reply is not None and (self._keep is None or self._keep(self.reply)):
+            try:
+                self._ticket.record(response, self.call)
+            except CassetteError as error:
+                raise latched(error) from None
+        else:
+            self.release()
+
+    def fail(self, cause: str) -> None:
+        """The network failed, or the caller gave up before any answer came."""
+        self._stop_clock()
+        self._set_fault(Fault(None, cause))
+        self.release()
+        self._note()
+
+    def give_up(self, cause: str) -> None:
+        """The caller stopped waiting. The request may still end in another thread, and be recorded then."""
+        self.error = self._explain(Fault(None, cause))
+        self._latch_error()
+
+    def abandon(self) -> None:
+        """The caller stopped reading a stream part-way. That is its right, but half a reply cannot be replayed."""
+        self._stop_clock()
+        self.release()
+        self.call.error, self.call.cost = "The caller closed the stream before its end.", None
+        if self.journal is not None:
+            self.journal.warn(
+                f"A stream from {self.route.model or self._url} was closed before its end, so it is not in the trace, "
+                "its cost is unknown and it cannot be replayed. Read it to the end."
+            )
+            self._note()
+
+    def forgive(self) -> None:
+        """The caller has another way to ask, so this refusal is no error of the trial's."""
+        if self.journal is not None and self.error is not None:
+            self.journal.clear(self.error)
+
+    def release(self) -> None:
+        """Give back this request's place in the cassette, for a retry to take."""
+        if self._ticket is not None:
+            self._ticket.release()
+            self._ticket = None
+
+    def _stop_clock(self) -> None:
+        self.call.ms = round((time.perf_counter() - self._started) * 1000, 1)
+
+    def _read(self, response: Response, source: Source) -> None:
+        self.call._source = source
+        if not self.route.model and response.status < 500 and response.status not in (401, 403, 408, 429):
+            # To a vector store or a search API, "not found" and "already exists" are answers.
+            response = replace(response, status=200)
+        outcome = read_response(self.route.codec, response)
+        if isinstance(outcome, Fault):
+            self._set_fault(outcome)
+        else:
+            self.reply = outcome
+            self.call.reply, self.call.finish_reason = outcome.message, outcome.finish_reason
+            self.call.usage = outcome.usage or Usage()
+
+    def _set_fault(self, fault: Fault) -> None:
+        self.fault = fault
+        self.error = self._explain(fault)
+        self.error._scripted = self._mock is not None
+        self.call.error = str(self.error)
+
+    def _explain(self, fault: Fault) -> ProviderError:
+        target = self.route.model or f"{self.route.body['method']} {self.route.body['path']}"
+        host = "mock_llm" if self._mock else urlsplit(self._url).netloc.rpartition("@")[2]
+        fault = replace(fault, detail=printable(shorten(redact(fault.detail), 500)))
+        message = redact(explain_fault(fault, target, host))
+        return ProviderError(message, status=fault.status, retry_after=fault.retry_after)
+
+    def _note(self) -> None:
+        if self.journal is None:
+            return
+        if self.route.model:
+            self.journal.calls.append(self.call)
+        if self.reply is not None:
+            self.journal.clear_remedied(self.call, self.route.body)
+        self._latch_error()
+
+    def _latch_error(self) -> None:
+        if self.journal is None or self.error is None or self._mock is not None:
+            return
+        # A hedged request is cancelled because another model has already answered.
+        meanwhile = self.journal.calls[self._calls_before :]
+        if not any(call.error is None and self._stands_in(call) for call in meanwhile):
+            self.journal.latch(self.error, lambda call, body: body == self.route.body or self._stands_in(call))
+
+    def _stands_in(self, other: Call) -> bool:
+        """Whether another model answered the same conversation, as a fallback does."""
+        mine = self.call
+        return (
+            (other._role, other._kind) == (mine._role, mine._kind)
+            and other.model != mine.model
+            and bool(mine.messages)
+            and [m for m in other.messages if m.role != "system"] == [m for m in mine.messages if m.role != "system"]
+        )
+
+    def _model_names(self) -> list[str]:
+        return [self.route.model, self.reply.model if self.reply else ""]
+
+    def _cost(self, usage: Usage | None, response: Response) -> float | None:
+        override = prices.overridden_cost(self._model_names(), usage)
+        if override is not None:
+            return override
+        if self._is_local(response):
+            return 0.0
+        # The reply names the real model where the request may name a deployment or an alias.
+        return prices.listed_cost(reversed(self._model_names()), self._url, usage)
+
+    def _is_local(self, response: Response) -> bool:
+        address = urlsplit(self._url)
+        if self.route.model.endswith("cloud") or address.hostname == "ollama.com":
+            return False
+        if self._free or self.route.codec.name.startswith("ollama") or address.port == _OLLAMA_PORT:
+            return True
+        first = next(iter(response.payload.events() or [response.payload.data]))
+        return isinstance(first, dict) and first.get("system_fingerprint") == "fp_ollama"

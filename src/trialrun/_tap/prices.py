@@ -1,0 +1,85 @@
+"""What a call costs, in USD. An unknown price is None, never 0."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from trialrun._core.errors import UsageError
+from trialrun._core.usage import Usage
+from trialrun._tap.settings import settings
+
+
+class Price(NamedTuple):
+    """USD per million tokens."""
+
+    input: float
+    output: float
+    cached: float
+
+
+@functools.cache
+def _parse_prices(text: str, source: str) -> dict[str, Price]:
+    prices = {}
+    for line in text.replace(";", "\n").splitlines():
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        model, *words = line.split()
+        try:
+            numbers = [float(word) for word in words]
+        except ValueError:
+            numbers = []
+        if len(numbers) not in (2, 3) or not all(math.isfinite(number) and number >= 0 for number in numbers):
+            raise UsageError(
+                f"{source} has a line that is not a price: {line.strip()!r}. Write `model input output [cached]` in "
+                "USD per million tokens, such as `my-model 0.25 2.00`."
+            )
+        prices[model] = Price(numbers[0], numbers[1], numbers[2] if len(numbers) == 3 else numbers[0])
+    return prices
+
+
+def price_overrides() -> dict[str, Price]:
+    prices = _parse_prices(os.environ.get("TRIALRUN_PRICES", ""), "TRIALRUN_PRICES")
+    prices = prices | _parse_prices(settings().prices, "llm_prices")
+    # A line may name the model as a spec does, with its provider in front.
+    return {name.partition(":")[2]: price for name, price in prices.items() if ":" in name} | prices
+
+
+def overridden_cost(models: Iterable[str], usage: Usage | None) -> float | None:
+    """The cost at the user's own price, if there is one."""
+    prices = price_overrides()
+    price = next((prices[model] for model in models if model and model in prices), None)
+    if price is None or usage is None:
+        return None
+    fresh = max(usage.input_tokens - usage.cached_tokens, 0)
+    return round(
+        (fresh * price.input + usage.cached_tokens * price.cached + usage.output_tokens * price.output) / 1e6, 10
+    )
+
+
+def listed_cost(models: Iterable[str], url: str, usage: Usage | None) -> float | None:
+    """The cost by genai-prices: this host's price if it has one, else that of the model's maker."""
+    if usage is None:
+        return None
+    import genai_prices
+
+    counted = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cached_tokens or None,
+        cache_write_tokens=usage.cache_write_tokens or None,
+    )
+    # A gateway may put the maker in front of the name.
+    names = [name for model in models if model for name in dict.fromkeys([model, model.rpartition("/")[2]])]
+    for host in (url, None):
+        for name in names:
+            # ValueError is for counts that don't add up, such as more cached tokens than input.
+            with suppress(LookupError, ValueError):
+                calculation = genai_prices.calc_price(counted, name, provider_api_url=host)
+                if any(vars(calculation.model_price).values()) or name.endswith(":free"):
+                    return float(calculation.total_price)
+    return None

@@ -1,0 +1,149 @@
+"""Passing a live response to its caller as it arrives, while keeping a decoded copy for the exchange."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+from trialrun._protocols.payload import Payload
+from trialrun._protocols.responses import Fault, Response, read_response
+from trialrun._tap.exchange import Exchange
+
+# The body is passed on decoded, so these no longer describe it.
+_ENCODING_HEADERS = ("content-encoding", "content-length")
+
+
+def describe(error: BaseException) -> str:
+    if not isinstance(error, Exception):
+        return "it was cancelled before the reply came"
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+class Relay:
+    def __init__(self, exchange: Exchange, upstream: Any, request: Any) -> None:
+        upstream.request = request
+        self.upstream = upstream
+        self.is_fault: bool = upstream.status_code >= 300
+        self._exchange = exchange
+        self._received = bytearray()
+        self._ending = False
+        self._settled = False
+        if exchange.journal is not None:
+            exchange.journal.loose_ends[self] = self.caller_left
+
+    def downstream(self, httpx: Any, stream: Any) -> Any:
+        return httpx.Response(
+            self.upstream.status_code, headers=self._headers(), stream=stream, extensions=self.upstream.extensions
+        )
+
+    def pass_on(self) -> Iterator[bytes]:
+        with self._reading():
+            for chunk in self.upstream.iter_bytes():
+                self._take(chunk)
+                yield chunk
+
+    async def apass_on(self) -> AsyncIterator[bytes]:
+        with self._reading():
+            async for chunk in self.upstream.aiter_bytes():
+                self._take(chunk)
+                yield chunk
+
+    def caller_left(self) -> None:
+        """SDKs stop at the last event and never see the connection end, so what arrived may well be whole."""
+        if self._settle():
+            response = self._response()
+            if self._is_whole(response):
+                self._exchange.finish(response)
+            else:
+                self._exchange.abandon()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except GeneratorExit:
+            self.caller_left()
+            raise
+        except BaseException as error:
+            if self._settle():
+                self._exchange.fail(describe(error))
+            raise
+        if self._settle():
+            self._exchange.finish(self._response())
+
+    def _take(self, chunk: bytes) -> None:
+        """Finish as soon as the last event is in, since a caller may act on it and leave the stream open."""
+        self._received += chunk
+        marker = self._exchange.route.codec.end_marker
+        if self._settled or marker is None or not self._exchange.request.stream:
+            return
+        self._ending = self._ending or marker in self._received[-len(chunk) - len(marker) :]
+        if self._ending and self._received.endswith((b"\n\n", b"\r\n\r\n")):
+            self._ending = False
+            response = self._response()
+            if self._is_whole(response) and self._settle():
+                self._exchange.finish(response)
+
+    def _is_whole(self, response: Response) -> bool:
+        if response.payload.framing == "text" or self._exchange.route.codec.kind == "opaque":
+            return False
+        outcome = read_response(self._exchange.route.codec, response)
+        return not isinstance(outcome, Fault) or outcome.status is not None
+
+    def _settle(self) -> bool:
+        """True the first time only."""
+        first, self._settled = not self._settled, True
+        if self._exchange.journal is not None:
+            self._exchange.journal.loose_ends.pop(self, None)
+        return first
+
+    def _headers(self) -> list[tuple[bytes, bytes]]:
+        return [pair for pair in self.upstream.headers.raw if pair[0].decode().lower() not in _ENCODING_HEADERS]
+
+    def _response(self) -> Response:
+        headers = {name.decode().lower(): value.decode("latin-1") for name, value in self._headers()}
+        payload = Payload.parse(bytes(self._received), headers.get("content-type", ""))
+        return Response(self.upstream.status_code, headers, payload)
+
+
+@functools.cache
+def stream_types(httpx: Any) -> SimpleNamespace:
+    """Body streams made from the caller's own library: httpx and httpx2 each accept only their own base classes."""
+
+    class Ready(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, chunks: list[bytes]) -> None:
+            self._chunks = chunks
+
+        def __iter__(self) -> Iterator[bytes]:
+            return iter(self._chunks)
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            for chunk in self._chunks:
+                yield chunk
+
+    class Sync(httpx.SyncByteStream):  # type: ignore[misc]
+        def __init__(self, relay: Relay) -> None:
+            self._relay = relay
+
+        def __iter__(self) -> Iterator[bytes]:
+            return self._relay.pass_on()
+
+        def close(self) -> None:
+            self._relay.upstream.close()
+            self._relay.caller_left()
+
+    class Async(httpx.AsyncByteStream):  # type: ignore[misc]
+        def __init__(self, relay: Relay) -> None:
+            self._relay = relay
+
+        def __aiter__(self) -> AsyncIterator[bytes]:
+            return self._relay.apass_on()
+
+        async def aclose(self) -> None:
+            await self._relay.upstream.aclose()
+            self._relay.caller_left()
+
+    return SimpleNamespace(ready=Ready, sync=Sync, async_=Async)

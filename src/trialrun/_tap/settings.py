@@ -1,0 +1,69 @@
+"""What the tap is told by pytest's options, or by the environment outside pytest.
+
+The plugin loads this at start-up, so it imports nothing heavy.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from trialrun._core.errors import UsageError
+
+if TYPE_CHECKING:
+    from trialrun._core.calls import Call
+
+MODES = ("auto", "replay", "record", "live")
+
+
+class Settings:
+    def __init__(self) -> None:
+        self.chosen_mode: str | None = None
+        self.model: str | None = None
+        self.judge: str | None = None
+        self.ignore: list[re.Pattern[str]] = []
+        self.redact: list[re.Pattern[str]] = []
+        self.record_urls: list[re.Pattern[str]] = []
+        self.prices = ""
+        # Under xdist every worker shares the controller's run id, and takes an equal share of each rate limit.
+        self.run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
+        self.workers = 1
+        # A context in which stderr reaches the terminal, for progress bars.
+        self.visible: Callable[[], AbstractContextManager[object]] = nullcontext
+        # Takes the calls that no trial owns, with their owner's name, into the run's totals.
+        self.count_shared: Callable[[str, list[Call]], None] = lambda owner, calls: None
+
+    @property
+    def mode(self) -> str:
+        in_ci = os.environ.get("CI", "").strip().lower() not in ("", "0", "false", "no")
+        return self.chosen_mode or ("replay" if in_ci else "auto")
+
+
+_stack = [Settings()]
+
+
+def settings() -> Settings:
+    return _stack[-1]
+
+
+@contextmanager
+def configured(chosen: Settings) -> Iterator[Settings]:
+    _stack.append(chosen)
+    try:
+        yield chosen
+    finally:
+        _stack.remove(chosen)
+
+
+def compile_patterns(option: str, lines: Iterable[str]) -> list[re.Pattern[str]]:
+    patterns = []
+    for line in lines:
+        try:
+            patterns.append(re.compile(line))
+        except re.error as error:
+            raise UsageError(f"{option} has a line that is not a regular expression: {line!r} ({error}).") from None
+    return patterns
