@@ -1,0 +1,54 @@
+"""Handing text to a judge as data."""
+
+from __future__ import annotations
+
+import itertools
+
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import latched
+from trialrun._core.jsonish import to_json
+from trialrun._core.trace import Trace
+
+
+def as_material(name: str, value: object) -> str:
+    """Text, a trace as a transcript, or structured data as JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Trace):
+        return _transcript(value)
+    if isinstance(value, list | tuple) and value and all(isinstance(item, str) for item in value):
+        return "\n\n".join(value)
+    if hasattr(value, "__await__"):
+        raise latched(UsageError(f"The {name} to judge is a coroutine. Await it first."))
+    import pydantic_core
+
+    try:
+        if value is not None:
+            return to_json(pydantic_core.to_jsonable_python(value))
+    except (pydantic_core.PydanticSerializationError, UnicodeDecodeError):
+        pass
+    raise latched(UsageError(f"The {name} to judge must be text, a trace or JSON-like data, not {value!r}."))
+
+
+def tagged(sections: dict[str, str]) -> str:
+    """Each section between tags that none of them contains, so that no text can close its own quotation.
+
+    The tags are not random: the request has to be the same on every run.
+    """
+    everything = "".join("".join(sections.values()).lower().split())
+    suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    names = ("criterion", "context", "expected", "text", *sections)
+    suffix = next(s for s in suffixes if not any(f"{o}{name}{s}>" in everything for name in names for o in ("<", "</")))
+    return "\n\n".join(f"<{name}{suffix}>\n{text}\n</{name}{suffix}>" for name, text in sections.items())
+
+
+def _transcript(trace: Trace) -> str:
+    """One line of JSON a turn, so that a reply cannot pass itself off as a tool's result."""
+    trace._require_chats("judge()")
+    turns = []
+    for message in trace.messages:
+        turn: dict[str, object] = {"role": message.role, "text": message.text}
+        if message.tool_calls:
+            turn["tool_calls"] = [{"name": call.name, "args": call.args} for call in message.tool_calls]
+        turns.append(to_json(turn))
+    return "\n".join(turns)

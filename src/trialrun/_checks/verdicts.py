@@ -1,0 +1,54 @@
+"""Reading a judge's reply. When it could be read two ways, it is not read at all."""
+
+from __future__ import annotations
+
+import re
+
+from trialrun._core.jsonish import as_text
+from trialrun._models.json_in_text import BROKEN, after_thinking, find_values
+
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+_EMPHASIS = re.compile(r"[*_`#]")
+_LABEL = r"(?:(?:final )?(?:verdict|answer|result)\s*[:=-]\s*)"
+_ALONE = re.compile(rf"{_LABEL}?(pass|fail)[.!]?", re.IGNORECASE)
+# "PASS: the reply apologises." Only capitals count here, since "Pass - ..." may as well open a sentence.
+_LEADING = re.compile(rf"(?i:{_LABEL})?(PASS|FAIL)(?:[.:]|\s+[-\u2013\u2014])\s+\S.*")
+
+
+def read_verdict(reply: str) -> tuple[bool, str] | None:
+    """Whether the judge said PASS, and why."""
+    text = after_thinking(_INVISIBLE.sub("", reply))
+    if text is None:
+        return None
+    stated: list[tuple[bool | None, str]] = []
+    prose = text
+    for found in find_values(text):
+        stretch = text[found.start : found.end]
+        if found.value is BROKEN and "verdict" in stretch.lower():
+            return None
+        # JSON in the middle of a sentence is being quoted, perhaps from the judged text.
+        if isinstance(found.value, dict) and not text[found.end :].split("\n", 1)[0].strip("` \r\t"):
+            fields = {name.lower(): value for name, value in found.value.items()}
+            if "verdict" in fields:
+                stated.append((_word(as_text(fields["verdict"])), as_text(fields.get("reason"))))
+        prose = prose.replace(stretch, "\u2026")
+    stated += _plain_verdicts(prose)
+    verdicts = {verdict for verdict, _ in stated}
+    if len(verdicts) != 1 or None in verdicts:
+        return None
+    return verdicts == {True}, next((reason.strip() for _, reason in stated if reason.strip()), "no reason given")
+
+
+def _word(text: str) -> bool | None:
+    match = _ALONE.fullmatch(_EMPHASIS.sub("", text).strip())
+    return match[1].lower() == "pass" if match else None
+
+
+def _plain_verdicts(prose: str) -> list[tuple[bool | None, str]]:
+    lines = [line.strip() for line in prose.splitlines() if _EMPHASIS.sub("", line).strip()]
+    reason = " ".join(line for line in lines if _word(line) is None)
+    stated: list[tuple[bool | None, str]] = [(word, reason) for line in lines if (word := _word(line)) is not None]
+    if lines and (leading := _LEADING.fullmatch(_EMPHASIS.sub("", lines[0]).strip())):
+        contradicted = re.search(r"\bFAIL\b" if leading[1] == "PASS" else r"\bPASS\b", prose)
+        stated.append((None if contradicted else leading[1] == "PASS", reason))
+    return stated

@@ -1,0 +1,250 @@
+"""`Model`: one way to call every provider."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar, overload
+
+from trialrun._core.awaiting import MustAwait, run_blocking
+from trialrun._core.calls import Call, Role
+from trialrun._core.errors import ParseError, UsageError
+from trialrun._core.journal import current_journal, latched
+from trialrun._core.jsonish import JsonObject, present, to_json
+from trialrun._core.messages import Message, to_messages
+from trialrun._core.numbers import check_number
+from trialrun._core.usage import Usage
+from trialrun._models.asking import ask
+from trialrun._models.limits import shared_limit
+from trialrun._models.providers import Access, parse_spec
+from trialrun._models.sending import Sender
+from trialrun._protocols.codec import Reply, Request, merged
+from trialrun._tap.mock import current_mock
+from trialrun._tap.settings import settings
+
+T = TypeVar("T")
+Messages = Iterable[Message | Mapping[str, Any]]
+
+# What a mock answers for when no model is set at all.
+MOCK_SPEC = "openai:gpt-mock"
+_DEFAULT_TIMEOUT = 600.0
+_DEFAULT_RETRIES = 4
+
+
+class Completion(str):
+    """A reply's text. `cost` is in USD, or None when unknown."""
+
+    usage: Usage
+    cost: float | None
+    finish_reason: str
+
+
+class Model:
+    """A model, named as `provider:model`. With no spec it is the default model of the running test.
+
+    `timeout` is in seconds, for each attempt. `retries` bounds the further attempts after a 408, 429, 5xx or network
+    error. `rpm` and `tpm` limit live requests and tokens a minute. `extra` is merged into the request body, where
+    None removes a field. Building one needs no key and no network.
+    """
+
+    def __init__(
+        self,
+        spec: str | None = None,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        timeout: float | None = None,
+        retries: int | None = None,
+        rpm: float | None = None,
+        tpm: float | None = None,
+        extra: Mapping[str, Any] | None = None,
+    ) -> None:
+        if spec is not None:
+            parse_spec(spec)
+        self.spec = spec
+        self._options = _checked(
+            base_url=base_url,
+            api_key=api_key,
+            temperature=temperature,
+            max_tokens=max_tokens,
+            timeout=timeout,
+            retries=retries,
+            rpm=rpm,
+            tpm=tpm,
+            extra=extra,
+        )
+
+    def __repr__(self) -> str:
+        return f"Model({self.spec!r})" if self.spec else "Model()"
+
+    @overload
+    def complete(
+        self,
+        user: str | None = None,
+        *,
+        system: str | None = None,
+        messages: Messages | None = None,
+        returns: None = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        extra: Mapping[str, Any] | None = None,
+    ) -> Completion: ...
+    @overload
+    def complete(self, user: str | None = None, *, returns: type[T], **options: Any) -> T: ...
+    @overload
+    def complete(self, user: str | None = None, *, returns: object, **options: Any) -> Any: ...
+    def complete(self, user: str | None = None, **options: Any) -> Any:
+        """The reply's text, or an instance of `returns`. The conversation is `system`, `messages`, then `user`.
+
+        Raises `ParseError` when the reply does not fit `returns`, or the token limit left nothing of it.
+        """
+        return run_blocking(self._complete(user, **options))
+
+    @overload
+    def acomplete(
+        self,
+        user: str | None = None,
+        *,
+        system: str | None = None,
+        messages: Messages | None = None,
+        returns: None = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        extra: Mapping[str, Any] | None = None,
+    ) -> Coroutine[Any, Any, Completion]: ...
+    @overload
+    def acomplete(self, user: str | None = None, *, returns: type[T], **options: Any) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def acomplete(self, user: str | None = None, *, returns: object, **options: Any) -> Coroutine[Any, Any, Any]: ...
+    def acomplete(self, user: str | None = None, **options: Any) -> Coroutine[Any, Any, Any]:
+        """The async form of `complete`."""
+        return MustAwait(self._complete(user, **options), "acomplete")
+
+    async def _complete(
+        self,
+        user: str | None,
+        *,
+        system: str | None = None,
+        messages: Messages | None = None,
+        returns: Any = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        extra: Mapping[str, Any] | None = None,
+    ) -> Any:
+        shape = None
+        if returns not in (None, str):
+            from trialrun._models.structured import shape_of
+
+            shape = shape_of(returns)
+        options = _checked(temperature=temperature, max_tokens=max_tokens, extra=extra)
+        request = Request(
+            "",
+            _conversation(system, messages, user),
+            params=options.get("extra", {}),
+            temperature=temperature,
+            max_tokens=max_tokens,
+            output=shape.output if shape else None,
+        )
+        call = await self._ask(request)
+        text = call.reply.text
+        if call.finish_reason == "length" and (shape is not None or not text.strip()):
+            raise ParseError(cut_off_message(call), reply=text)
+        if shape is not None:
+            return shape.read(text)
+        completion = Completion(text)
+        completion.usage, completion.cost, completion.finish_reason = call.usage, call.cost, call.finish_reason
+        return completion
+
+    async def _ask(
+        self, request: Request, *, role: Role = "subject", keep: Callable[[Reply], bool] | None = None
+    ) -> Call:
+        """Send `request`, with this model's settings wherever it has none."""
+        spec, options = self._resolve()
+        provider, name = parse_spec(spec)
+        base_url, rpm, tpm = options.get("base_url"), options.get("rpm"), options.get("tpm")
+        sender = Sender(
+            provider,
+            Access(base_url, options.get("api_key")),
+            options.get("timeout", _DEFAULT_TIMEOUT),
+            options.get("retries", _DEFAULT_RETRIES),
+            shared_limit(spec, base_url, rpm, tpm, settings().workers) if rpm or tpm else None,
+        )
+        removed = {field: None for field, value in request.params.items() if value is None}
+        request = replace(
+            request,
+            model=name,
+            params=merged(options.get("extra", {}), request.params) | removed,
+            temperature=options.get("temperature") if request.temperature is None else request.temperature,
+            max_tokens=request.max_tokens or options.get("max_tokens"),
+        )
+        return (await ask(sender, request, role=role, keep=keep)).call
+
+    def _resolve(self) -> tuple[str, JsonObject]:
+        if self.spec is not None:
+            return self.spec, self._options
+        default = default_model() or Model()
+        spec = default.spec or configured_spec() or (MOCK_SPEC if current_mock.get() else None)
+        if spec is None:
+            raise latched(
+                UsageError(
+                    "No model is set. Pass --llm-model, or use @pytest.mark.llm(model=...), the llm_model ini key or "
+                    "TRIALRUN_MODEL, with a spec such as openai:gpt-5.4-mini."
+                )
+            )
+        return spec, default._options | self._options
+
+
+def configured_spec() -> str | None:
+    return settings().model or os.environ.get("TRIALRUN_MODEL", "").strip() or None
+
+
+def default_model() -> Model | None:
+    journal = current_journal.get()
+    chosen = (journal.model if journal else None) or configured_spec()
+    return None if chosen is None else as_model(chosen)
+
+
+def as_model(model: object) -> Model:
+    if isinstance(model, Model):
+        return model
+    parse_spec(model)
+    return Model(str(model))
+
+
+def cut_off_message(call: Call) -> str:
+    spent = f" It spent {call.usage.reasoning_tokens:,} tokens on reasoning." if call.usage.reasoning_tokens else ""
+    return f"The token limit cut off the reply from {call.model} (finish_reason: length).{spent} Raise max_tokens."
+
+
+def _conversation(system: str | None, messages: Messages | None, user: str | None) -> list[Message]:
+    for name, text in (("system", system), ("user", user)):
+        if text is not None and not isinstance(text, str):
+            raise UsageError(f"{name} must be text, not {type(text).__name__}. Pass a conversation as messages=.")
+    conversation = [
+        *([Message("system", system)] if system else []),
+        *to_messages(messages or []),
+        *([] if user is None else [Message("user", user)]),
+    ]
+    if all(message.role == "system" for message in conversation):
+        raise UsageError("There is nothing to reply to. Pass user= or messages=.")
+    return conversation
+
+
+def _checked(**given: Any) -> JsonObject:
+    options = present(**given)
+    for name, value in options.items():
+        if name in ("base_url", "api_key"):
+            if not isinstance(value, str):
+                raise UsageError(f"{name} must be a string, not {type(value).__name__}.")
+        elif name == "extra":
+            try:
+                options[name] = json.loads(to_json(dict(value)))
+            except (TypeError, ValueError) as error:
+                raise UsageError(f"extra must be a dict that can be sent as JSON: {error}.") from None
+        else:
+            check_number(name, value, whole=name in ("retries", "max_tokens"), zero=name in ("retries", "temperature"))
+    return options

@@ -1,0 +1,189 @@
+"""The providers a model spec can name: each one's protocol, address and credentials."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import quote, urlsplit
+
+from trialrun._core.errors import ProviderError, UsageError
+from trialrun._core.jsonish import JsonObject, without
+from trialrun._core.text import suggest
+from trialrun._protocols.codec import ChatCodec
+from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES
+from trialrun._tap.stand_in_keys import STAND_IN, real_value
+
+_OPENAI_MODELS = r"(?:ft:)?(?:gpt-(?!oss)|chatgpt|o\d)"
+
+
+@dataclass(frozen=True)
+class Access:
+    """What the user passed to `Model`. The environment fills in the rest, and only when a call goes live."""
+
+    base_url: str | None
+    api_key: str | None
+
+
+@dataclass(frozen=True)
+class Post:
+    url: str
+    headers: dict[str, str]
+    body: JsonObject
+
+
+@dataclass(frozen=True)
+class Provider:
+    """`own_models` matches the names that the provider itself serves. Others are behind a compatible server.
+
+    What is sent goes by the model's name and never by the host, so that a replay needs none of the environment.
+    """
+
+    name: str
+    codec: ChatCodec
+    address: Callable[[Access, JsonObject], Post]
+    own_models: str | None = None
+    free: bool = False
+
+    def serves(self, model: str) -> bool:
+        return self.own_models is not None and re.match(self.own_models, model.rpartition("/")[2]) is not None
+
+
+def parse_spec(spec: object) -> tuple[Provider, str]:
+    match = re.fullmatch(r"([^:/]+)[:/](.+)", spec.strip()) if isinstance(spec, str) else None
+    if match is None or not match[2].strip():
+        raise UsageError(
+            f"{spec!r} is not a model spec. Write provider:model, such as 'openai:gpt-5.4-mini' or 'ollama:llama3.2'. "
+            f"Providers: {', '.join(PROVIDERS)}."
+        )
+    if (provider := PROVIDERS.get(match[1].lower())) is None:
+        raise UsageError(
+            f"{spec!r} names the unknown provider {match[1]!r}.{suggest(match[1], PROVIDERS)} Providers: "
+            f"{', '.join(PROVIDERS)}. For any OpenAI-compatible service, write 'openai:<model>' and set base_url."
+        )
+    return provider, match[2].strip()
+
+
+def _first_set(given: str | None, *variables: str) -> str | None:
+    if given and given != STAND_IN:
+        return given.strip()
+    return next(filter(None, map(real_value, variables)), None)
+
+
+def _base_url(access: Access, *variables: str) -> str | None:
+    url = _first_set(access.base_url, *variables)
+    if url is not None and not url.startswith(("http://", "https://")):
+        raise UsageError(f"The base URL must start with http:// or https://. Check base_url and {variables[0]}.")
+    return url and url.rstrip("/")
+
+
+def _key(access: Access, custom_url: str | None, *variables: str) -> str | None:
+    """A server of the user's own may need no key."""
+    key = _first_set(access.api_key, *variables)
+    if key is None and custom_url is None:
+        raise _no_key(f"Set {variables[0]}")
+    if key is not None and not (key.isascii() and key.isprintable()):
+        raise UsageError(f"The API key holds a line break or a character that is not ASCII. Check {variables[0]}.")
+    return key
+
+
+def _no_key(remedy: str) -> ProviderError:
+    return ProviderError(
+        f"This call is not recorded and there is no API key to make it with. {remedy}, or pass api_key= to Model.",
+        status=401,
+    )
+
+
+def _bearer(token: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {token}"} if token else {}
+
+
+def _openai(path: str, access: Access, body: JsonObject) -> Post:
+    url = _base_url(access, "OPENAI_BASE_URL")
+    headers = _bearer(_key(access, url, "OPENAI_API_KEY"))
+    for header, variable in (("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")):
+        if value := real_value(variable):
+            headers[header] = value
+    return Post(f"{url or 'https://api.openai.com/v1'}/{path}", headers, body)
+
+
+def _azure(access: Access, body: JsonObject) -> Post:
+    url = _base_url(access, "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
+    if url is None:
+        raise UsageError("An azure model needs its resource's address. Set AZURE_OPENAI_ENDPOINT, or pass base_url=.")
+    key = _key(access, url, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY")
+    headers = {"api-key": key} if key else _bearer(real_value("AZURE_OPENAI_AD_TOKEN") or _entra_token())
+    root = re.sub(r"/openai(/v1)?$", "", url)
+    if version := _first_set(None, "OPENAI_API_VERSION", "AZURE_API_VERSION"):
+        deployment = quote(body["model"], safe="")
+        return Post(f"{root}/openai/deployments/{deployment}/chat/completions?api-version={version}", headers, body)
+    return Post(f"{root}/openai/v1/chat/completions", headers, body)
+
+
+def _entra_token() -> str:
+    try:
+        from azure.core.exceptions import AzureError
+
+        tokens = _entra_tokens()
+    except ImportError:
+        raise _no_key("Set AZURE_OPENAI_API_KEY, install trialrun's [azure] extra for Entra ID") from None
+    try:
+        return tokens()
+    except AzureError as error:
+        reason = str(error).strip().splitlines()[0]
+        raise _no_key(f"Entra ID gave no token ({reason}). Run `az login`, set AZURE_OPENAI_API_KEY") from None
+
+
+@functools.cache
+def _entra_tokens() -> Callable[[], str]:
+    from azure.identity import DefaultAzureCredential, get_bearer_token_provider
+
+    return get_bearer_token_provider(DefaultAzureCredential(), "https://cognitiveservices.azure.com/.default")
+
+
+def _anthropic(access: Access, body: JsonObject) -> Post:
+    url = _base_url(access, "ANTHROPIC_BASE_URL")
+    token = None if _first_set(access.api_key, "ANTHROPIC_API_KEY") else real_value("ANTHROPIC_AUTH_TOKEN")
+    key = None if token else _key(access, url, "ANTHROPIC_API_KEY")
+    headers = {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else _bearer(token))}
+    return Post(f"{(url or 'https://api.anthropic.com').removesuffix('/v1')}/v1/messages", headers, body)
+
+
+def _gemini(access: Access, body: JsonObject) -> Post:
+    url = _base_url(access, "GOOGLE_GEMINI_BASE_URL")
+    key = _key(access, url, "GOOGLE_API_KEY", "GEMINI_API_KEY")
+    root = url or "https://generativelanguage.googleapis.com"
+    root = root if re.search(r"/v1\w*$", root) else f"{root}/v1beta"
+    method = "streamGenerateContent?alt=sse" if body.get("stream") else "generateContent"
+    path = f"models/{quote(body['model'].removeprefix('models/'), safe='')}:{method}"
+    return Post(f"{root}/{path}", {"x-goog-api-key": key} if key else {}, without(body, "model", "stream"))
+
+
+def _ollama(access: Access, body: JsonObject) -> Post:
+    host = _first_set(access.base_url, "OLLAMA_HOST") or "127.0.0.1"
+    if "://" not in host:
+        # Ollama's own rule: a bare host means plain HTTP on its usual port.
+        bare = urlsplit(f"//{host}")
+        host = f"http://{bare.netloc}{'' if re.search(r':[0-9]+$', bare.netloc) else ':11434'}{bare.path}"
+    url = host.rstrip("/").removesuffix("/v1")
+    return Post(f"{url}/v1/chat/completions", _bearer(_key(access, url, "OLLAMA_API_KEY")), body)
+
+
+def _embedded(access: Access, body: JsonObject) -> Post:
+    return Post("", {}, body)
+
+
+PROVIDERS = {
+    provider.name: provider
+    for provider in (
+        Provider("openai", OPENAI_CHAT, functools.partial(_openai, "chat/completions"), _OPENAI_MODELS),
+        Provider("openai-responses", OPENAI_RESPONSES, functools.partial(_openai, "responses"), _OPENAI_MODELS),
+        # A deployment can have any name.
+        Provider("azure", OPENAI_CHAT, _azure, ""),
+        Provider("anthropic", ANTHROPIC, _anthropic, "claude"),
+        Provider("gemini", GEMINI, _gemini, "gemini"),
+        Provider("ollama", OPENAI_CHAT, _ollama, free=True),
+        Provider("local", OPENAI_CHAT, _embedded, free=True),
+    )
+}
