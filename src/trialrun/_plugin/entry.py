@@ -1,1 +1,131 @@
-"""The hooks pytest loads at start-up."""
+"""The hooks that pytest loads on every start. All else waits until a run turns out to have an llm test."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from trialrun._core.errors import TrialrunError, UsageError
+from trialrun._plugin import marker, options
+from trialrun._plugin.results import Results
+from trialrun._tap.settings import Settings, configured, settings
+
+if TYPE_CHECKING:
+    from trialrun._core.journal import Journal
+    from trialrun._core.trace import Trace
+    from trialrun._models.model import Model
+
+_RESULTS = pytest.StashKey[Results]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_options(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> Generator[None, Any, Any]:
+    """A conftest may build an SDK client, or record under `cassette(name)`, as it is imported."""
+    _start(early_config, early_config.known_args_namespace)
+    try:
+        return (yield)
+    finally:
+        options.add_short_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if _RESULTS not in config.stash:
+        # Loaded too late for the hook above, as by `pytest_plugins` in a conftest.
+        _start(config, config.option)
+    chosen = settings()
+    options.read_settings(chosen, config, config.option)
+    config.addinivalue_line("markers", marker.DESCRIPTION)
+    if worker := getattr(config, "workerinput", None):
+        chosen.run_id, chosen.workers = worker["trialrun_run"], worker["workercount"]
+    if capture := config.pluginmanager.getplugin("capturemanager"):
+        chosen.visible = capture.global_and_fixture_disabled
+    config.pluginmanager.register(config.stash[_RESULTS], "trialrun-results")
+    if config.option.llm_prune:
+        from trialrun._plugin.pruning import Pruning
+
+        config.pluginmanager.register(Pruning(config.stash[_RESULTS]), "trialrun-pruning")
+
+
+def _start(config: pytest.Config, flags: Any) -> None:
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    chosen = cleanup.enter_context(configured(Settings()))
+    options.read_settings(chosen, config, flags)
+    config.stash[_RESULTS] = results = Results(config)
+    chosen.count_shared = results.count_shared
+    if chosen.mode == "replay" and "--no-cassette" not in config.invocation_params.args:
+        from trialrun._plugin.import_keys import KeysForImports
+
+        keys = KeysForImports()
+        cleanup.callback(keys.withdraw)
+        config.pluginmanager.register(keys, "trialrun-import-keys")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["trialrun_run"] = settings().run_id
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if marker.uses_our_fixtures(item) and not marker.is_llm_test(item):
+        item.add_marker("llm")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
+    # Deselected tests count too: they decide which shared fixtures are recorded.
+    collected = list(items)
+    yield
+    llm_tests = [item for item in dict.fromkeys(collected + items) if marker.is_llm_test(item)]
+    if llm_tests and not config.pluginmanager.has_plugin("trialrun-trials"):
+        from trialrun._plugin.trials import activate
+
+        activate(config, llm_tests, config.stash[_RESULTS])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Checks and mocks work in any test, so their failures are tidied in any test."""
+    raised = call.excinfo and call.excinfo.value
+    if isinstance(raised, TrialrunError) or (raised and "trialrun._core.checks" in sys.modules):
+        from trialrun._plugin.tracebacks import tidy
+
+        tidy(call)
+    return (yield)
+
+
+@pytest.fixture
+def llm(request: pytest.FixtureRequest) -> Model:
+    """The model under test. It implies the `llm` marker."""
+    from trialrun._models.model import Model, default_model
+
+    _journal(request)
+    return default_model() or Model()
+
+
+@pytest.fixture
+def trace(request: pytest.FixtureRequest) -> Trace:
+    """The model calls that this test makes, through any SDK. It implies the `llm` marker."""
+    from trialrun._core.trace import Trace
+
+    return Trace(_journal(request).calls)
+
+
+def _journal(request: pytest.FixtureRequest) -> Journal:
+    from trialrun._core.journal import current_journal
+
+    journal = current_journal.get()
+    if journal is None:
+        raise UsageError(
+            f"The {request.fixturename} fixture was requested too late to mark {request.node.name}, so its calls "
+            "would not be recorded. Add @pytest.mark.llm to the test."
+        )
+    return journal

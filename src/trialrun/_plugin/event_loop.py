@@ -1,0 +1,111 @@
+"""Async llm tests and their fixtures, on one loop that lasts the run, so that they can share SDK clients."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+class EventLoop:
+    def __init__(self, config: pytest.Config, in_llm_test: Callable[[], bool]) -> None:
+        self._config = config
+        self._in_llm_test = in_llm_test
+        self._runner: asyncio.Runner | None = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+        body = pyfuncitem.obj
+        if not (self._in_llm_test() and inspect.iscoroutinefunction(body)) or self._is_claimed(pyfuncitem):
+            return (yield)
+        with _replaced(pyfuncitem, "obj", lambda **arguments: self._run(body(**arguments), contextvars.copy_context())):
+            return (yield)
+
+    # Innermost, so that a fixture which pytest-asyncio or anyio takes is no longer async when it gets here.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, object, object]:
+        function = fixturedef.func
+        is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        if not (is_async and self._in_llm_test()) or self._is_claimed(request._pyfuncitem):
+            return (yield)
+        if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
+            function = function.__func__.__get__(request.instance)
+        with _replaced(fixturedef, "func", functools.partial(self._drive_fixture, function)):
+            return (yield)
+
+    def pytest_unconfigure(self) -> None:
+        if self._runner is not None:
+            self._runner.close()
+
+    def _is_claimed(self, item: pytest.Function) -> bool:
+        by_asyncio = self._config.pluginmanager.has_plugin("asyncio") and item.get_closest_marker("asyncio")
+        return bool(by_asyncio) or "anyio_backend" in item.fixturenames
+
+    def _loop(self) -> asyncio.Runner:
+        import asyncio
+
+        if self._runner is None:
+            # With a factory, the runner leaves the thread's current loop alone for other plugins.
+            self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        return self._runner
+
+    def _run(self, coroutine: Coroutine[Any, Any, Any], context: contextvars.Context | None = None) -> Any:
+        __tracebackhide__ = True
+        return self._loop().run(coroutine, context=context)
+
+    def _drive_fixture(self, function: Callable[..., Any], /, **arguments: object) -> Iterator[object]:
+        """Set-up and teardown share one task, as task groups and cancel scopes demand."""
+        import asyncio
+
+        loop = self._loop().get_loop()
+        ready, finish = loop.create_future(), loop.create_future()
+        context = contextvars.copy_context()
+        task = loop.create_task(_live(function(**arguments), ready, finish), context=context)
+        self._run(asyncio.wait([ready, task], return_when=asyncio.FIRST_COMPLETED))
+        if not ready.done():
+            task.result()
+        # Tests see the context variables that a fixture sets, as they do with a sync fixture.
+        tokens = [var.set(value) for var, value in context.items() if var.get(ready) is not value]
+        yield ready.result()
+        for token in reversed(tokens):
+            token.var.reset(token)
+        for var, value in contextvars.copy_context().items():
+            if var.name.startswith("trialrun."):
+                context.run(var.set, value)
+        finish.set_result(None)
+        self._run(asyncio.wait([task]))
+        task.result()
+
+
+async def _live(
+    started: Coroutine[Any, Any, Any] | AsyncGenerator[Any, None],
+    ready: asyncio.Future[Any],
+    finish: asyncio.Future[None],
+) -> None:
+    if isinstance(started, Coroutine):
+        ready.set_result(await started)
+        return
+    if (value := await anext(started, ready)) is ready:
+        pytest.fail("The async fixture ended without yielding a value.", pytrace=False)
+    ready.set_result(value)
+    await finish
+    if await anext(started, ready) is not ready:
+        pytest.fail("The async fixture yields more than once.", pytrace=False)
+
+
+@contextmanager
+def _replaced(holder: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(holder, name)
+    setattr(holder, name, value)
+    try:
+        yield
+    finally:
+        setattr(holder, name, original)

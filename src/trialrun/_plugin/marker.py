@@ -1,0 +1,62 @@
+"""The `llm` marker: which tests have it, and what it asks for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from trialrun._core.errors import UsageError
+
+if TYPE_CHECKING:
+    from trialrun._models.model import Model
+
+DESCRIPTION = "llm(model=None): record, replay, trace and cost the model calls of this test"
+_OPTIONS = ("model",)
+_FIXTURES = ("llm", "trace")
+
+
+def prompt_test(*, model: Model | str | None = None) -> pytest.MarkDecorator:
+    """`@pytest.mark.llm` with a signature that editors and type checkers can see."""
+    given = {"model": model}
+    return pytest.mark.llm(**{name: value for name, value in given.items() if value is not None})
+
+
+def is_llm_test(item: pytest.Item) -> bool:
+    return item.get_closest_marker("llm") is not None
+
+
+def fixture_definitions(item: pytest.Item) -> dict[str, Any]:
+    """Each fixture that a test uses, with its definitions from the furthest to the nearest."""
+    return getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+
+
+def uses_our_fixtures(item: pytest.Item) -> bool:
+    """Many projects have a fixture or a parameter of their own named `llm`. That one implies nothing."""
+    for name in _FIXTURES:
+        for definition in reversed(fixture_definitions(item).get(name, ())):
+            if definition.func.__module__.startswith("trialrun."):
+                return True
+            if name not in definition.argnames:
+                break
+    return False
+
+
+def marker_options(item: pytest.Item) -> dict[str, Any]:
+    """The options of the function's, the class's and the module's markers, the nearest winning."""
+    from trialrun._core.text import suggest
+    from trialrun._models.model import as_model
+
+    options: dict[str, Any] = {}
+    for marker in item.iter_markers("llm"):
+        if marker.args:
+            raise UsageError(f"The llm marker takes keywords only. Write llm(model={marker.args[0]!r}).")
+        options = dict(marker.kwargs) | options
+    if unknown := [name for name in options if name not in _OPTIONS]:
+        raise UsageError(
+            f"The llm marker has no option {unknown[0]!r}.{suggest(unknown[0], _OPTIONS)} "
+            f"Its options: {', '.join(_OPTIONS)}."
+        )
+    if options.get("model") is not None:
+        options["model"] = as_model(options["model"])
+    return options

@@ -1,0 +1,69 @@
+"""Flags and ini keys, and the settings they add up to."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import suppress
+
+import pytest
+
+from trialrun._core.errors import UsageError
+from trialrun._tap.settings import MODES, Settings, compile_patterns
+
+_GROUP = ("trialrun", "trialrun: tests for prompts and agents")
+_MODE_HELP = "auto records what is new; replay never calls; record calls and replaces; live calls and stores nothing"
+_MODEL_HELP = "the default model, such as openai:gpt-5.4-mini"
+_JUDGE_HELP = "the default judge model"
+
+
+def add_options(parser: pytest.Parser) -> None:
+    add = parser.getgroup(*_GROUP).addoption
+    add("--llm-mode", choices=MODES, help=f"{_MODE_HELP}. Default: auto, or replay when CI is set.")
+    add("--llm-model", action="append", default=[], metavar="SPEC", help=f"{_MODEL_HELP}. It overrides markers.")
+    add("--llm-judge", metavar="SPEC", help=_JUDGE_HELP)
+    add("--llm-prune", action="store_true", help="delete the recordings of tests that no longer exist")
+    add("--llm-json", metavar="PATH", help="write the run record here")
+    parser.addini("llm_mode", _MODE_HELP)
+    parser.addini("llm_model", _MODEL_HELP)
+    parser.addini("llm_judge", _JUDGE_HELP)
+    parser.addini("llm_prices", "lines of `model input output [cached]`, in USD per million tokens", type="linelist")
+    parser.addini("llm_ignore", "regexes for text that changes between runs, such as dates", type="linelist")
+    parser.addini("llm_redact", "regexes for text that must not be stored or reported", type="linelist")
+    parser.addini("llm_record_urls", "regexes for other addresses to record, such as a search API", type="linelist")
+
+
+def add_short_options(parser: pytest.Parser) -> None:
+    """Added once every other plugin and conftest has had its turn, so that one which owns a name keeps it."""
+    with suppress(ValueError, argparse.ArgumentError):
+        parser.getgroup(*_GROUP).addoption(
+            "--no-cassette", action="store_const", const="live", dest="llm_mode", help="the same as --llm-mode=live"
+        )
+
+
+def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Namespace) -> None:
+    chosen.chosen_mode = flags.llm_mode or config.getini("llm_mode") or None
+    if chosen.mode not in MODES:
+        raise pytest.UsageError(f"llm_mode is {chosen.mode!r}, but must be one of {', '.join(MODES)}.")
+    if len(set(flags.llm_model)) > 1:
+        raise pytest.UsageError(f"--llm-model takes one model, but got {', '.join(flags.llm_model)}.")
+    chosen.model = next(iter(flags.llm_model), None) or config.getini("llm_model") or None
+    chosen.judge = flags.llm_judge or config.getini("llm_judge") or None
+    chosen.prices = "\n".join(config.getini("llm_prices"))
+    try:
+        chosen.ignore, chosen.redact, chosen.record_urls = (
+            compile_patterns(key, config.getini(key)) for key in ("llm_ignore", "llm_redact", "llm_record_urls")
+        )
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def check_models_and_prices() -> None:
+    """These need heavier modules, so they wait until a run turns out to have an llm test."""
+    from trialrun._checks.judges import configured_judge
+    from trialrun._models.model import configured_spec
+    from trialrun._models.providers import parse_spec
+    from trialrun._tap.prices import price_overrides
+
+    for spec in filter(None, (configured_spec(), configured_judge())):
+        parse_spec(spec)
+    price_overrides()

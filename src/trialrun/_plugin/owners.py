@@ -1,0 +1,32 @@
+"""Which cassette a test owns, and turning the tap on for an owner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import pytest
+
+from trialrun._core.journal import Journal, current_journal
+from trialrun._tap.cassettes.naming import file_name, module_folder
+from trialrun._tap.cassettes.recorder import Recorder, current_recorder
+from trialrun._tap.settings import settings
+from trialrun._tap.stand_in_keys import stand_in_keys
+
+
+def owner_name(node: pytest.Item | pytest.Collector) -> str:
+    """The part of the id after the module. The id itself changes with the root directory and xdist's groups."""
+    below_module = [each.name for each in node.listchain() if each.parent is not None and each.parent.path == node.path]
+    return "::".join(below_module)
+
+
+def cassette_path(item: pytest.Item) -> Path:
+    return module_folder(item.path) / file_name(owner_name(item))
+
+
+@contextmanager
+def listening(journal: Journal, recorder: Recorder) -> Iterator[None]:
+    keys = stand_in_keys() if settings().mode == "replay" else nullcontext()
+    with keys, current_journal.using(journal), current_recorder.using(recorder):
+        yield

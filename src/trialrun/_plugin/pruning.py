@@ -1,0 +1,108 @@
+"""`--llm-prune`: deleting a cassette only when its test provably no longer exists.
+
+What ran proves nothing, since -k, -x, --lf and skips all leave tests out. So this goes by what each module held when
+it was collected, before any selection.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import pytest
+
+from trialrun._core.errors import CassetteError
+from trialrun._plugin.owners import cassette_path, owner_name
+from trialrun._plugin.results import Results
+from trialrun._tap.cassettes.misses import shown
+from trialrun._tap.cassettes.named import NAMED_FOLDER
+from trialrun._tap.cassettes.naming import cassettes_folder, module_folder
+from trialrun._tap.cassettes.store import Owner, read_cassette
+
+
+class Pruning:
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._directories: set[Path] = set()
+        self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector]] = {}
+
+    # Innermost, because --lf filters a module's tests in a wrapper of its own.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if report.passed and isinstance(collector, pytest.Directory):
+            self._directories.add(collector.path)
+        elif report.passed:
+            self._children[collector] = list(report.result)
+        return report
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # Every xdist worker collects everything, so one is enough.
+        worker = getattr(session.config, "workerinput", {}).get("workerid", "gw0")
+        if worker != "gw0" or session.config.option.collectonly:
+            return
+        for path in sorted({*self._of_missing_modules(), *self._of_missing_tests()}):
+            path.unlink(missing_ok=True)
+            self._results.pruned.append(shown(path))
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
+
+    def _of_missing_modules(self) -> Iterator[Path]:
+        for directory in self._directories:
+            # A plugin's session fixture is filed under the root conftest, whether or not that exists.
+            present = {path.stem for path in directory.iterdir() if path.is_file()} | {NAMED_FOLDER, "conftest"}
+            for path in cassettes_folder(directory).glob("*/*.json"):
+                if path.parent.name not in present and _owner(path) is not None:
+                    yield path
+
+    def _of_missing_tests(self) -> Iterator[Path]:
+        modules = [node for node in self._children if isinstance(node, pytest.File)]
+        for path in {module.path for module in modules}:
+            # One file can be collected twice, as a module and for its doctests.
+            tests = self._tests_in([module for module in modules if module.path == path])
+            if tests is None or not any(type(m) is pytest.Module for m in modules if m.path == path):
+                continue
+            owned = {cassette_path(test) for test in tests}
+            complete = {_function(owner_name(test)) for test in tests if not _lacks_its_cases(test)}
+            source = path.read_text(encoding="utf-8", errors="replace")
+            for file in set(module_folder(path).glob("*.json")) - owned:
+                owner = _owner(file)
+                if owner is not None and owner.kind == "test" and _is_gone(_function(owner.name), complete, source):
+                    yield file
+
+    def _tests_in(self, nodes: list[pytest.Item | pytest.Collector] | list[pytest.File]) -> list[pytest.Item] | None:
+        """None if any part was not collected."""
+        tests: list[pytest.Item] = []
+        for node in nodes:
+            if isinstance(node, pytest.Item):
+                tests.append(node)
+            elif node not in self._children or (inner := self._tests_in(self._children[node])) is None:
+                return None
+            else:
+                tests += inner
+        return tests
+
+
+def _owner(path: Path) -> Owner | None:
+    try:
+        return read_cassette(path)[0]
+    except CassetteError:
+        return None
+
+
+def _function(owner: str) -> str:
+    return owner.partition("[")[0]
+
+
+def _lacks_its_cases(test: pytest.Item) -> bool:
+    """An empty parameter list, as from a data file that is absent here, says nothing of which cases exist."""
+    return any("empty parameter set" in str(mark.kwargs.get("reason")) for mark in test.own_markers)
+
+
+def _is_gone(function: str, complete: set[str], source: str) -> bool:
+    """A test that is still written in the file may be defined only on another platform, or with an extra."""
+    still_written = all(re.search(rf"\b(?:def|class) {re.escape(part)}\b", source) for part in function.split("::"))
+    return function in complete or not still_written

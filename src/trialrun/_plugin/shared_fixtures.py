@@ -1,0 +1,101 @@
+"""Calls in class-, module-, package- and session-scoped fixtures. They belong to the fixture, not to a test."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from trialrun._core.journal import Journal, current_journal
+from trialrun._plugin.marker import fixture_definitions
+from trialrun._plugin.owners import listening, owner_name
+from trialrun._plugin.results import Results
+from trialrun._tap.cassettes.naming import file_name, module_folder
+from trialrun._tap.cassettes.recorder import Recorder
+from trialrun._tap.cassettes.store import Owner
+
+
+class SharedFixtures:
+    def __init__(self, llm_tests: list[pytest.Item], results: Results) -> None:
+        # Whichever test happens to set one of these up, llm tests depend on what it records.
+        self._used_by_llm_tests = {definition for item in llm_tests for definition in _definitions(item)}
+        self._results = results
+        self._journals: dict[object, Journal] = {}
+
+    @contextmanager
+    def owning_calls(self, definition: Any, request: Any, *, in_llm_test: bool) -> Iterator[None]:
+        """The tap during a fixture's set-up. It also arranges the same for the teardown."""
+        if request.scope == "function" or not (in_llm_test or definition in self._used_by_llm_tests):
+            yield
+            return
+        name = "::".join(filter(None, [_class_name(request), f"fixture {definition.argname}"]))
+        path = module_folder(_home(definition, request)) / file_name(name)
+        recorder = Recorder(path, Owner("fixture", name), lambda: "pytest --llm-mode=auto")
+        teardown = ExitStack()
+        # Finalizers run last to first, so these two enclose the fixture's own.
+        definition.addfinalizer(teardown.close)
+        requester = current_journal.get()
+        journal = self._journals[definition] = Journal()
+        try:
+            with self._phase(name, journal, recorder):
+                yield
+        finally:
+            definition.addfinalizer(lambda: teardown.enter_context(self._tearing_down(name, recorder)))
+            if requester is not None:
+                _pass_on(journal, requester)
+
+    def pass_on_errors(self, item: pytest.Item, journal: Journal) -> None:
+        """An error in a fixture, swallowed or not, is an error of every test that builds on it."""
+        for definition in _definitions(item):
+            if definition in self._journals:
+                _pass_on(self._journals[definition], journal)
+
+    def made_calls_for(self, item: pytest.Item) -> bool:
+        return any(self._journals[each].calls for each in _definitions(item) if each in self._journals)
+
+    @contextmanager
+    def _phase(self, name: str, journal: Journal, recorder: Recorder) -> Iterator[None]:
+        try:
+            with listening(journal, recorder):
+                yield
+        finally:
+            journal.settle()
+            recorder.close(passed=False)
+            self._results.count_shared(name, journal.calls)
+
+    @contextmanager
+    def _tearing_down(self, name: str, recorder: Recorder) -> Iterator[None]:
+        journal = Journal()
+        with self._phase(name, journal, recorder):
+            yield
+        if journal.errors:
+            raise journal.errors[0]
+
+
+def _pass_on(source: Journal, target: Journal) -> None:
+    for error in source.errors:
+        if error not in target.errors:
+            target.latch(error)
+    while source.warnings:
+        target.warn(source.warnings.pop(0))
+
+
+def _definitions(item: pytest.Item) -> Iterator[object]:
+    return (definition for overrides in fixture_definitions(item).values() for definition in overrides)
+
+
+def _class_name(request: Any) -> str:
+    return owner_name(request.node) if request.scope == "class" else ""
+
+
+def _home(definition: Any, request: Any) -> Path:
+    """The module whose folder holds the cassette: the one that uses the fixture, or for wider scopes defines it."""
+    if request.scope in ("class", "module"):
+        return Path(request.node.path)
+    source = Path(inspect.getfile(inspect.unwrap(definition.func)))
+    installed = not source.is_relative_to(request.config.rootpath) or "site-packages" in source.parts
+    return request.config.rootpath / "conftest.py" if installed else source
