@@ -92,13 +92,15 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Checks and mocks work in any test, so their failures are tidied in any test."""
     raised = call.excinfo and call.excinfo.value
     if isinstance(raised, TrialrunError) or (raised and "trialrun._core.checks" in sys.modules):
         from trialrun._plugin.tracebacks import tidy
 
-        tidy(call)
+        tidy(item, call)
     return (yield)
 
 

@@ -6,24 +6,27 @@ import dataclasses
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
+from types import TracebackType
 from typing import Any
 
 import pytest
+from _pytest._code.code import ReprEntry, ReprExceptionInfo, ReprFileLocation, ReprTraceback
 
 import trialrun
 from trialrun._core.checks import explain_assertion
 from trialrun._core.errors import TrialrunError
 
 _PACKAGE = str(Path(trialrun.__file__).parent / "_")
-_LIBRARIES = (_PACKAGE, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_LIBRARIES = (_PACKAGE, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")))
 
 
-def tidy(call: pytest.CallInfo[None]) -> None:
+def tidy(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     if call.excinfo is None:
         return
     error = call.excinfo.value
-    if isinstance(error, TrialrunError):
-        _keep_frames(call.excinfo, lambda path: not path.startswith(_PACKAGE))
+    if isinstance(error, TrialrunError) and not item.config.getoption("fulltrace"):
+        if frames := _only(call.excinfo.tb, lambda path: not path.startswith(_PACKAGE)):
+            call.excinfo = pytest.ExceptionInfo.from_exception(error.with_traceback(frames))
     elif isinstance(error, AssertionError):
         for explanation in explain_assertion(str(error)):
             error.add_note(f"\n{explanation}")
@@ -31,14 +34,18 @@ def tidy(call: pytest.CallInfo[None]) -> None:
 
 def describe_error(item: pytest.Item, error: BaseException, raised: pytest.ExceptionInfo[BaseException] | None) -> Any:
     """A report of `error` at the user's own frames, however an SDK wrapped it or the test swallowed it."""
-    try:
-        raise error.with_traceback(raised.tb if raised and _passed_through(raised, error) else error.__traceback__)
-    except BaseException:
-        shown = pytest.ExceptionInfo.from_current()
-    error.__suppress_context__ = True
-    if item.config.getoption("fulltrace") or _keep_frames(shown, _is_users):
-        return item.repr_failure(shown)
-    return shown.getrepr(style="value", chain=False)
+    frames = raised.tb if raised and _passed_through(raised, error) else error.__traceback__
+    if not item.config.getoption("fulltrace"):
+        frames = _only(frames, lambda path: not path.startswith(_LIBRARIES))
+        error.__suppress_context__ = True
+    if frames is not None:
+        return item.repr_failure(pytest.ExceptionInfo.from_exception(error.with_traceback(frames)))
+    # The tap saw the error, but the SDK raised one of its own, which was swallowed.
+    message = f"trialrun.{type(error).__name__}: {error}"
+    path, line, _ = item.location
+    entry = ReprEntry([f"E   {each}" for each in message.split("\n")], None, None, None, "short")
+    crash = ReprFileLocation(path, (line or 0) + 1, message)
+    return ReprExceptionInfo(reprtraceback=ReprTraceback([entry], None, "short"), reprcrash=crash)
 
 
 def _passed_through(raised: pytest.ExceptionInfo[BaseException], error: BaseException) -> bool:
@@ -46,15 +53,16 @@ def _passed_through(raised: pytest.ExceptionInfo[BaseException], error: BaseExce
     return raised.value is error or not isinstance(raised.value, AssertionError | pytest.fail.Exception)
 
 
-def _is_users(path: str) -> bool:
-    return not path.startswith(_LIBRARIES)
-
-
-def _keep_frames(info: pytest.ExceptionInfo[BaseException], keep: Callable[[str], bool]) -> bool:
-    kept = info.traceback.filter(lambda entry: keep(str(entry.path)))
-    if kept:
-        info.traceback = kept
-    return bool(kept)
+def _only(frames: TracebackType | None, keep: Callable[[str], bool]) -> TracebackType | None:
+    """A traceback of the frames whose file `keep` accepts."""
+    kept = []
+    while frames is not None:
+        if keep(frames.tb_frame.f_code.co_filename):
+            kept.append(frames)
+        frames = frames.tb_next
+    for frame in reversed(kept):
+        frames = TracebackType(frames, frame.tb_frame, frame.tb_lasti, frame.tb_lineno)
+    return frames
 
 
 def rewrite_text(part: Any, edit: Callable[[str], str]) -> Any:

@@ -112,6 +112,7 @@ class Anthropic(ChatCodec):
     def join_stream(self, events: list[Any]) -> JsonObject | None:
         body: JsonObject = {}
         blocks: dict[int, JsonObject] = {}
+        ended = False
         for event in as_objects(events):
             kind, index = event.get("type"), as_count(event.get("index"))
             if kind == "message_start":
@@ -123,9 +124,9 @@ class Anthropic(ChatCodec):
             elif kind == "message_delta":
                 usage = as_object(body.get("usage")) | present(**as_object(event.get("usage")))
                 body |= {**as_object(event.get("delta")), "usage": usage}
-            elif kind == "message_stop":
-                return body | {"content": [_with_parsed_input(block) for block in blocks.values()]}
-        return None
+            # Nothing of the reply follows its stop reason, and LiteLLM hangs up there.
+            ended = ended or kind == "message_stop" or bool(body.get("stop_reason"))
+        return body | {"content": [_with_parsed_input(block) for block in blocks.values()]} if ended else None
 
     def write_error(self, status: int, message: str) -> JsonObject:
         return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}

@@ -87,7 +87,9 @@ def response_from_json(stored: JsonObject) -> Response:
 def read_cassette(path: Path) -> tuple[Owner | None, list[JsonObject]]:
     """The owner and entries of a file, or nothing if there is no file."""
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        content = path.read_bytes()
+        # An editor on Windows may have saved it with a byte-order mark, or as UTF-16.
+        text = content.decode(json.detect_encoding(content))
     except (FileNotFoundError, NotADirectoryError):
         return None, []
     except OSError as error:

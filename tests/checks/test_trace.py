@@ -1,0 +1,134 @@
+import json
+import re
+
+import pytest
+from support.shared_data import DATA, needs_shared_data
+
+from trialrun import Model, ToolCall, Trace, UsageError, mock_llm
+
+TOOLS = [
+    {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}}
+    for name, properties in [
+        ("find", {"q": {"type": "string"}}),
+        ("issue_refund", {"order_id": {"type": "string"}, "amount": {"anyOf": [{"type": "number"}, {"type": "null"}]}}),
+    ]
+]
+A, B = ToolCall("find", {"q": "a"}), ToolCall("find", {"q": "b"})
+REFUND = ToolCall("issue_refund", {"order_id": "7310", "amount": 5})
+
+
+def trace_of(*replies):
+    with mock_llm(*replies) as mock:
+        for _ in replies:
+            Model("openai:m").complete("hi", extra={"tools": TOOLS})
+    return mock.trace
+
+
+def asks(*calls):
+    listed = [{"id": call_id, "function": {"name": "find", "arguments": arguments}} for call_id, arguments in calls]
+    return {"role": "assistant", "tool_calls": listed}
+
+
+def answers(call_id, content):
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+def test_called_takes_a_subset_of_values_predicates_types_and_patterns():
+    trace = trace_of(A, REFUND)
+    assert trace.called("issue_refund")
+    assert trace.called("issue_refund", order_id="7310", amount=lambda amount: amount > 0)
+    assert trace.called("issue_refund", order_id=re.compile(r"^73"), amount=int)
+    assert not trace.called("issue_refund", order_id="7310", amount=6)
+    assert str(trace.called("find", q="b")).splitlines() == [
+        "never called find(q='b')",
+        "Tool calls:",
+        "  1. find(q='a')",
+        "  2. issue_refund(order_id='7310', amount=5)",
+    ]
+
+
+def test_order_and_exactness():
+    trace = trace_of([A, B], REFUND)
+    assert trace.called_in_order(A, "issue_refund")
+    assert not trace.called_in_order("issue_refund", "find")
+    assert not trace.called_in_order(A, A)
+    assert trace.called_exactly("find", B, REFUND)
+    assert not trace.called_exactly(B, A, REFUND)
+    assert not trace.called_exactly(A, B)
+    assert trace.called_exactly("issue_refund", "find", A, ordered=False)
+    assert not trace.called_exactly("issue_refund", A, A, ordered=False)
+    assert trace_of("no tools").called_exactly()
+
+
+def test_offered_is_false_for_a_tool_that_is_absent():
+    trace = trace_of("hello")
+    assert trace.offered("find")
+    assert not trace.offered("delete")
+    assert not trace.called("find")
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        (lambda trace: trace.called("issue_refnd"), "Did you mean 'issue_refund'"),
+        (lambda trace: trace.called_in_order("find", "refund"), "No request offered a tool named 'refund'"),
+        (lambda trace: trace.called("issue_refund", orderid="1"), "Did you mean 'order_id'"),
+        (lambda trace: trace.called("issue_refund", order_id=7310), "takes order_id as string"),
+        (lambda trace: trace.called("issue_refund", amount="5"), "takes amount as null or number"),
+        (lambda trace: trace.called_in_order(), "always true"),
+        (lambda trace: trace.called_exactly(["find"]), "one by one"),
+        (lambda trace: trace.where(model="other").called("find"), "holds no model reply"),
+        (lambda trace: trace.where(agent="nobody").offered("find"), "holds no model reply"),
+        (lambda trace: Trace().final_text, "holds no model reply"),
+    ],
+)
+def test_a_check_that_could_never_be_true_is_an_error(check, message):
+    with pytest.raises(UsageError, match=message):
+        check(trace_of(REFUND))
+
+
+def test_a_tool_the_model_made_up_can_be_checked_for():
+    assert trace_of(ToolCall("invented")).called("invented")
+
+
+def test_where_narrows_by_model_and_system_prompt():
+    with mock_llm(A, "planned", "written") as mock:
+        Model("openai:big").complete("go", system="You plan trips.")
+        Model("openai:big").complete("go on", system="You plan trips.")
+        Model("anthropic:small").complete("go", system="You write.")
+    trace = mock.trace
+    assert trace.where(system="plan").final_text == trace.where(model="openai:big").final_text == "planned"
+    assert trace.where(model="small").tool_names == []
+    assert trace.where(system=re.compile("^You")).where(model="big").calls == trace.calls[:2]
+
+
+def test_results_pair_by_id_then_by_order_live_and_from_messages():
+    conversation = [
+        {"role": "user", "content": "hi"},
+        asks(("0", '{"q": "a"}'), ("1", '{"q": "b"}')),
+        answers("1", '{"n": 2}'),
+        answers("0", "one"),
+        asks(("0", '{"q": "a"}')),
+        answers("0", "again"),
+    ]
+    with mock_llm([A, B], A, "done") as mock:
+        for length in (1, 4, 6):
+            Model("openai:m").complete(messages=conversation[:length])
+    for trace in (mock.trace, Trace.from_messages(conversation)):
+        assert [call.data for call in trace.tool_calls] == ["one", {"n": 2}, "again"]
+        assert [message.role for message in trace.messages][:6] == [message["role"] for message in conversation]
+
+
+def test_empty_null_and_broken_arguments():
+    empty, null, broken = Trace.from_messages([asks(("a", ""), ("b", None), ("c", '{"q": '))]).tool_calls
+    assert (empty.args, empty.error, null.args, null.error, broken.args) == ({}, None, {}, None, {})
+    assert broken.error.endswith('{"q": ')
+
+
+@needs_shared_data
+def test_every_tau_bench_call_gets_its_own_result():
+    conversations = json.loads((DATA / "tau-airline-traces.json").read_text(encoding="utf-8"))
+    for conversation in conversations:
+        messages = conversation["messages"]
+        results = [(message["name"], message["content"]) for message in messages if message["role"] == "tool"]
+        assert [(call.name, call.result) for call in Trace.from_messages(messages).tool_calls] == results

@@ -1,0 +1,241 @@
+import pytest
+from support.provider import Raw, chat_chunk, event_stream, fault
+
+ASK = """
+    import openai
+    def ask(model="m", text="hi", **options):
+        client = openai.OpenAI(max_retries=0)
+        return client.chat.completions.create(model=model, messages=[{"role": "user", "content": text}], **options)
+"""
+
+
+def test_every_report_agrees_with_pytest(project, provider):
+    provider.default = lambda seen: fault(400) if seen.last_text == "bad" else "fine"
+    project.tests("""
+        @pytest.fixture
+        def broken(): raise RuntimeError
+        class TestIt:
+            def test_pass(self, llm): llm.complete("ok")
+            def test_assert(self, llm): assert llm.complete("ok") == "other"
+            def test_fail(self, llm): pytest.fail("no")
+            def test_crash(self, llm): raise KeyError("k")
+            def test_parse(self, llm): llm.complete("ok", returns=int)
+            def test_skip(self, llm): pytest.skip()
+            def test_xfail(self, llm): pytest.xfail("known")
+            def test_error(self, llm): llm.complete("bad")
+            def test_setup(self, llm, broken): pass
+        def test_unrelated(): pass
+    """)
+    result = project.run("--junitxml=junit.xml")
+    result.assert_outcomes(passed=2, failed=4, skipped=1, xfailed=1, errors=2)
+    outcomes = {test["id"].rpartition("::")[2]: test["outcome"] for test in project.record["tests"]}
+    assert outcomes == {
+        "test_pass": "passed",
+        **dict.fromkeys(["test_assert", "test_fail", "test_crash", "test_parse"], "failed"),
+        **dict.fromkeys(["test_skip", "test_xfail"], "skipped"),
+        **dict.fromkeys(["test_error", "test_setup"], "error"),
+    }
+    tags = {"passed": [], "failed": ["failure"], "skipped": ["skipped"], "error": ["error"]}
+    assert project.junit() == {name: tags[outcome] for name, outcome in outcomes.items()} | {"test_unrelated": []}
+    assert 'errors="2" failures="4" skipped="2" tests="10"' in (project.path / "junit.xml").read_text()
+    errored = project.record["tests"][7]
+    assert (errored["trials_errored"], errored["trials_failed"], errored["score"]) == (1, 0, None)
+
+
+@pytest.mark.parametrize(
+    "handling",
+    ["pass", "raise", "raise RuntimeError('wrapped')", "assert False", "pytest.skip()", "pytest.xfail()"],
+)
+@pytest.mark.parametrize("mark", ["", "@pytest.mark.xfail"])
+def test_an_error_is_never_green_whatever_the_test_does_with_it(project, provider, handling, mark):
+    provider.default = fault(503, "down for lunch")
+    project.tests(f"""{ASK}
+    {mark}
+    @pytest.mark.llm
+    def test_it():
+        try:
+            ask()
+        except Exception:
+            {handling}
+    """)
+    result = project.run()
+    result.assert_outcomes(errors=1)
+    assert result.ret == 75
+    assert "down for lunch" in result.text
+    missed = project.replay()
+    missed.assert_outcomes(errors=1)
+    assert missed.ret == 1
+    assert "CassetteMiss" in missed.text
+
+
+def test_an_error_in_a_plain_thread_or_a_unittest_case_counts(project):
+    project.tests("""
+        import contextlib, threading, unittest
+        def swallow():
+            with contextlib.suppress(Exception):
+                Model().complete("hi")
+        @pytest.mark.llm
+        def test_thread():
+            thread = threading.Thread(target=swallow)
+            thread.start(), thread.join()
+        @pytest.mark.llm
+        class TestOld(unittest.TestCase):
+            def test_swallowed(self): swallow()
+            def test_raised(self): Model().complete("hi")
+        @pytest.fixture
+        def late():
+            yield
+            swallow()
+        def test_teardown(llm, late): pass
+    """)
+    project.replay().assert_outcomes(errors=4, passed=1)
+    assert project.record["totals"]["errors"] == 4
+
+
+@pytest.mark.parametrize(("status", "exit_status"), [(408, 75), (429, 75), (500, 75), (529, 75), (400, 1), (401, 1)])
+def test_exit_status_tells_an_outage_from_other_errors(project, provider, status, exit_status):
+    provider.default = fault(status)
+    project.tests("def test_it(llm): llm.complete('hi')")
+    assert project.run().ret == exit_status
+    assert project.cassettes == []
+
+
+def test_a_dead_network_is_an_outage(project, provider):
+    provider.close()
+    project.tests("@pytest.mark.llm\ndef test_it(): Model(retries=0).complete('hi')")
+    assert project.run().ret == 75
+
+
+def test_an_outage_beside_any_failure_exits_1(project, provider):
+    provider.default = fault(503)
+    project.tests("def test_it(llm): llm.complete('hi')\ndef test_unrelated(): assert False")
+    assert project.run().ret == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "outcome"),
+    [("ask()", "passed"), ("ask(model='backup')", "passed"), ("ask(text='unrelated')", "errors")],
+)
+def test_only_a_retry_or_a_fallback_clears_a_provider_error(project, provider, second, outcome):
+    provider.script(fault(500))
+    project.tests(f"""{ASK}
+    @pytest.mark.llm
+    def test_it(trace):
+        with pytest.raises(openai.InternalServerError):
+            ask()
+        {second}
+        assert len(trace.calls) == 1
+    """)
+    project.run().assert_outcomes(**{outcome: 1})
+    assert project.record["totals"]["live_calls"] == project.requests == 2
+
+
+def test_a_retried_call_replays_at_the_first_attempt(project, provider):
+    provider.script(fault(429), fault(500))
+    project.tests("def test_it(llm): llm.complete('hi')")
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_a_scripted_fault_is_no_error(project):
+    project.tests("""
+        def test_handled(llm):
+            with mock_llm(ProviderError(status=429)), pytest.raises(ProviderError):
+                llm.complete("hi")
+        def test_unhandled(llm):
+            with mock_llm(ProviderError(status=429)):
+                llm.complete("hi")
+    """)
+    result = project.run()
+    result.assert_outcomes(passed=1, failed=1)
+    assert result.ret == 1
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        event_stream(chat_chunk({"content": "Hel"})),
+        event_stream(chat_chunk({"content": "Hel"}), {"error": {"message": "overloaded"}}, "[DONE]"),
+        Raw({"error": {"message": "overloaded"}}),
+    ],
+    ids=["cut off", "error event", "error body"],
+)
+def test_a_200_without_a_whole_reply_is_an_error_and_is_not_kept(project, provider, response):
+    provider.script(response)
+    project.tests(f"""{ASK}
+    @pytest.mark.llm
+    def test_it():
+        try:
+            list(ask(stream=True))
+        except openai.APIError:
+            pass
+    """)
+    project.run().assert_outcomes(errors=1)
+    assert project.cassettes == []
+
+
+def test_a_stream_that_the_caller_drops_is_not_kept_and_warns(project):
+    project.tests(f"""{ASK}
+    @pytest.mark.llm
+    def test_it():
+        with ask(stream=True) as stream:
+            next(stream)
+    """)
+    project.provider.script(event_stream(*[chat_chunk({"content": "x" * 1000})] * 300, "[DONE]"))
+    result = project.run()
+    assert "closed before its end" in result.text
+    assert project.cassettes == []
+    assert project.record["totals"]["spent_usd"] is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "assert ajudge('x', 'Is it fine?')",
+        "assert not ajudge('x', 'Is it fine?')",
+        "ajudge('x', 'Is it fine?')",
+        "assert llm.acomplete('x') != ''",
+    ],
+)
+def test_a_forgotten_await_is_an_error(project, body):
+    project.tests(f"async def test_it(llm): {body}")
+    result = project.run()
+    result.assert_outcomes(errors=1)
+    assert "was not awaited" in result.text
+
+
+def test_an_unreadable_judge_is_an_error_under_not_and_is_not_kept(project, provider):
+    provider.default = "Seems fine."
+    project.tests("@pytest.mark.llm\ndef test_it(): assert not judge('x', 'Is it rude?', model='openai:j')")
+    result = project.run()
+    result.assert_outcomes(errors=1)
+    assert "JudgeError" in result.text
+    assert (project.requests, project.cassettes) == (2, [])
+
+
+def test_a_judge_that_needed_asking_twice_replays_in_one_call(project, provider):
+    provider.script("Hmm.", "PASS")
+    project.tests("@pytest.mark.llm\ndef test_it(): assert judge('x', 'Is it fine?', model='openai:j')")
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)
+    assert project.record["totals"]["calls"] == 1
+
+
+def test_a_passing_test_with_no_model_call_warns(project):
+    project.tests("@pytest.mark.llm\ndef test_it(): pass")
+    assert "saw no model call" in project.run().text
+    project.run("-Werror::trialrun.TrialrunWarning").assert_outcomes(failed=1)
+
+
+def test_a_failed_check_explains_itself_in_full(project, provider):
+    reason = "It blames the customer. " * 15 + "The end."
+    provider.script({"reason": reason, "verdict": "FAIL"})
+    project.tests("""
+        def test_judge(llm): assert judge("Your \\x1b[2J fault", "Does it apologise?", model="openai:j")
+        def test_unmarked(): assert contains("one\\nTWO", "two")
+    """)
+    result = project.run()
+    assert reason in result.text
+    assert "Criterion: Does it apologise?" in result.text
+    assert "does not contain 'two' (it does in another letter case)" in result.text
+    assert "\x1b[2J" not in result.text

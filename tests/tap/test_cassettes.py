@@ -1,0 +1,285 @@
+import gzip
+import json
+import threading
+
+import pytest
+from support.provider import Raw, chat_chunk, event_stream, fault
+
+from trialrun import ToolCall
+
+POST = """
+    import httpx, httpx2
+    URL = os.environ["OPENAI_BASE_URL"]
+    def body(text="hi", **more): return {"model": "m", "messages": [{"role": "user", "content": text}], **more}
+"""
+STREAMED = """
+    import openai
+    def ask(text):
+        messages = [{"role": "user", "content": text}]
+        stream = openai.OpenAI().chat.completions.create(model="m", messages=messages, stream=True)
+        return "".join(chunk.choices[0].delta.content or "" for chunk in stream)
+"""
+
+
+def letter_by_letter(text):
+    return event_stream(*(chat_chunk({"content": letter}) for letter in text), chat_chunk({}, "stop"), "[DONE]")
+
+
+@pytest.mark.parametrize("library", ["httpx", "httpx2"])
+@pytest.mark.parametrize("stream", [False, True])
+def test_gzip_replays_the_same_text(project, provider, library, stream):
+    provider.gzip, provider.default = True, "café"
+    project.tests(f"""{POST}
+    def test_it(trace):
+        response = {library}.post(URL + "/chat/completions", json=body(stream={stream}))
+        assert isinstance(response, {library}.Response) and "caf" in response.text
+        assert trace.final_text == "café"
+    """)
+    project.run().assert_outcomes(passed=1)
+    assert "café" in project.cassettes[0].read_text(encoding="utf-8")
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_a_stream_is_passed_on_as_it_arrives(project, provider):
+    first_seen = threading.Event()
+
+    def chunks():
+        first, *rest = letter_by_letter("ab").body
+        yield first
+        assert first_seen.wait(20)
+        yield from rest
+
+    provider.script(Raw(chunks(), headers={"content-type": "text/event-stream"}))
+    provider.default = lambda seen: (first_seen.set(), Raw({}))[1]
+    project.tests(f"""{POST}
+    def test_it(trace):
+        with httpx2.stream("POST", URL + "/chat/completions", json=body(stream=True)) as response:
+            for line in response.iter_lines():
+                if '"a"' in line:
+                    httpx2.get(URL + "/got-the-first")
+        assert trace.final_text == "ab"
+    """)
+    project.run().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("content", [b"", gzip.compress(b"")])
+def test_an_empty_gzip_body_replays(project, provider, content):
+    provider.script(Raw(content, headers={"content-encoding": "gzip"}))
+    project.ini(llm_record_urls="/ping")
+    project.tests(f"{POST}\n    def test_it(trace): assert httpx.get(URL + '/ping').content == b''")
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_listed_urls_are_recorded_and_other_traffic_passes(project, provider):
+    provider.default = lambda seen: {
+        "/v1/search": Raw({"hits": [seen.path[-1]]}),
+        "/v1/search/absent": Raw({}, 404),
+        "/v1/search/image": Raw(b"\xff\x00\xfe", headers={"content-type": "image/png"}),
+    }.get(seen.path.partition("?")[0], Raw({"ok": True}))
+    project.ini(llm_record_urls=r"/search\b")
+    project.tests(f"""{POST}
+    def test_it(trace):
+        assert [httpx.get(URL + "/search", params={{"q": q}}).json()["hits"] for q in "ab"] == [["a"], ["b"]]
+        assert httpx.post(URL + "/search/absent", files={{"file": b"x"}}).status_code == 404
+        assert httpx.get(URL + "/search/image").content == b"\\xff\\x00\\xfe"
+        assert httpx.post(URL + "/health", json={{}}).json() == {{"ok": True}}
+        assert trace.calls == []
+    """)
+    project.run().assert_outcomes(passed=1)
+    project.run("--llm-mode=replay").assert_outcomes(passed=1)
+    assert (project.requests, provider.seen[-1].path) == (1, "/v1/health")
+
+
+def test_the_users_own_app_runs_on_replay_even_if_it_looks_like_a_provider(project):
+    project.tests("""
+        import fastapi, fastapi.testclient
+        app = fastapi.FastAPI()
+        @app.post("/v1/chat/completions")
+        def chat(): return {"said": "app: " + Model().complete("inner")}
+        def test_it(trace):
+            reply = fastapi.testclient.TestClient(app).post("/v1/chat/completions", json={"model": "m", "messages": []})
+            assert (reply.json(), len(trace.calls)) == ({"said": "app: echo: inner"}, 1)
+    """)
+    project.run(fresh_process=True).assert_outcomes(passed=1)
+    project.edit('"app: " +', '"broken: " +')
+    project.replay(fresh_process=True).assert_outcomes(failed=1)
+
+
+def test_aliased_httpx_is_tapped_once(project):
+    project.tests(f"""
+    import httpx2; httpx2.alias_httpx()
+    {POST}
+    def test_it(trace):
+        httpx.post(URL + "/chat/completions", json=body())
+        assert len(trace.calls) == 1
+    """)
+    project.run(fresh_process=True).assert_outcomes(passed=1)
+
+
+def test_no_credential_reaches_a_file(project, provider):
+    secrets = ["hdr-0123456789", "qry-0123456789", "cookie-0123456789", "set-0123456789ab", "bdy-0123456789"]
+    provider.headers = {"sEt-CoOkIe": f"session={secrets[3]}; Path=/"}
+    provider.default = lambda seen: Raw({}) if "search" in seen.path else "you sent " + " ".join(secrets[:4])
+    project.ini(llm_record_urls="/search")
+    project.tests(f"""{POST}
+    def test_it(trace):
+        headers = {{"X-Api-Key": "{secrets[0]}", "Cookie": "a={secrets[2]}"}}
+        options = dict(params={{"key": "{secrets[1]}"}}, headers=headers)
+        httpx.post(URL + "/chat/completions", json=body("first"), **options)
+        httpx.post(URL + "/search", json={{"api_key": "{secrets[4]}"}}, **options)
+    """)
+    for edit in ("second", "third"):
+        project.run().assert_outcomes(passed=1)
+        assert [secret for secret in secrets if secret in project.stored_text()] == []
+        project.edit('body("', f'body("{edit}')
+
+
+def test_a_key_that_an_error_repeats_is_not_shown(project, provider):
+    provider.default = lambda seen: fault(401, f"Incorrect key: {seen.headers['authorization']}")
+    project.tests("def test_it(llm): llm.complete('hi')")
+    result = project.run()
+    assert "Incorrect key: Bearer <<redacted>>" in result.text
+    assert "secret-0123456789" not in result.text + project.stored_text()
+
+
+def test_a_dummy_key_is_not_blanked_from_replies(project, provider):
+    provider.default = "anything else?"
+    project.tests("def test_it(llm): assert Model(api_key='anything').complete('hi') == 'anything else?'")
+    project.run()
+    project.replay().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("spec", ["openai:m", "openai-responses:m", "anthropic:m", "gemini:m"])
+def test_a_replayed_agent_uses_the_id_its_tool_has_just_minted(project, provider, spec):
+    provider.default = lambda seen: ToolCall("pay", {"cart": seen.last_text.split()[-1]})
+    project.tests("""
+        import uuid
+        def test_it(llm, trace):
+            cart = str(uuid.uuid4())
+            llm.complete(f"Pay for {cart}")
+            assert trace.called("pay", cart=cart)
+    """)
+    project.run(f"--llm-model={spec}").assert_outcomes(passed=1)
+    project.replay(f"--llm-model={spec}").assert_outcomes(passed=1)
+
+
+def test_an_id_from_an_earlier_request_and_split_across_chunks_is_restored(project, provider):
+    provider.script("noted", lambda seen: letter_by_letter(provider.seen[0].last_text))
+    project.tests(f"""{STREAMED}
+    import uuid
+    @pytest.mark.llm
+    def test_it():
+        cart = f"Cart {{uuid.uuid4()}}."
+        ask(cart)
+        assert ask("Which one?") == cart
+    """)
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_ignored_text_gets_this_runs_value(project):
+    project.tests("def test_it(llm): assert llm.complete(DAY := 'It is 2026-12-25.') == f'echo: {DAY}'")
+    project.run()
+    project.edit("2026-12-25", "2027-01-01")
+    assert "add a pattern for it to llm_ignore" in project.replay().text
+    project.ini(llm_ignore=r"\d{4}-\d\d-\d\d")
+    project.run()
+    project.edit("2027-01-01", "2030-06-06")
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_redacted_text_reaches_no_file_or_report_and_the_test_still_sees_it(project, provider):
+    provider.default = lambda seen: letter_by_letter(f"Wrote to {seen.last_text} and bob@shop.test")
+    project.ini(llm_redact=r"\w+@shop\.test")
+    project.tests(f"""{STREAMED}
+    ADA = "ada@" + "shop.test"
+    @pytest.mark.llm
+    def test_it():
+        first = ask(ADA)
+        assert first.startswith(f"Wrote to {{ADA}} and ")
+        ask(first)
+    def test_failure(llm):
+        print(llm.complete(ADA))
+        assert ADA == "someone else"
+    """)
+    for run in (project.run, project.replay):
+        result = run("--junitxml=junit.xml", "-k", "test_it.py" if run == project.run else "not failure")
+        assert result.parseoutcomes()["passed"] == 1
+        everything = result.text + project.stored_text() + (project.path / "junit.xml").read_text()
+        assert "@shop.test" not in everything
+        assert '"content": "@"' not in everything
+
+
+def test_redaction_covers_escapes_numbers_keys_and_test_ids(project, provider):
+    arguments = json.dumps({"city": "Łódź"})
+    call = {"id": "1", "function": {"name": "pay", "arguments": arguments}}
+    provider.script(
+        Raw({"choices": [{"message": {"tool_calls": [call]}}]}), ToolCall("pay", {"Łódź": 4111111111111111})
+    )
+    project.ini(llm_redact="Łódź\n4111\\d+")
+    project.tests("""
+        @pytest.mark.parametrize("card", [4111111111111111])
+        def test_it(trace, card):
+            Model("openai:m").complete("Łódź")
+            Model("anthropic:m").complete(f"Łódź {card}")
+            assert [call.args for call in trace.tool_calls] == [{"city": "Łódź"}, {"Łódź": card}]
+    """)
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)
+    assert [part for part in ("Łódź", "u0141", "41111") if part in project.stored_text()] == []
+
+
+def test_a_leak_that_failed_live_does_not_pass_on_replay(project, provider):
+    provider.default = "Try bob@shop.test"
+    project.ini(llm_redact=r"\w+@shop\.test")
+    project.tests("def test_it(llm): assert '@' not in llm.complete('Who else ordered?')")
+    project.run().assert_outcomes(failed=1)
+    project.replay().assert_outcomes(errors=1)
+
+
+@pytest.mark.parametrize("mode", ["auto", "record", "replay"])
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda text: text.replace('  "entries"', '<<<<<<< ours\n=======\n>>>>>>> theirs\n  "entries"'),
+            "merge conflict",
+        ),
+        (lambda text: text[: len(text) // 2], "cut short"),
+        (lambda text: "", "cut short"),
+        (lambda text: text.replace('"format": 1', '"format": 99'), "Upgrade trialrun"),
+        (lambda text: text.replace('"response"', '"reply"'), "missing or damaged"),
+        (lambda text: "[]", "no format number"),
+    ],
+)
+def test_a_damaged_cassette_is_named_and_left_alone(project, damage, message, mode):
+    project.tests("def test_it(llm): llm.complete('hi')")
+    project.run()
+    (path,) = project.cassettes
+    path.write_text(damage(path.read_text()))
+    damaged = project.snapshot()
+    result = project.run(f"--llm-mode={mode}", "--llm-prune")
+    result.assert_outcomes(errors=1)
+    assert message in result.text
+    assert path.name in result.text
+    assert (project.snapshot(), project.requests) == (damaged, 0)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_cassette_saved_on_windows_just_works(project, encoding):
+    project.tests("def test_it(llm): assert llm.complete('a\\nb') == 'echo: a\\nb'")
+    project.run()
+    (path,) = project.cassettes
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    saved = project.snapshot()
+    project.run().assert_outcomes(passed=1)
+    assert (project.snapshot(), project.requests) == (saved, 0)
+
+
+def test_any_text_survives_a_locale_that_is_not_utf8(project, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    project.tests(r"def test_it(llm): assert llm.complete(TEXT := 'Łódź ✓ \u2028 \ud83d \x00') == f'echo: {TEXT}'")
+    project.run("-n", "1").assert_outcomes(passed=1)
+    project.replay(fresh_process=True).assert_outcomes(passed=1)
