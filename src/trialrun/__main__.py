@@ -1,0 +1,3 @@
+from trialrun._cli.main import main
+
+main()

@@ -1,0 +1,68 @@
+"""`trialrun demo`: the example suite, replayed."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+import trialrun
+
+_SUITE = Path(trialrun.__file__).parent / "_demo"
+_SIGNATURE = "support_desk.py"
+
+_NEXT = """
+Every reply above was replayed from a recording of SmolLM2-1.7B-Instruct, a small open model: no key, no network.
+Each xfail is a real mistake of that model. Next, in {folder}:
+
+1. Change a prompt. In support_desk.py, turn "two sentences" into "one sentence".
+2. Run the demo again. The tests that use the prompt miss their recordings, and show your edit as a diff:
+     {demo}
+3. Record the new prompt on the embedded model. It needs trialrun's [local] extra, and downloads 3.4 GB once:
+     {demo} -- --llm-mode=auto
+   Or record on a model of your own, with its API key set:
+     {demo} -- --llm-mode=auto --llm-model=openai:gpt-5.4-mini
+
+It is an ordinary pytest project: `pytest` in that folder does the same.
+"""
+
+
+def run_demo(folder: Path, pytest_arguments: list[str]) -> int:
+    click.echo(f"Running the demo that is already in {folder}" if _place(folder) else f"Copied the demo to {folder}")
+    command = [sys.executable, "-m", "pytest", "--llm-mode=replay", *pytest_arguments]
+    status = subprocess.run(command, cwd=folder, check=False).returncode
+    if status == 0 and not pytest_arguments:
+        click.echo(_NEXT.format(folder=folder, demo=f"{_own_command()} demo {_quoted(str(folder))}"), nl=False)
+    return status
+
+
+def _place(folder: Path) -> bool:
+    """Copy the suite, and say whether it was there already. Nothing is ever overwritten."""
+    if (folder / _SIGNATURE).is_file():
+        return True
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise click.ClickException(f"{folder} already holds something else. Name a new or empty folder for the demo.")
+    try:
+        leftovers = shutil.ignore_patterns("__pycache__", ".pytest_cache", "runs")
+        # Installed files may be read-only, and the copy is there to be edited.
+        shutil.copytree(_SUITE, folder, ignore=leftovers, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    except OSError as error:
+        raise click.ClickException(f"Cannot copy the demo to {folder}: {error}") from None
+    return False
+
+
+def _own_command() -> str:
+    """A command that works even if this environment is not activated."""
+    found = shutil.which("trialrun")
+    if found is not None and Path(found).parent == Path(sys.executable).parent:
+        return "trialrun"
+    return f"{_quoted(sys.executable)} -m trialrun"
+
+
+def _quoted(argument: str) -> str:
+    return subprocess.list2cmdline([argument]) if os.name == "nt" else shlex.quote(argument)

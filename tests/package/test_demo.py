@@ -1,0 +1,51 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def demo(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "trialrun._plugin.entry")
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "trialrun", "demo", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
+
+    return run
+
+
+def test_the_demo_ends_green_and_its_suggested_edit_shows_a_diff(demo, tmp_path):
+    first = demo()
+    assert first.returncode == 0
+    assert " 0 live, " in first.stdout
+    assert "XFAIL" in first.stdout
+    assert 'turn "two sentences" into "one sentence"' in first.stdout
+    source = tmp_path / "trialrun-demo" / "support_desk.py"
+    source.write_text(source.read_text(encoding="utf-8").replace("two sentences", "one sentence"), encoding="utf-8")
+    second = demo("--", "-k", "abroad")
+    assert second.returncode == 1
+    assert "+ Answer in at most one sentence" in second.stdout
+
+
+def test_the_demo_overwrites_nothing(demo, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    result = demo(".")
+    assert (result.returncode, [path.name for path in tmp_path.iterdir()]) == (1, ["notes.txt"])
+    assert "already holds something else" in result.stderr
+
+
+def test_the_wheel_holds_the_recordings_and_the_typing_marker(tmp_path):
+    command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", str(tmp_path)]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        names = set(wheel.namelist())
+    recordings = {path.relative_to(ROOT / "src").as_posix() for path in ROOT.glob("src/**/cassettes/**/*.json")}
+    assert recordings
+    assert recordings | {"trialrun/py.typed"} <= names
+    assert not any("/runs/" in name for name in names)
