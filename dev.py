@@ -1,0 +1,59 @@
+"""Set up a virtual environment and run one task in it. It needs nothing but Python 3.11 or later.
+
+python dev.py demo [ARGS]   the example suite, from its recordings
+python dev.py test [ARGS]   the tests; ARGS go to pytest
+python dev.py lint          ruff, mypy and import-linter
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PINS = ROOT / "requirements-dev.txt"
+
+
+def run(program: str, *arguments: str, folder: Path = ROOT) -> None:
+    if status := subprocess.run([str(PROGRAMS / program), *arguments], cwd=folder, check=False).returncode:
+        sys.exit(status)
+
+
+def install(name: str, *requirements: str) -> None:
+    """Install once, and again whenever the dependencies change."""
+    wanted = hashlib.sha256(PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    stamp = ENVIRONMENT / f"installed-{name}"
+    if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
+        return
+    print(f"Installing into {ENVIRONMENT} ...", flush=True)
+    if not any(PROGRAMS.glob("pip*")):
+        venv.create(ENVIRONMENT, with_pip=True)
+    run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements, "--editable", ".")
+    stamp.write_text(wanted, encoding="utf-8")
+
+
+def main(task: str = "", *arguments: str) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"trialrun needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if task == "demo":
+        install("demo", "--constraint", str(PINS))
+        run("python", "-m", "trialrun", "demo", *arguments, folder=Path.cwd())
+    elif task == "test":
+        install("tools", "--requirement", str(PINS))
+        run("python", "-m", "pytest", *(arguments or ["-n", "auto", "--maxprocesses", "4"]))
+    elif task == "lint":
+        install("tools", "--requirement", str(PINS))
+        run("ruff", "check", ".")
+        run("ruff", "format", "--check", ".")
+        run("mypy")
+        run("lint-imports")
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

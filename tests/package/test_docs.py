@@ -1,0 +1,59 @@
+"""Each page's examples form one project, which must record against the fake provider and then replay."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from trialrun import ToolCall
+from trialrun._plugin import options
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# What the fake provider says when the last message holds the key.
+REPLIES = {
+    "<criterion>": {"reason": "It does.", "verdict": "PASS"},
+    "send a pan back": "Of course, for 30 days.",
+    "charged twice": {"team": "billing"},
+    "refund for order 7310": ToolCall("refund_status", {"order_id": "7310"}),
+}
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```python" in text])
+def test_the_examples_run(project, provider, page):
+    provider.default = lambda seen: next((reply for key, reply in REPLIES.items() if key in seen.last_text), "Hello.")
+    project.ini(llm_model=None)
+    for name, language, code in BLOCK.findall(PAGES[page]):
+        if language == "python":
+            name = re.match(r"# (\S+\.py)\n", code)[1]
+        if name:
+            project.write(name, code)
+    assert project.run("-Werror::trialrun.TrialrunWarning").ret == 0
+    assert project.replay().ret == 0
+
+
+def test_the_readmes_miss_is_the_real_message(project, provider):
+    provider.script("30 days", "PASS")
+    blocks = {language: code for _, language, code in BLOCK.findall(PAGES["README.md"])}
+    project.write("test_support.py", blocks["python"])
+    project.run()
+    project.edit("free for 30", "free for 14", "test_support.py")
+    assert "".join(f"E   {line}\n" for line in blocks["text"].splitlines()) in project.replay().text
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    folder = ROOT if page == "README.md" else ROOT / "docs"
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", PAGES[page])):
+        text = (folder / target).read_text(encoding="utf-8") if target else PAGES[page]
+        headings = [
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text, re.M)
+        ]
+        assert anchor in ["", *headings]
+
+
+def test_every_option_is_documented():
+    names = set(re.findall(r'"(--[a-z-]+|llm_[a-z_]+)"', Path(options.__file__).read_text(encoding="utf-8")))
+    assert len(names) > 10
+    assert [name for name in names if f"`{name}" not in PAGES["running.md"]] == []
