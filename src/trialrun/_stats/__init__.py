@@ -1,0 +1,1 @@
+"""Pure statistics, on the standard library alone. No I/O."""
