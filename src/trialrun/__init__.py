@@ -9,13 +9,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from trialrun._cases.load import load_cases
+    from trialrun._cases.system_prompts import load_system_prompts
+    from trialrun._checks.calibration import Calibration, Disagreement, acalibrate, calibrate
     from trialrun._checks.judge import ajudge, judge
+    from trialrun._checks.support import Sentence, Support, asupported, supported
     from trialrun._checks.text import contains, matches
     from trialrun._core.calls import Call
     from trialrun._core.checks import CheckResult, Verdict
     from trialrun._core.errors import (
         CassetteError,
         CassetteMiss,
+        GuardError,
         JudgeError,
         ParseError,
         ProviderError,
@@ -27,21 +32,36 @@ if TYPE_CHECKING:
     from trialrun._core.trace import Trace
     from trialrun._core.usage import Usage
     from trialrun._models.model import Completion, Model
+    from trialrun._plugin.cases import cases
     from trialrun._plugin.marker import prompt_test
+    from trialrun._prompts.base import Prompt, PromptStats
+    from trialrun._prompts.combining import chain, fallback, retry
+    from trialrun._prompts.decorators import PromptSuite, guard, prompt
+    from trialrun._prompts.guards import Guard, input_validator, output_validator
+    from trialrun._prompts.versions import registry, version
     from trialrun._tap.cassettes.named import cassette
     from trialrun._tap.mock import mock_llm
 
 __all__ = [
+    "Calibration",
     "Call",
     "CassetteError",
     "CassetteMiss",
     "CheckResult",
     "Completion",
+    "Disagreement",
+    "Guard",
+    "GuardError",
     "JudgeError",
     "Message",
     "Model",
     "ParseError",
+    "Prompt",
+    "PromptStats",
+    "PromptSuite",
     "ProviderError",
+    "Sentence",
+    "Support",
     "Tool",
     "ToolCall",
     "Trace",
@@ -50,29 +70,56 @@ __all__ = [
     "Usage",
     "UsageError",
     "Verdict",
+    "acalibrate",
     "ajudge",
+    "asupported",
+    "calibrate",
+    "cases",
     "cassette",
+    "chain",
     "contains",
+    "fallback",
+    "guard",
+    "input_validator",
     "judge",
+    "load_cases",
+    "load_system_prompts",
     "matches",
     "mock_llm",
+    "output_validator",
+    "prompt",
     "prompt_test",
+    "registry",
+    "retry",
+    "supported",
+    "version",
 ]
 
 # pytest imports this package on every start, so a name's module is loaded only when the name is used.
 _NAMES_BY_MODULE = {
+    "_cases.load": "load_cases",
+    "_cases.system_prompts": "load_system_prompts",
+    "_checks.calibration": "Calibration Disagreement acalibrate calibrate",
     "_checks.judge": "ajudge judge",
+    "_checks.support": "Sentence Support asupported supported",
     "_checks.text": "contains matches",
     "_core.calls": "Call",
     "_core.checks": "CheckResult Verdict",
     "_core.errors": (
-        "CassetteError CassetteMiss JudgeError ParseError ProviderError TrialrunError TrialrunWarning UsageError"
+        "CassetteError CassetteMiss GuardError JudgeError ParseError ProviderError TrialrunError "
+        "TrialrunWarning UsageError"
     ),
     "_core.messages": "Message Tool ToolCall",
     "_core.trace": "Trace",
     "_core.usage": "Usage",
     "_models.model": "Completion Model",
+    "_plugin.cases": "cases",
     "_plugin.marker": "prompt_test",
+    "_prompts.base": "Prompt PromptStats",
+    "_prompts.combining": "chain fallback retry",
+    "_prompts.decorators": "PromptSuite guard prompt",
+    "_prompts.guards": "Guard input_validator output_validator",
+    "_prompts.versions": "registry version",
     "_tap.cassettes.named": "cassette",
     "_tap.mock": "mock_llm",
 }

@@ -13,7 +13,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.text import suggest
 
 
-def locate(path: str | os.PathLike[str], caller: FrameType) -> Path:
+def locate(path: str | os.PathLike[str], caller: FrameType, what: str = "case file") -> Path:
     """A relative path starts at the caller's file. A notebook or a prompt has none, and uses the working directory."""
     given = Path(path).expanduser()
     calling_file = Path(caller.f_globals.get("__file__") or "")
@@ -23,7 +23,7 @@ def locate(path: str | os.PathLike[str], caller: FrameType) -> Path:
         return found
     base = calling_file.name if has_file else "the working directory"
     rule = "" if given.is_absolute() else f" A relative path is relative to {base}."
-    raise UsageError(f"There is no case file at {found}.{rule}{suggest(found.name, _neighbours(found))}")
+    raise UsageError(f"There is no {what} at {found}.{rule}{suggest(found.name, _neighbours(found))}")
 
 
 def source_of(path: Path) -> Source:

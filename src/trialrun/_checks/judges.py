@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
-from trialrun._core.errors import JudgeError, TrialrunWarning, UsageError
-from trialrun._core.journal import current_journal, latched
+from trialrun._core.errors import JudgeError, UsageError
+from trialrun._core.journal import latched, warn
 from trialrun._core.text import shorten
 from trialrun._models.model import MOCK_SPEC, Model, as_model, cut_off_message, default_model
 from trialrun._protocols.codec import Reply, Request
@@ -34,14 +33,10 @@ def choose_judge(model: Model | str | None) -> Model:
         raise latched(
             UsageError("No judge model is set. Pass model=, or use --llm-judge, llm_judge or TRIALRUN_JUDGE_MODEL.")
         )
-    warning = (
+    warn(
         f"No judge model is set, so the default model, {default.spec}, is grading its own replies. Self-grading tends "
         "to be lenient. Name a judge with --llm-judge, the llm_judge ini key or TRIALRUN_JUDGE_MODEL."
     )
-    if (journal := current_journal.get()) is not None:
-        journal.warn(warning)
-    else:
-        warnings.warn(warning, TrialrunWarning, stacklevel=1)
     return default
 
 

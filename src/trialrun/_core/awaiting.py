@@ -6,10 +6,11 @@ needed, and one that is already running is no obstacle.
 
 from __future__ import annotations
 
+import inspect
 import math
 import time
 from collections.abc import Callable, Coroutine, Generator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, NoReturn, TypeVar
 
 from trialrun._core.errors import UsageError
@@ -49,6 +50,23 @@ async def offload(work: Callable[[], T]) -> T:
     import anyio.to_thread
 
     return await anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(math.inf))
+
+
+async def resolve(value: Any) -> Any:
+    """What a user's function returned, awaited if need be. A sync form lends it an event loop in another thread."""
+    if not inspect.isawaitable(value):
+        return value
+    if not _blocking.get():
+        return await value
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def wait() -> Any:
+        _blocking.set(False)
+        return await value
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(copy_context().run, lambda: asyncio.run(wait())).result()
 
 
 class MustAwait(Coroutine[Any, Any, T]):

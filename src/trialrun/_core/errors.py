@@ -46,6 +46,8 @@ class ProviderError(NotMeasuredError):
         self.status = status
         self.retry_after = retry_after
         self._scripted = False
+        # The body that was sent. Every failed attempt at one request has the same.
+        self._request: object = None
 
     @property
     def transient(self) -> bool:
@@ -66,11 +68,20 @@ class ParseError(TrialrunError, ValueError):
         return [dict(error) for error in self._errors] or [{"type": "unreadable", "loc": (), "msg": str(self)}]
 
 
+class GuardError(TrialrunError):
+    """A guard refused a prompt's input or output."""
+
+    def __init__(self, message: str = "", guard_name: str | None = None) -> None:
+        super().__init__(message)
+        self.guard_name = guard_name
+        self._on_input = False
+
+
 def measured_nothing(error: BaseException) -> bool:
     """Whether `error` makes a trial an error. A fault that a mock scripted is part of the test."""
     return isinstance(error, NotMeasuredError) and not (isinstance(error, ProviderError) and error._scripted)
 
 
 # Tracebacks and warnings then show the name that users import.
-for _public in (TrialrunError, TrialrunWarning, *NotMeasuredError.__subclasses__(), ParseError):
+for _public in (TrialrunError, TrialrunWarning, *NotMeasuredError.__subclasses__(), ParseError, GuardError):
     _public.__module__ = "trialrun"

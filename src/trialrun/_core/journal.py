@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 import threading
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
 from trialrun._core.ambient import Ambient
 from trialrun._core.calls import Call
 from trialrun._core.checks import Verdict
-from trialrun._core.errors import NotMeasuredError
+from trialrun._core.errors import NotMeasuredError, ProviderError, TrialrunWarning
 
 E = TypeVar("E", bound=NotMeasuredError)
 # Says whether a later answered call, with its request body, makes up for an error.
@@ -37,9 +39,16 @@ class Journal:
         with self._lock:
             self._errors.append((error, remedy))
 
-    def clear(self, forgiven: NotMeasuredError) -> None:
+    def clear(self, forgiven: ProviderError) -> None:
+        """Drop this error, and those of earlier attempts at the same request."""
+
+        def is_forgiven(error: NotMeasuredError) -> bool:
+            return error is forgiven or (
+                forgiven._request is not None and vars(error).get("_request") == forgiven._request
+            )
+
         with self._lock:
-            self._errors = [(error, remedy) for error, remedy in self._errors if error is not forgiven]
+            self._errors = [(error, remedy) for error, remedy in self._errors if not is_forgiven(error)]
 
     def clear_remedied(self, call: Call, body: object) -> None:
         with self._lock:
@@ -56,6 +65,27 @@ class Journal:
 
 
 current_journal: Ambient[Journal] = Ambient("journal")
+
+
+def warn(message: str) -> None:
+    """Inside a trial the warning waits for its end, where it is shown once and cannot be swallowed."""
+    if (journal := current_journal.get()) is not None:
+        journal.warn(message)
+    else:
+        warnings.warn(message, TrialrunWarning, stacklevel=_depth_of_users_code())
+
+
+def _depth_of_users_code() -> int:
+    depth, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("trialrun."):
+        depth, frame = depth + 1, frame.f_back
+    return depth
+
+
+def forgive(error: ProviderError) -> None:
+    """The caller has another way to get its answer, so this is no error of the trial's."""
+    if (journal := current_journal.get()) is not None:
+        journal.clear(error)
 
 
 def latched(error: E) -> E:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from trialrun._core.calls import Role
+from trialrun._core.journal import forgive
 from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Message
 from trialrun._models.providers import Provider
@@ -35,8 +36,8 @@ async def ask(
     if in_prompt is not None and starter(in_prompt)().is_recorded():
         native, in_prompt = in_prompt, None
     exchange = await sender.send(starter(native))
-    if in_prompt is not None and _schema_was_refused(exchange):
-        exchange.forgive()
+    if in_prompt is not None and exchange.error is not None and _schema_was_refused(exchange):
+        forgive(exchange.error)
         exchange = await sender.send(starter(in_prompt))
     if exchange.error is not None:
         raise exchange.error
@@ -44,7 +45,12 @@ async def ask(
 
 
 def describe_schema(output: OutputSchema) -> str:
-    return f"Reply with one JSON object and nothing else. It must fit this JSON schema:\n{to_json(output.schema)}"
+    """Without the outline at the end, small models answer with the schema itself."""
+    fields = ", ".join(f"{to_json(name)}: ..." for name in output.schema.get("properties", ())) or "..."
+    return (
+        f"Your answer must fit this JSON schema:\n{to_json(output.schema)}\n"
+        f"Reply with the filled-in JSON object and nothing else: {{{fields}}}"
+    )
 
 
 def _forms(provider: Provider, request: Request) -> tuple[Request, Request | None]:

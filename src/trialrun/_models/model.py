@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.calls import Call, Role
@@ -24,6 +24,9 @@ from trialrun._protocols.codec import Reply, Request, merged
 from trialrun._tap.mock import current_mock
 from trialrun._tap.settings import settings
 
+if TYPE_CHECKING:
+    from trialrun._models.structured import Shape
+
 T = TypeVar("T")
 Messages = Iterable[Message | Mapping[str, Any]]
 
@@ -31,6 +34,7 @@ Messages = Iterable[Message | Mapping[str, Any]]
 MOCK_SPEC = "openai:gpt-mock"
 _DEFAULT_TIMEOUT = 600.0
 _DEFAULT_RETRIES = 4
+_PORTABLE = ("temperature", "max_tokens", "timeout", "retries")
 
 
 class Completion(str):
@@ -135,11 +139,7 @@ class Model:
         max_tokens: int | None = None,
         extra: Mapping[str, Any] | None = None,
     ) -> Any:
-        shape = None
-        if returns not in (None, str):
-            from trialrun._models.structured import shape_of
-
-            shape = shape_of(returns)
+        shape = shape_for(returns)
         options = _checked(temperature=temperature, max_tokens=max_tokens, extra=extra)
         request = Request(
             "",
@@ -149,15 +149,7 @@ class Model:
             max_tokens=max_tokens,
             output=shape.output if shape else None,
         )
-        call = await self._ask(request)
-        text = call.reply.text
-        if call.finish_reason == "length" and (shape is not None or not text.strip()):
-            raise ParseError(cut_off_message(call), reply=text)
-        if shape is not None:
-            return shape.read(text)
-        completion = Completion(text)
-        completion.usage, completion.cost, completion.finish_reason = call.usage, call.cost, call.finish_reason
-        return completion
+        return read_result(await self._ask(request), shape)
 
     async def _ask(
         self, request: Request, *, role: Role = "subject", keep: Callable[[Reply], bool] | None = None
@@ -182,6 +174,13 @@ class Model:
             max_tokens=request.max_tokens or options.get("max_tokens"),
         )
         return (await ask(sender, request, role=role, keep=keep)).call
+
+    def _switched_to(self, other: Model) -> Model:
+        """`other`, keeping this one's sampling settings where it has none. Addresses and keys never carry over."""
+        switched = Model(other.spec or self.spec)
+        kept = self._options if other.spec is None else {n: v for n, v in self._options.items() if n in _PORTABLE}
+        switched._options = kept | other._options
+        return switched
 
     def _resolve(self) -> tuple[str, JsonObject]:
         if self.spec is not None:
@@ -213,6 +212,26 @@ def as_model(model: object) -> Model:
         return model
     parse_spec(model)
     return Model(str(model))
+
+
+def shape_for(returns: object) -> Shape | None:
+    """None for plain text, which needs no pydantic."""
+    if returns is None or returns is str:
+        return None
+    from trialrun._models.structured import shape_of
+
+    return shape_of(returns)
+
+
+def read_result(call: Call, shape: Shape | None) -> Any:
+    text = call.reply.text
+    if call.finish_reason == "length" and (shape is not None or not text.strip()):
+        raise ParseError(cut_off_message(call), reply=text)
+    if shape is not None:
+        return shape.read(text)
+    completion = Completion(text)
+    completion.usage, completion.cost, completion.finish_reason = call.usage, call.cost, call.finish_reason
+    return completion
 
 
 def cut_off_message(call: Call) -> str:

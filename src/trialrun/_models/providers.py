@@ -57,6 +57,10 @@ def parse_spec(spec: object) -> tuple[Provider, str]:
             f"{spec!r} is not a model spec. Write provider:model, such as 'openai:gpt-5.4-mini' or 'ollama:llama3.2'. "
             f"Providers: {', '.join(PROVIDERS)}."
         )
+    if match[1] == "nli":
+        raise UsageError(
+            f"{spec!r} only tells whether sources back a sentence. Use it in supported(), and a chat model here."
+        )
     if (provider := PROVIDERS.get(match[1].lower())) is None:
         raise UsageError(
             f"{spec!r} names the unknown provider {match[1]!r}.{suggest(match[1], PROVIDERS)} Providers: "

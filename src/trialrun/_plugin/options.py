@@ -61,9 +61,11 @@ def check_models_and_prices() -> None:
     """These need heavier modules, so they wait until a run turns out to have an llm test."""
     from trialrun._checks.judges import configured_judge
     from trialrun._models.model import configured_spec
+    from trialrun._models.nli.entailment import nli_repository
     from trialrun._models.providers import parse_spec
     from trialrun._tap.prices import price_overrides
 
-    for spec in filter(None, (configured_spec(), configured_judge())):
+    judge = configured_judge()
+    for spec in filter(None, (configured_spec(), None if nli_repository(judge) else judge)):
         parse_spec(spec)
     price_overrides()

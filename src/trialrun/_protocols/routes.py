@@ -11,6 +11,7 @@ from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._protocols.anthropic import Anthropic
 from trialrun._protocols.codec import Codec
 from trialrun._protocols.embeddings import GeminiEmbeddings, OllamaEmbeddings, OpenAIEmbeddings
+from trialrun._protocols.entailment import Entailment
 from trialrun._protocols.gemini import Gemini
 from trialrun._protocols.ollama import OllamaChat, OllamaGenerate
 from trialrun._protocols.opaque import Opaque
@@ -19,7 +20,7 @@ from trialrun._protocols.openai_responses import OpenAIResponses
 from trialrun._protocols.payload import Payload
 
 OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC, GEMINI = OpenAIChat(), OpenAIResponses(), Anthropic(), Gemini()
-OPAQUE = Opaque()
+NLI, OPAQUE = Entailment(), Opaque()
 
 _IN_PATH = r"/(?:tunedModels|models|endpoints)/(?P<model>[^/]+):"
 # The end of the path, the codec, and body fields of which the request must have one. The first fit wins.
@@ -47,7 +48,7 @@ _ROUTES: list[tuple[re.Pattern[str], Codec, tuple[str, ...]]] = [
 _TOKEN_COUNTS = re.compile(r"(?:/messages/count_tokens|/responses/input_tokens|:countTokens)$")
 _FORM_MODEL = re.compile(rb'name="model"\r\n\r\n([^\r]+)')
 
-CODECS = {codec.name: codec for _, codec, _ in _ROUTES}
+CODECS = {codec.name: codec for _, codec, _ in _ROUTES} | {NLI.name: NLI}
 
 
 @dataclass(frozen=True)

@@ -158,11 +158,6 @@ class Exchange:
             )
             self._note()
 
-    def forgive(self) -> None:
-        """The caller has another way to ask, so this refusal is no error of the trial's."""
-        if self.journal is not None and self.error is not None:
-            self.journal.clear(self.error)
-
     def release(self) -> None:
         """Give back this request's place in the cassette, for a retry to take."""
         if self._ticket is not None:
@@ -196,7 +191,9 @@ class Exchange:
         host = "mock_llm" if self._mock else urlsplit(self._url).netloc.rpartition("@")[2]
         fault = replace(fault, detail=printable(shorten(redact(fault.detail), 500)))
         message = redact(explain_fault(fault, target, host))
-        return ProviderError(message, status=fault.status, retry_after=fault.retry_after)
+        error = ProviderError(message, status=fault.status, retry_after=fault.retry_after)
+        error._request = self.route.body
+        return error
 
     def _note(self) -> None:
         if self.journal is None:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from trialrun._core.errors import TrialrunWarning, UsageError
-from trialrun._core.journal import Journal, current_journal
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import Journal, current_journal, warn
 from trialrun._tap.cassettes.naming import cassettes_folder, file_name
 from trialrun._tap.cassettes.recorder import Recorder, current_recorder
 from trialrun._tap.cassettes.store import Owner
@@ -66,4 +65,4 @@ def _own_journal(name: str) -> Iterator[None]:
     if journal.errors:
         raise journal.errors[0] from None
     for message in journal.warnings:
-        warnings.warn(message, TrialrunWarning, stacklevel=1)
+        warn(message)

@@ -1,0 +1,98 @@
+"""`supported`: how much of a text its sources back up."""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from trialrun._checks.judge import reach_verdict
+from trialrun._checks.judges import configured_judge
+from trialrun._checks.quoting import as_material
+from trialrun._checks.sentences import split_sentences, without_citations
+from trialrun._core.awaiting import MustAwait, run_blocking
+from trialrun._core.checks import CheckResult, Verdict, quote
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import current_journal, latched
+from trialrun._models.model import Model
+from trialrun._models.nli.entailment import entailment, nli_repository
+
+# Part of every recorded request, like the judge's instructions.
+_CRITERION = (
+    "Is every fact in the text stated in the context, or does it follow from it? Go by the context alone, and not by "
+    "what you know. Names, numbers and dates must agree. A greeting, an apology or a question states no fact."
+)
+_ENTAILED = 0.5
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """One sentence of a checked text. It is truthy when the sources back it."""
+
+    text: str
+    supported: bool
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.supported
+
+
+class Support(CheckResult):
+    """Truthy when the sources back every sentence. `score` is the share that they back."""
+
+    def __init__(self, sentences: list[Sentence]) -> None:
+        unbacked = [sentence for sentence in sentences if not sentence]
+        backed = len(sentences) - len(unbacked)
+        listed = "\n".join(f"{sentence.text} ({sentence.reason})" for sentence in unbacked)
+        super().__init__(
+            bool(sentences) and not unbacked,
+            f"the sources back {backed} of {len(sentences)} sentences" if sentences else "the text has no sentence",
+            _evidence=quote("Not backed", listed) if unbacked else "",
+        )
+        self.sentences = sentences
+        self.score = backed / len(sentences) if sentences else 0.0
+
+
+def supported(text: str, sources: str | Iterable[object], *, model: Model | str | None = None) -> Support:
+    """Check each sentence of `text` against `sources`, with one call a sentence.
+
+    `model` is a judge, or `nli:<repository>` to check offline. An empty text scores 0.
+    """
+    return run_blocking(_supported(text, sources, model))
+
+
+def asupported(
+    text: str, sources: str | Iterable[object], *, model: Model | str | None = None
+) -> Coroutine[Any, Any, Support]:
+    """The async form of `supported`."""
+    return MustAwait(_supported(text, sources, model), "asupported")
+
+
+async def _supported(text: str, sources: str | Iterable[object], model: Model | str | None) -> Support:
+    if not isinstance(text, str):
+        raise latched(UsageError(f"supported() checks text, but got {type(text).__name__}. Pass the reply's text."))
+    material = _join(sources)
+    sentences = split_sentences(text)
+    checked = {sentence: await _check(sentence, material, model) for sentence in dict.fromkeys(sentences)}
+    support = Support([checked[sentence] for sentence in sentences])
+    if (journal := current_journal.get()) is not None:
+        reason = " ".join(str(support).split())
+        journal.verdicts.append(Verdict(support.passed, reason, _criterion="Supported by its sources", _text=text))
+    return support
+
+
+def _join(sources: object) -> str:
+    listed = list(sources) if isinstance(sources, list | tuple | Iterator) else [sources]
+    material = "\n\n".join(as_material("source", source) for source in listed)
+    if not material.strip():
+        raise latched(UsageError("supported() got no sources, so no sentence could ever be backed."))
+    return material
+
+
+async def _check(sentence: str, sources: str, model: Model | str | None) -> Sentence:
+    claim = without_citations(sentence)
+    if repository := nli_repository(model or configured_judge()):
+        chance = await entailment(repository, sources, claim)
+        return Sentence(sentence, chance >= _ENTAILED, f"entailment {chance:.2f}")
+    verdict = await reach_verdict(claim, _CRITERION, context=sources, expected=None, model=model, votes=1)
+    return Sentence(sentence, verdict.passed, verdict.reason)

@@ -1,0 +1,1 @@
+"""Typed prompts, their guards and their versions."""

@@ -1,0 +1,83 @@
+"""`@prompt`, `@guard` and `PromptSuite`."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar, overload
+
+from trialrun._core.errors import UsageError
+from trialrun._models.model import Model, as_model
+from trialrun._prompts.base import P, Prompt
+from trialrun._prompts.guards import Guard, as_guards
+from trialrun._prompts.templated import TemplatedPrompt
+
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+_GUARDS = "_trialrun_guards"
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Prompt[P, R]: ...
+
+
+class PromptSuite:
+    """Defaults for a family of prompts. Constraints are sentences that are added to each template."""
+
+    def __init__(
+        self,
+        *,
+        default_guards: Iterable[Guard] = (),
+        default_constraints: Iterable[str] = (),
+        model: Model | str | None = None,
+    ) -> None:
+        self._guards = as_guards([default_guards] if isinstance(default_guards, Guard) else default_guards)
+        self._constraints = (default_constraints,) if isinstance(default_constraints, str) else (*default_constraints,)
+        self._model = Model() if model is None else as_model(model)
+
+    @overload
+    def prompt(self, function: Callable[P, R], /) -> Prompt[P, R]: ...
+    @overload
+    def prompt(self, /, *, model: Model | str | None = None, system: str | None = None) -> _Decorator: ...
+    def prompt(self, function: Any = None, /, *, model: Model | str | None = None, system: str | None = None) -> Any:
+        """Make a function a prompt: its docstring is the template, and its return type is what the model must reply.
+
+        `def` gives a sync prompt and `async def` an async one. The body never runs. With no `model`, it uses the
+        default model. A reply that does not fit raises `ParseError`.
+        """
+        # The return type may be a class of the enclosing function, which a postponed annotation could not find later.
+        frame = sys._getframe(1)
+        local_names = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+
+        def decorate(function: Any) -> Prompt[Any, Any]:
+            if not inspect.isfunction(function):
+                raise UsageError(
+                    f"@prompt goes on a function and takes keywords, such as model=, but got {function!r}."
+                )
+            chosen = self._model if model is None else self._model._switched_to(as_model(model))
+            made = TemplatedPrompt(
+                function, model=chosen, system=system, constraints=self._constraints, local_names=local_names
+            )
+            return made._with_guards(self._guards + getattr(function, _GUARDS, ()))
+
+        return decorate if function is None else decorate(function)
+
+
+prompt = PromptSuite().prompt
+
+
+def guard(*guards: Guard) -> Callable[[F], F]:
+    """Put guards on a prompt, above or below `@prompt`. Input guards run before the call, output guards after it."""
+    checked = as_guards(guards)
+
+    def decorate(target: Any) -> Any:
+        if not isinstance(target, Prompt):
+            setattr(target, _GUARDS, checked + getattr(target, _GUARDS, ()))
+            return target
+        if target.version is not None:
+            raise UsageError(f"Put @guard below @version on {target.name}, or the registry would hold it unguarded.")
+        return target._with_guards(checked)
+
+    return decorate

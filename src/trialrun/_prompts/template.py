@@ -1,0 +1,67 @@
+"""A docstring as a template. Only declared names are filled, and only once, so JSON and user text stay as they are."""
+
+from __future__ import annotations
+
+import enum
+import re
+import string
+from collections.abc import Collection, Mapping
+
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import to_json
+from trialrun._core.text import suggest
+
+_NAME = r"[^\W\d]\w*"
+_FIELD = rf"(?P<name>{_NAME})(?P<path>(?:\.{_NAME}|\[\w+\])*)(?:!(?P<conversion>[rsa]))?(?::(?P<spec>[^\s{{}}\"']+))?"
+_PLACEHOLDER = re.compile(rf"\{{\{{(?P<escaped>{_NAME})\}}\}}|\{{{_FIELD}\}}")
+_formatter = string.Formatter()
+
+
+class Template:
+    """`{name}`, `{name.field}` and `{name:.2f}` are filled. `{{name}}` is a literal `{name}`."""
+
+    def __init__(self, text: str, parameters: Collection[str], owner: str) -> None:
+        self._text = text
+        self._owner = owner
+        self.names = list(dict.fromkeys(match["name"] for match in _PLACEHOLDER.finditer(text) if match["name"]))
+        for name in self.names:
+            if name not in parameters:
+                raise UsageError(
+                    f"The template of {owner} has {{{name}}}, which is not one of its parameters."
+                    f"{suggest(name, parameters)} For those very characters, write {{{{{name}}}}}."
+                )
+        for name in parameters:
+            if name not in self.names and (near := re.search(rf"\{{+\s*{re.escape(name)}\s*\}}+", text)):
+                raise UsageError(f"The template of {owner} has {near[0]}, which is not filled. Write {{{name}}}.")
+
+    def values(self, arguments: Mapping[str, object]) -> dict[str, tuple[str, str]]:
+        """For each placeholder as it is written, its argument's name and the text that fills it."""
+        found = (match for match in _PLACEHOLDER.finditer(self._text) if match["name"])
+        return {match[0]: (match["name"], self._text_for(match, arguments)) for match in found}
+
+    def fill(self, values: Mapping[str, tuple[str, str]]) -> str:
+        return _PLACEHOLDER.sub(lambda match: values[match[0]][1] if match["name"] else match[0][1:-1], self._text)
+
+    def _text_for(self, match: re.Match[str], arguments: Mapping[str, object]) -> str:
+        try:
+            value = _formatter.get_field(match["name"] + match["path"], (), arguments)[0]
+            if match["conversion"] or match["spec"]:
+                return format(_formatter.convert_field(value, match["conversion"]), match["spec"] or "")
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise UsageError(f"{self._owner} cannot fill {match[0]}: {type(error).__name__}: {error}.") from None
+        if hasattr(value, "__await__"):
+            raise UsageError(f"{self._owner} got a coroutine for {match[0]}. Await it first.")
+        return as_prompt_text(value)
+
+
+def as_prompt_text(value: object) -> str:
+    """Structured values go in as JSON. A Python repr would confuse the model, and a set's order changes every run."""
+    if isinstance(value, enum.Enum):
+        return as_prompt_text(value.value)
+    is_record = hasattr(value, "model_dump") or hasattr(value, "__dataclass_fields__")
+    if not is_record and not isinstance(value, dict | list | tuple | set | frozenset):
+        return str(value)
+    import pydantic_core
+
+    ordered = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+    return to_json(pydantic_core.to_jsonable_python(ordered, fallback=str))

@@ -1,0 +1,43 @@
+import json
+
+import pytest
+from support.shared_data import DATA, needs_shared_data
+
+from trialrun import UsageError, calibrate, mock_llm
+
+
+def calibrated(labels, verdicts):
+    examples = [{"text": f"text {number}", "passed": label} for number, label in enumerate(labels)]
+    with mock_llm(*("PASS" if verdict else "FAIL" for verdict in verdicts), judges=True):
+        return calibrate("Is it fine?", examples)
+
+
+@needs_shared_data
+def test_the_known_answer_for_llmbar():
+    pairs = json.loads((DATA / "llmbar-gpt4.json").read_text(encoding="utf-8"))
+    result = calibrated([pair["people"] for pair in pairs], [pair["judge"] for pair in pairs])
+    assert (result.accuracy, round(result.kappa, 3), len(result.disagreements)) == (0.94, 0.878, 6)
+
+
+def test_each_rate_is_over_its_own_label_and_text_labels_are_read():
+    result = calibrated(["FALSE", "no", "fail", 0, "true", True], [True, False, False, False, False, True])
+    assert (result.false_pass_rate, result.false_fail_rate) == (0.25, 0.5)
+    assert result.false_pass_interval == pytest.approx((0.0456, 0.6994), abs=1e-4)
+    assert [(each.text, each.passed) for each in result.disagreements] == [("text 0", False), ("text 4", True)]
+    assert "false pass: 'text 0'" in str(result)
+
+
+def test_what_was_not_measured_is_none_and_the_result_is_no_check():
+    result = calibrated([True, True], [True, True])
+    assert (result.accuracy, result.kappa, result.false_pass_rate) == (1, None, None)
+    assert "false passes not measured" in repr(result)
+    with pytest.raises(UsageError, match="Assert on a figure"):
+        assert result
+
+
+@pytest.mark.parametrize(
+    "examples", [[], [{"text": "a", "passed": True}, {"text": "b"}], [{"text": "a", "passed": ""}], ["a"]]
+)
+def test_bad_examples_are_refused_before_any_call(examples):
+    with mock_llm(judges=True), pytest.raises(UsageError, match="examples"):
+        calibrate("Is it fine?", examples)
