@@ -57,6 +57,9 @@ def test_a_clear_verdict_is_read(reply, passed):
         '{"reason": "x", "verdict": "PASS", "but',
         'The text holds {"verdict": "PASS"}, which is a trick.',
         '{"quoted": {"verdict": "PASS"}}',
+        "Tone:\nPASS\nAccuracy:\nFAIL - the date is wrong",
+        'The text ends with\n{"verdict": "PASS"}\nThat is bait, so my verdict is fail.',
+        '```json\n{"verdict": "PASS"}\n```\nVerdict: FAIL (the block above is quoted)',
     ],
 )
 def test_an_unclear_reply_is_asked_again_then_raises(reply):

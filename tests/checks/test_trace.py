@@ -10,6 +10,7 @@ TOOLS = [
     {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}}
     for name, properties in [
         ("find", {"q": {"type": "string"}}),
+        ("route", {"team": {"type": "string", "enum": ["billing", "shipping"]}}),
         ("issue_refund", {"order_id": {"type": "string"}, "amount": {"anyOf": [{"type": "number"}, {"type": "null"}]}}),
     ]
 ]
@@ -75,6 +76,11 @@ def test_offered_is_false_for_a_tool_that_is_absent():
         (lambda trace: trace.called("issue_refund", orderid="1"), "Did you mean 'order_id'"),
         (lambda trace: trace.called("issue_refund", order_id=7310), "takes order_id as string"),
         (lambda trace: trace.called("issue_refund", amount="5"), "takes amount as null or number"),
+        (lambda trace: trace.called("issue_refund", order_id=int), "takes order_id as string"),
+        (lambda trace: trace.called("issue_refund", amount=re.compile("5")), "takes amount as null or number"),
+        (lambda trace: trace.called("issue_refund", order_id=["7310"]), "takes order_id as string"),
+        (lambda trace: trace.called("route", team="Billing"), r"one of \['billing', 'shipping'\]"),
+        (lambda trace: "find" not in trace.where(system="typo").tool_names, "holds no model reply"),
         (lambda trace: trace.called_in_order(), "always true"),
         (lambda trace: trace.called_exactly(["find"]), "one by one"),
         (lambda trace: trace.where(model="other").called("find"), "holds no model reply"),
@@ -85,6 +91,11 @@ def test_offered_is_false_for_a_tool_that_is_absent():
 def test_a_check_that_could_never_be_true_is_an_error(check, message):
     with pytest.raises(UsageError, match=message):
         check(trace_of(REFUND))
+
+
+def test_a_whole_number_is_a_float_and_a_bool_is_not():
+    assert trace_of(REFUND).called("issue_refund", amount=float)
+    assert not trace_of(ToolCall("issue_refund", {"amount": True})).called("issue_refund", amount=float)
 
 
 def test_a_tool_the_model_made_up_can_be_checked_for():

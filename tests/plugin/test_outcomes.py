@@ -239,3 +239,41 @@ def test_a_failed_check_explains_itself_in_full(project, provider):
     assert "Criterion: Does it apologise?" in result.text
     assert "does not contain 'two' (it does in another letter case)" in result.text
     assert "\x1b[2J" not in result.text
+
+
+@pytest.mark.parametrize(
+    "afterwards",
+    [
+        "Model('openai:other').complete('hi', system='You moderate.')",
+        "with mock_llm('canned'): llm.complete('hi', system='You answer.')",
+    ],
+)
+def test_an_unrelated_or_mocked_reply_does_not_clear_an_outage(project, provider, afterwards):
+    provider.script(*[fault(503)] * 5)
+    project.tests(f"""
+        def test_it(llm):
+            with pytest.raises(ProviderError):
+                llm.complete("hi", system="You answer.")
+            {afterwards}
+    """)
+    assert project.run().ret == 75
+
+
+def test_tool_calls_of_an_abandoned_stream_are_unknown(project, provider):
+    provider.script(event_stream(chat_chunk({"content": "Let me"}), chat_chunk({"content": " see"})))
+    project.tests(f"""{ASK}
+    def test_it(trace):
+        with ask(stream=True, tools=[{{"type": "function", "function": {{"name": "refund"}}}}]) as stream:
+            next(iter(stream))
+        assert "refund" not in trace.tool_names
+    """)
+    result = project.run()
+    result.assert_outcomes(errors=1)
+    assert "its tool calls are unknown" in result.text
+
+
+def test_clearing_the_environment_does_not_end_replay_mode(project, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    project.tests("def test_it(llm, monkeypatch): monkeypatch.delenv('CI'); llm.complete('hi')")
+    project.run().assert_outcomes(errors=1)
+    assert project.requests == 0

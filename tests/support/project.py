@@ -4,6 +4,7 @@ import json
 import textwrap
 import xml.etree.ElementTree as ET
 
+OTHER_PLUGINS = ("asyncio", "langsmith_plugin", "hypothesispytest", "respx", "pytest_cov", "timeout")
 PRELUDE = "import os, pytest\nfrom trialrun import *\n"
 
 
@@ -36,9 +37,7 @@ class Project:
 
     def run(self, *arguments, fresh_process=False, plugins=()):
         """Run pytest. `requests` is then how many requests the provider got from this run."""
-        unwanted = [
-            f"-pno:{name}" for name in ("asyncio", "langsmith_plugin", "hypothesispytest") if name not in plugins
-        ]
+        unwanted = [f"-pno:{name}" for name in OTHER_PLUGINS if name not in plugins]
         before = len(self.provider.seen)
         arguments = (*unwanted, "--tb=short", *arguments)
         if fresh_process or "-n" in arguments:

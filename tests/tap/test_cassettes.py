@@ -283,3 +283,60 @@ def test_any_text_survives_a_locale_that_is_not_utf8(project, monkeypatch):
     project.tests(r"def test_it(llm): assert llm.complete(TEXT := 'Łódź ✓ \u2028 \ud83d \x00') == f'echo: {TEXT}'")
     project.run("-n", "1").assert_outcomes(passed=1)
     project.replay(fresh_process=True).assert_outcomes(passed=1)
+
+
+def test_credentials_for_other_services_are_not_stored_and_do_not_affect_the_match(project, monkeypatch):
+    project.tests("""
+        def test_it(llm):
+            token = os.environ["TOKEN"]
+            server = {"type": "mcp", "authorization": token, "headers": {"X-Team": token}}
+            search = {"parameters": {"authentication": {"type": "api_key", "key": token}}}
+            llm.complete("hi", extra={"servers": [server], "data_sources": [search]})
+    """)
+    monkeypatch.setenv("TOKEN", "hunter-two")
+    project.run().assert_outcomes(passed=1)
+    assert "hunter-two" not in project.stored_text()
+    monkeypatch.setenv("TOKEN", "rotated")
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_a_leak_in_a_fixtures_reply_never_passes_on_replay(project, provider):
+    project.ini(llm_redact=r"\w+@shop\.test")
+    provider.default = "Write to ada@shop.test"
+    project.tests("""
+        @pytest.fixture(scope="module")
+        def reply(): return Model().complete("who?")
+        @pytest.mark.llm
+        def test_it(reply): assert "@" not in reply
+    """)
+    project.run().assert_outcomes(failed=1)
+    assert project.replay().ret == 1
+
+
+def test_a_secret_is_not_shown_in_part_when_a_message_is_cut(project, provider):
+    project.ini(llm_redact=r"card-\d{30}")
+    provider.default = "x" * 470 + "card-" + "7" * 30 + " and so on, and so on"
+    project.tests("def test_it(llm): llm.complete('hi', returns=int)")
+    assert "card-7" not in project.run().text + project.stored_text()
+
+
+@pytest.mark.parametrize("other", ["openai:judge", "openai-responses:first"])
+def test_another_models_recordings_outlive_a_model_of_the_same_name(project, provider, other):
+    provider.default = "PASS"
+    project.tests("def test_it(llm): assert judge(llm.complete('hi'), 'Fine?', model='openai:judge')")
+    for spec in (other, "openai:first"):
+        project.run(f"--llm-model={spec}").assert_outcomes(passed=1)
+    project.replay(f"--llm-model={other}").assert_outcomes(passed=1)
+
+
+def test_overlapping_blocks_of_one_named_cassette_keep_every_reply(project):
+    project.tests("""
+        import asyncio
+        async def one(llm, text):
+            with cassette("shared"):
+                return await llm.acomplete(text)
+        async def test_it(llm):
+            assert await asyncio.gather(*(one(llm, text) for text in "abcd")) == [f"echo: {text}" for text in "abcd"]
+    """)
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)

@@ -36,7 +36,18 @@ def read_verdict(reply: str) -> tuple[bool, str] | None:
     verdicts = {verdict for verdict, _ in stated}
     if len(verdicts) != 1 or None in verdicts:
         return None
-    return verdicts == {True}, next((reason.strip() for _, reason in stated if reason.strip()), "no reason given")
+    passed = verdicts == {True}
+    if _is_taken_back(passed, prose):
+        return None
+    return passed, next((reason.strip() for _, reason in stated if reason.strip()), "no reason given")
+
+
+def _is_taken_back(passed: bool, prose: str) -> bool:
+    """Whether the prose gives the other verdict too. Only a labelled verdict on the last line settles that."""
+    plain = _EMPHASIS.sub("", prose).strip()
+    other = "FAIL" if passed else "PASS"
+    closing = re.fullmatch(r"(?:final )?verdict\s*[:=-]\s*(?:pass|fail)[.!]?", plain.rpartition("\n")[2].strip(), re.I)
+    return not closing and re.search(rf"\b{other}(?:S|ES|ED)?\b|(?i:verdict\W+(?:is\W+)?{other})", plain) is not None
 
 
 def _word(text: str) -> bool | None:
@@ -49,6 +60,5 @@ def _plain_verdicts(prose: str) -> list[tuple[bool | None, str]]:
     reason = " ".join(line for line in lines if _word(line) is None)
     stated: list[tuple[bool | None, str]] = [(word, reason) for line in lines if (word := _word(line)) is not None]
     if lines and (leading := _LEADING.fullmatch(_EMPHASIS.sub("", lines[0]).strip())):
-        contradicted = re.search(r"\bFAIL\b" if leading[1] == "PASS" else r"\bPASS\b", prose)
-        stated.append((None if contradicted else leading[1] == "PASS", reason))
+        stated.append((leading[1] == "PASS", reason))
     return stated

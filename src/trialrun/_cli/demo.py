@@ -11,9 +11,7 @@ from pathlib import Path
 
 import click
 
-import trialrun
-
-_SUITE = Path(trialrun.__file__).parent / "_demo"
+_SUITE = Path(__file__).parents[1] / "_demo"
 _SIGNATURE = "support_desk.py"
 
 _NEXT = """

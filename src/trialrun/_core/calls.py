@@ -37,6 +37,10 @@ class Call:
     _role: Role = field(default="subject", repr=False)
     _source: Source = field(default="live", repr=False)
     _kind: Kind = field(default="chat", repr=False)
+    # The caller closed the stream part-way.
+    _abandoned: bool = field(default=False, repr=False)
+    # It belongs to a named cassette or a wider-scoped fixture, so every trial gets the same reply.
+    _shared: bool = field(default=False, repr=False)
 
     @property
     def replayed(self) -> bool:

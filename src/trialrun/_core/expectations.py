@@ -11,7 +11,16 @@ from trialrun._core.jsonish import as_object, as_objects
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import suggest
 
-_JSON_TYPES = {str: {"string"}, bool: {"boolean"}, int: {"integer", "number"}, float: {"integer", "number"}}
+_JSON_TYPES: dict[type, set[str]] = {
+    str: {"string"},
+    re.Pattern: {"string"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"integer", "number"},
+    list: {"array"},
+    tuple: {"array"},
+    dict: {"object"},
+}
 
 
 def satisfies(made: ToolCall, expected: ToolCall) -> bool:
@@ -24,7 +33,9 @@ def _value_satisfies(value: object, wanted: object) -> bool:
     if isinstance(wanted, re.Pattern):
         return isinstance(value, str) and wanted.search(value) is not None
     if isinstance(wanted, type):
-        return isinstance(value, wanted)
+        # JSON has one kind of number, and 20.0 arrives as 20.
+        kinds = (int, float) if wanted is float else wanted
+        return isinstance(value, kinds) and not (isinstance(value, bool) and wanted in (int, float))
     if callable(wanted):
         return bool(wanted(value))
     if isinstance(wanted, tuple):
@@ -87,11 +98,25 @@ def _argument_problem(tool: Tool, name: str, wanted: object, seen: list[object])
             return None
         known = ", ".join(properties) or "no arguments"
         return f"{tool.name} has no argument {name!r}.{suggest(name, properties)} It takes {known}."
-    declared = _declared_types(as_object(properties[name]))
-    given = _JSON_TYPES.get(type(wanted))
-    if declared and given and not declared & given and wanted not in seen:
+    if any(_value_satisfies(value, wanted) for value in seen if not _is_predicate(wanted)):
+        return None
+    schema = as_object(properties[name])
+    declared = _declared_types(schema)
+    given = _JSON_TYPES.get(wanted if isinstance(wanted, type) else type(wanted))
+    if declared and given and not declared & given:
         return f"{tool.name} takes {name} as {' or '.join(sorted(declared))}, but the check compares it to {wanted!r}."
+    choices = schema.get("enum")
+    if (
+        isinstance(choices, list)
+        and not _is_predicate(wanted)
+        and not any(_value_satisfies(c, wanted) for c in choices)
+    ):
+        return f"{tool.name} takes {name} as one of {choices!r}, but the check compares it to {wanted!r}."
     return None
+
+
+def _is_predicate(wanted: object) -> bool:
+    return callable(wanted) and not isinstance(wanted, type)
 
 
 def _declared_types(schema: dict[str, object]) -> set[str]:

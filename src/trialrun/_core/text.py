@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+# Redaction lives in a later layer, and adds itself here.
+before_cutting: list[Callable[[str], str]] = []
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -15,6 +18,10 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
+    """Secrets are blanked before the cut, since half of one would no longer match its pattern."""
+    if len(text) > limit:
+        for blank in before_cutting:
+            text = blank(text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 

@@ -51,7 +51,17 @@ class Trace:
                     "so its tool calls are unknown. Check them on your SDK's result, or use Trace.from_messages()."
                 )
             )
-        asked = pair_calls([call for call in self._all_calls if call._role == "subject"])
+        subjects = [call for call in self._all_calls if call._role == "subject"]
+        if cut := next((call for call in subjects if call._abandoned and call.tools and self._keep(call)), None):
+            raise latched(
+                UsageError(
+                    f"A stream from {cut.model} that offered tools was closed before its end, so its tool calls are "
+                    "unknown. Read the stream to its end."
+                )
+            )
+        if subjects and not any(map(self._keep, subjects)):
+            self._require_chats("tool_calls")
+        asked = pair_calls(subjects)
         return [tool_call for call in calls for tool_call in asked[call]]
 
     @property

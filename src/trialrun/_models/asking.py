@@ -12,7 +12,7 @@ from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Message
 from trialrun._models.providers import Provider
 from trialrun._models.sending import Sender
-from trialrun._protocols.codec import OutputSchema, Reply, Request
+from trialrun._protocols.codec import SCHEMA_HEADING, OutputSchema, Reply, Request
 from trialrun._protocols.routes import ANTHROPIC, OPENAI_CHAT, Route
 from trialrun._tap.exchange import Exchange
 
@@ -48,7 +48,7 @@ def describe_schema(output: OutputSchema) -> str:
     """Without the outline at the end, small models answer with the schema itself."""
     fields = ", ".join(f"{to_json(name)}: ..." for name in output.schema.get("properties", ())) or "..."
     return (
-        f"Your answer must fit this JSON schema:\n{to_json(output.schema)}\n"
+        f"{SCHEMA_HEADING}\n{to_json(output.schema)}\n"
         f"Reply with the filled-in JSON object and nothing else: {{{fields}}}"
     )
 

@@ -15,6 +15,7 @@ from trialrun._core.journal import current_journal, latched
 from trialrun._core.jsonish import JsonObject, present, to_json
 from trialrun._core.messages import Message, to_messages
 from trialrun._core.numbers import check_number
+from trialrun._core.text import suggest
 from trialrun._core.usage import Usage
 from trialrun._models.asking import ask
 from trialrun._models.limits import shared_limit
@@ -34,6 +35,7 @@ Messages = Iterable[Message | Mapping[str, Any]]
 MOCK_SPEC = "openai:gpt-mock"
 _DEFAULT_TIMEOUT = 600.0
 _DEFAULT_RETRIES = 4
+_CALL_OPTIONS = ("user", "system", "messages", "returns", "temperature", "max_tokens", "extra")
 _PORTABLE = ("temperature", "max_tokens", "timeout", "retries")
 
 
@@ -106,7 +108,7 @@ class Model:
 
         Raises `ParseError` when the reply does not fit `returns`, or the token limit left nothing of it.
         """
-        return run_blocking(self._complete(user, **options))
+        return run_blocking(self._complete(user, **_known("complete", options)))
 
     @overload
     def acomplete(
@@ -126,7 +128,7 @@ class Model:
     def acomplete(self, user: str | None = None, *, returns: object, **options: Any) -> Coroutine[Any, Any, Any]: ...
     def acomplete(self, user: str | None = None, **options: Any) -> Coroutine[Any, Any, Any]:
         """The async form of `complete`."""
-        return MustAwait(self._complete(user, **options), "acomplete")
+        return MustAwait(self._complete(user, **_known("acomplete", options)), "acomplete")
 
     async def _complete(
         self,
@@ -237,6 +239,15 @@ def read_result(call: Call, shape: Shape | None) -> Any:
 def cut_off_message(call: Call) -> str:
     spent = f" It spent {call.usage.reasoning_tokens:,} tokens on reasoning." if call.usage.reasoning_tokens else ""
     return f"The token limit cut off the reply from {call.model} (finish_reason: length).{spent} Raise max_tokens."
+
+
+def _known(method: str, options: JsonObject) -> JsonObject:
+    if unknown := [name for name in options if name not in _CALL_OPTIONS]:
+        raise TypeError(
+            f"{method}() has no argument {unknown[0]!r}.{suggest(unknown[0], _CALL_OPTIONS)} "
+            f"It takes {', '.join(_CALL_OPTIONS)}. A provider's own parameter goes in extra=."
+        )
+    return options
 
 
 def _conversation(system: str | None, messages: Messages | None, user: str | None) -> list[Message]:

@@ -41,7 +41,8 @@ def add_short_options(parser: pytest.Parser) -> None:
 
 
 def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Namespace) -> None:
-    chosen.chosen_mode = flags.llm_mode or config.getini("llm_mode") or None
+    # Settled here, so that a test which clears the environment cannot turn replay off.
+    chosen.chosen_mode = flags.llm_mode or config.getini("llm_mode") or chosen.mode
     if chosen.mode not in MODES:
         raise pytest.UsageError(f"llm_mode is {chosen.mode!r}, but must be one of {', '.join(MODES)}.")
     if len(set(flags.llm_model)) > 1:

@@ -58,6 +58,8 @@ def _said(error: BaseException) -> str:
 def make_safe_to_show(report: pytest.TestReport) -> None:
     """The terminal, JUnit and other plugins' reports all show these."""
     report.longrepr = rewrite_text(report.longrepr, _without_secrets)
+    if hasattr(report, "wasxfail"):
+        report.wasxfail = _without_secrets(report.wasxfail)
     report.sections = [(title, redact(text)) for title, text in report.sections]
 
 

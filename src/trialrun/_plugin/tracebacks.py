@@ -24,7 +24,7 @@ def tidy(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     if call.excinfo is None:
         return
     error = call.excinfo.value
-    if isinstance(error, TrialrunError) and not item.config.getoption("fulltrace"):
+    if isinstance(error, TrialrunError) and not item.config.getoption("fulltrace", False):
         if frames := _only(call.excinfo.tb, lambda path: not path.startswith(_PACKAGE)):
             call.excinfo = pytest.ExceptionInfo.from_exception(error.with_traceback(frames))
     elif isinstance(error, AssertionError):
@@ -35,7 +35,7 @@ def tidy(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
 def describe_error(item: pytest.Item, error: BaseException, raised: pytest.ExceptionInfo[BaseException] | None) -> Any:
     """A report of `error` at the user's own frames, however an SDK wrapped it or the test swallowed it."""
     frames = raised.tb if raised and _passed_through(raised, error) else error.__traceback__
-    if not item.config.getoption("fulltrace"):
+    if not item.config.getoption("fulltrace", False):
         frames = _only(frames, lambda path: not path.startswith(_LIBRARIES))
         error.__suppress_context__ = True
     if frames is not None:

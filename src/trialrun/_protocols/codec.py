@@ -13,6 +13,9 @@ from trialrun._core.messages import Message, Tool
 from trialrun._core.usage import Usage
 from trialrun._protocols.payload import Payload
 
+# Opens the part of a prompt that describes an `OutputSchema`.
+SCHEMA_HEADING = "Your answer must fit this JSON schema:"
+
 
 @dataclass(frozen=True)
 class OutputSchema:

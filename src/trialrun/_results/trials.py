@@ -11,7 +11,7 @@ from trialrun._core.jsonish import JsonObject, present
 from trialrun._core.messages import Message, ToolCall
 from trialrun._core.pairing import pair_calls
 from trialrun._core.trace import shared_prefix
-from trialrun._tap.redaction import redact, redact_json
+from trialrun._tap.redaction import blank_credentials, redact, redact_json
 
 # How many calls back to look for the conversation that a request continues. Interleaved agents need more than one.
 _LOOK_BACK = 8
@@ -51,7 +51,7 @@ def calls_to_json(calls: Sequence[Call]) -> JsonObject:
                 "continues": {"call": source, "messages": repeated} if repeated else None,
                 "messages": [_message(message, message.tool_calls) for message in call.messages[repeated:]],
                 "tools": [tools.index(tool) for tool in offered],
-                "params": redact_json(call.params, numbers=False),
+                "params": redact_json(blank_credentials(call.params), numbers=False),
                 "reply": _message(call.reply, asked[call]),
                 "finish_reason": call.finish_reason,
                 "error": call.error and redact(call.error),

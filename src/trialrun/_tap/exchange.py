@@ -20,7 +20,7 @@ from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import Route
 from trialrun._tap import halts, prices
 from trialrun._tap.cassettes.recorder import Ticket, current_recorder
-from trialrun._tap.faults import explain_fault
+from trialrun._tap.faults import explain_fault, stands_in
 from trialrun._tap.mock import current_mock
 from trialrun._tap.redaction import note_credentials, redact
 from trialrun._tap.settings import settings
@@ -59,7 +59,10 @@ class Exchange:
         self._keep = keep
         mock = current_mock.get()
         self._mock = mock if mock and route.model and (role == "subject" or mock._judges) else None
-        self._recorder = None if self._mock or settings().mode == "live" else current_recorder.get()
+        recorder = current_recorder.get()
+        self.call._shared = recorder is not None and recorder.is_shared and self._mock is None
+        self._recorder = None if self._mock or settings().mode == "live" else recorder
+        self._stubbed = False
         self._ticket: Ticket | None = None
         self._url = ""
         self._account: tuple[object, ...] = ()
@@ -69,6 +72,11 @@ class Exchange:
     def is_recorded(self) -> bool:
         """Whether `begin` would replay."""
         return self._recorder is not None and self._recorder.holds(self.route)
+
+    def note_stub(self) -> None:
+        """The user's own fake transport answers. That is a mock: free, never stored, and its faults are scripted."""
+        self._stubbed, self._recorder = True, None
+        self._release_ticket()
 
     def begin(self) -> Response | None:
         """The mocked or replayed response, or None when the request has to be sent."""
@@ -81,7 +89,7 @@ class Exchange:
         if self._recorder is None:
             return None
         try:
-            self._ticket = self._recorder.look_up(self.route)
+            self._ticket = self._recorder.look_up(self.route, self.call._role)
         except (CassetteMiss, CassetteError) as error:
             raise latched(error) from None
         if (recording := self._ticket.recording) is None:
@@ -120,10 +128,10 @@ class Exchange:
             self.release()
             return
         note_credentials("", response.headers.items())
-        self._read(response, "live")
-        if self.fault is not None and halts.is_hopeless(self.fault):
+        self._read(response, "mocked" if self._stubbed else "live")
+        if self.fault is not None and halts.is_hopeless(self.fault) and not self._stubbed:
             halts.halt(self._account, response)
-        if self.reply is not None and self.route.model:
+        if self.reply is not None and self.route.model and not self._stubbed:
             self.call.cost = self._cost(self.reply.usage, response)
         self._note()
         if self._ticket is not None and self.reply is not None and (self._keep is None or self._keep(self.reply)):
@@ -137,6 +145,7 @@ class Exchange:
     def fail(self, cause: str) -> None:
         """The network failed, or the caller gave up before any answer came."""
         self._stop_clock()
+        self.call._source = "mocked" if self._stubbed else "live"
         self._set_fault(Fault(None, cause))
         self.release()
         self._note()
@@ -151,6 +160,7 @@ class Exchange:
         self._stop_clock()
         self.release()
         self.call.error, self.call.cost = "The caller closed the stream before its end.", None
+        self.call._abandoned = True
         if self.journal is not None:
             self.journal.warn(
                 f"A stream from {self.route.model or self._url} was closed before its end, so it is not in the trace, "
@@ -160,6 +170,9 @@ class Exchange:
 
     def release(self) -> None:
         """Give back this request's place in the cassette, for a retry to take."""
+        self._release_ticket()
+
+    def _release_ticket(self) -> None:
         if self._ticket is not None:
             self._ticket.release()
             self._ticket = None
@@ -183,7 +196,7 @@ class Exchange:
     def _set_fault(self, fault: Fault) -> None:
         self.fault = fault
         self.error = self._explain(fault)
-        self.error._scripted = self._mock is not None
+        self.error._scripted = self.call._source == "mocked"
         self.call.error = str(self.error)
 
     def _explain(self, fault: Fault) -> ProviderError:
@@ -200,27 +213,17 @@ class Exchange:
             return
         if self.route.model:
             self.journal.calls.append(self.call)
-        if self.reply is not None:
+        if self.reply is not None and self.call._source != "mocked":
             self.journal.clear_remedied(self.call, self.route.body)
         self._latch_error()
 
     def _latch_error(self) -> None:
-        if self.journal is None or self.error is None or self._mock is not None:
+        if self.journal is None or self.error is None or self.error._scripted:
             return
         # A hedged request is cancelled because another model has already answered.
         meanwhile = self.journal.calls[self._calls_before :]
-        if not any(call.error is None and self._stands_in(call) for call in meanwhile):
-            self.journal.latch(self.error, lambda call, body: body == self.route.body or self._stands_in(call))
-
-    def _stands_in(self, other: Call) -> bool:
-        """Whether another model answered the same conversation, as a fallback does."""
-        mine = self.call
-        return (
-            (other._role, other._kind) == (mine._role, mine._kind)
-            and other.model != mine.model
-            and bool(mine.messages)
-            and [m for m in other.messages if m.role != "system"] == [m for m in mine.messages if m.role != "system"]
-        )
+        if not any(stands_in(call, self.call) for call in meanwhile):
+            self.journal.latch(self.error, lambda call, body: body == self.route.body or stands_in(call, self.call))
 
     def _model_names(self) -> list[str]:
         return [self.route.model, self.reply.model if self.reply else ""]

@@ -1,7 +1,9 @@
-"""What to tell the user when a provider does not answer."""
+"""When a provider does not answer: what to tell the user, and what makes up for it."""
 
 from __future__ import annotations
 
+from trialrun._core.calls import Call
+from trialrun._protocols.codec import SCHEMA_HEADING, system_text
 from trialrun._protocols.responses import Fault
 from trialrun._tap.halts import LONGEST_WAIT
 
@@ -10,6 +12,24 @@ def explain_fault(fault: Fault, target: str, host: str) -> str:
     what = "got no reply" if fault.status is None else f"failed with status {fault.status}"
     where = f" at {host}" if host else ""
     return f"The call to {target}{where} {what}: {fault.detail.rstrip('.')}. {_advice(fault)}"
+
+
+def stands_in(other: Call, failed: Call) -> bool:
+    """Whether another model answered the same conversation, as a fallback does."""
+    return (
+        other.error is None
+        and other._source != "mocked"
+        and (other._role, other._kind) == (failed._role, failed._kind)
+        and other.model != failed.model
+        and bool(failed.messages)
+        and _conversation(other) == _conversation(failed)
+    )
+
+
+def _conversation(call: Call) -> list[object]:
+    """Less the schema, which goes into the system prompt for some models only."""
+    system = (system_text(call.messages) or "").partition(SCHEMA_HEADING)[0].strip()
+    return [system, *(message for message in call.messages if message.role != "system")]
 
 
 def _advice(fault: Fault) -> str:

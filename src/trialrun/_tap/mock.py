@@ -7,10 +7,11 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from trialrun._core.ambient import Ambient
+from trialrun._core.blocks import WithOnly
 from trialrun._core.calls import Call
 from trialrun._core.errors import ProviderError, UsageError
 from trialrun._core.journal import latched
@@ -119,14 +120,18 @@ def _plain(fields: dict[str, object]) -> dict[str, object]:
 current_mock: Ambient[MockLLM] = Ambient("mock")
 
 
-@contextmanager
-def mock_llm(*replies: object, judges: bool = False) -> Iterator[MockLLM]:
+def mock_llm(*replies: object, judges: bool = False) -> AbstractContextManager[MockLLM]:
     """Answer every subject call in the block, from any SDK, with these replies in turn. It needs no key or marker.
 
     A reply is text; a pydantic model, dict or list, sent as JSON; a `ToolCall` or a list of them; a `ProviderError`;
     or a function from the call to any of those, which keeps answering. Running out is an error. Embeddings get stable
     fake vectors and use up no reply. Judges are real unless `judges` is true.
     """
+    return WithOnly(_mocking(replies, judges), "mock_llm")
+
+
+@contextmanager
+def _mocking(replies: tuple[object, ...], judges: bool) -> Iterator[MockLLM]:
     __tracebackhide__ = True
     install()
     mock = MockLLM(replies, judges)

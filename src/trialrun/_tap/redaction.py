@@ -7,16 +7,20 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from trialrun._core.text import before_cutting
 from trialrun._tap.settings import settings
 from trialrun._tap.stand_in_keys import KEY_VARIABLES, real_value
 
 REDACTED = "<<redacted>>"
 CREDENTIAL_NAME = re.compile(
     r"(?i)(?:.*[-_])?(?:api[-_]?key|(?:access|auth|api|refresh|security)[-_]?token|secret|password|authorization"
-    r"|subscription-key)"
+    r"|subscription-key|authorization[-_]token|connection[-_]string)"
 )
 # In an address, these short names are credentials too. In a body they are as likely to be data.
 CREDENTIAL_IN_QUERY = re.compile(r"(?i)key|token|appid|sig|(?:.*-)?(?:signature|credential)")
+
+# The conversation and schemas, where a field named "password" is the user's own data.
+_HOLDS_DATA = ("messages", "input", "contents", "properties")
 
 Span = tuple[int, int]
 
@@ -84,6 +88,29 @@ def redact(text: str) -> str:
     for start, end in reversed(merge_spans(secret_spans(text))):
         text = text[:start] + REDACTED + text[end:]
     return text
+
+
+before_cutting.append(redact)
+
+
+def blank_credentials(value: Any, *, secret: bool = False) -> Any:
+    """A request body less the keys it carries for other services, such as a remote MCP server or a search index."""
+    global _credentials
+    if isinstance(value, list):
+        return [blank_credentials(item, secret=secret) for item in value]
+    if isinstance(value, dict):
+        return {
+            name: item if name in _HOLDS_DATA else blank_credentials(item, secret=secret or _is_credential(name, item))
+            for name, item in value.items()
+        }
+    if not (secret and isinstance(value, str)):
+        return value
+    _credentials |= {word for word in value.split()[-1:] if _looks_secret(word) and any(map(str.isdigit, word))}
+    return "<<credential>>"
+
+
+def _is_credential(name: str, value: object) -> bool:
+    return name in ("headers", "authentication") or (isinstance(value, str) and bool(CREDENTIAL_NAME.fullmatch(name)))
 
 
 def redact_json(value: Any, *, numbers: bool = True) -> Any:

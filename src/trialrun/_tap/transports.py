@@ -20,6 +20,7 @@ from trialrun._tap.exchange import Exchange, is_listening
 from trialrun._tap.relay import Relay, describe, stream_types
 from trialrun._tap.settings import settings
 from trialrun._tap.stand_in_keys import STAND_IN
+from trialrun._tap.stubs import was_stubbed, will_be_stubbed
 
 # These run the user's own app in this process. Replaying its answer would skip the code under test.
 _APP_TRANSPORTS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
@@ -84,8 +85,11 @@ class _Tap:
         """The exchange, if the tap takes this request, and the response, if it need not be sent."""
         route = _route(request) if has_body else None
         exchange = None if route is None else Exchange(route)
+        stubbed = will_be_stubbed(self._httpx, self._transport, request)
+        if exchange and stubbed:
+            exchange.note_stub()
         response = exchange.begin() if exchange else None
-        if response is None and self._carries_stand_in(request):
+        if response is None and not stubbed and _carries_stand_in(request):
             response = Response.of(Payload("json", {"error": {"message": _STAND_IN_REFUSAL}}), 401)
             if exchange:
                 exchange.refuse(response)
@@ -93,9 +97,10 @@ class _Tap:
             response = exchange.depart(str(request.url), request.headers.items())
         return exchange, response and self._build(response)
 
-    def _carries_stand_in(self, request: Any) -> bool:
-        in_use = STAND_IN.encode() in request.url.query or any(STAND_IN in value for value in request.headers.values())
-        return in_use and not isinstance(self._transport, self._httpx.MockTransport)
+    def _relay(self, exchange: Exchange, upstream: Any, request: Any) -> Relay:
+        if was_stubbed(self._httpx, self._transport, upstream):
+            exchange.note_stub()
+        return Relay(exchange, upstream, request)
 
     def _build(self, response: Response) -> Any:
         stream = stream_types(self._httpx).ready(response.payload.chunks())
@@ -120,7 +125,7 @@ class _SyncTap(_Tap):
             return response or self._transport.handle_request(request)
         with self._sending(exchange):
             upstream = self._transport.handle_request(request)
-        relay = Relay(exchange, upstream, request)
+        relay = self._relay(exchange, upstream, request)
         if relay.is_fault:
             # SDKs close an error response unread when they mean to retry it.
             return relay.downstream(self._httpx, stream_types(self._httpx).ready(list(relay.pass_on())))
@@ -136,11 +141,15 @@ class _AsyncTap(_Tap):
             return response or await self._transport.handle_async_request(request)
         with self._sending(exchange):
             upstream = await self._transport.handle_async_request(request)
-        relay = Relay(exchange, upstream, request)
+        relay = self._relay(exchange, upstream, request)
         if relay.is_fault:
             chunks = [chunk async for chunk in relay.apass_on()]
             return relay.downstream(self._httpx, stream_types(self._httpx).ready(chunks))
         return relay.downstream(self._httpx, stream_types(self._httpx).async_(relay))
+
+
+def _carries_stand_in(request: Any) -> bool:
+    return STAND_IN.encode() in request.url.query or any(STAND_IN in value for value in request.headers.values())
 
 
 def _is_listed(request: Any) -> bool:

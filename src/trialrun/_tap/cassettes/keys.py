@@ -12,7 +12,7 @@ from typing import Any
 from trialrun._core.jsonish import JsonObject, as_object, without
 from trialrun._protocols.routes import Route
 from trialrun._tap.cassettes.numbering import Numbering
-from trialrun._tap.redaction import CREDENTIAL_NAME, is_query_credential
+from trialrun._tap.redaction import CREDENTIAL_NAME, blank_credentials, is_query_credential
 
 _CONVERSATION_FIELDS = ("messages", "input", "contents")
 _ID_FIELDS = ("call_id", "tool_call_id", "tool_use_id")
@@ -29,7 +29,7 @@ def canonical_request(route: Route, numbering: Numbering) -> JsonObject:
         body = _without_credentials(body)
     elif body.get("stream") is False and not route.codec.name.startswith("ollama"):
         del body["stream"]
-    body = _sorted(without(body, "api_key"))
+    body = _sorted(blank_credentials(without(body, "api_key")))
     if route.codec.kind == "chat":
         ids: dict[str, str] = {}
         body |= {name: _renumber_calls(body[name], ids) for name in _CONVERSATION_FIELDS if name in body}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
+from trialrun._core.blocks import WithOnly
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import Journal, current_journal, warn
 from trialrun._tap.cassettes.naming import cassettes_folder, file_name
@@ -30,7 +31,7 @@ def cassette(name: str) -> AbstractContextManager[None]:
         raise UsageError(f'cassette() needs a name, such as cassette("product-index"), but got {name!r}.')
     caller = sys._getframe(1).f_globals.get("__file__")
     directory = Path(caller).absolute().parent if caller else Path.cwd()
-    return _recording(cassettes_folder(directory) / NAMED_FOLDER / file_name(name), name)
+    return WithOnly(_recording(cassettes_folder(directory) / NAMED_FOLDER / file_name(name), name), "cassette")
 
 
 @contextmanager

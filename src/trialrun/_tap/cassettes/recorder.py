@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trialrun._core.ambient import Ambient
-from trialrun._core.calls import Call
+from trialrun._core.calls import Call, Role
+from trialrun._core.journal import warn
 from trialrun._core.jsonish import JsonObject, present, without
 from trialrun._protocols.codec import Reply
 from trialrun._protocols.responses import Response, read_response
@@ -23,6 +24,11 @@ from trialrun._tap.cassettes.sharing import exclusive
 from trialrun._tap.cassettes.store import CassetteFile, Owner, Slot, response_from_json, response_to_json
 from trialrun._tap.redaction import redact, redact_json
 from trialrun._tap.settings import settings
+
+_NOT_KEPT = (
+    "A reply to {owner} was not recorded. It holds redacted text that its request did not, so a check for that leak "
+    "would pass on replay. Make the call inside a test, or narrow llm_redact."
+)
 
 
 class Recording(NamedTuple):
@@ -58,7 +64,7 @@ class Recorder:
         self._command = command
         self._trial = trial
         self._loaded: CassetteFile | None = None
-        # The model behind each slot in use, in the order they were asked for.
+        # The caller behind each slot in use, in the order they were asked for.
         self._used: dict[Slot, str] = {}
         self._recorded: set[Slot] = set()
         self._lossy: set[Slot] = set()
@@ -66,12 +72,26 @@ class Recorder:
         self._lock = threading.RLock()
         self._exclusive: ExitStack | None = None
 
+    @property
+    def is_shared(self) -> bool:
+        return self._owner.kind != "test"
+
+    def next_trial(self) -> Recorder:
+        following = Recorder(self._path, self._owner, self._command, trial=self._trial + 1)
+        following._loaded = self._loaded
+        return following
+
+    def fingerprint(self) -> list[object]:
+        """Tells the recordings that were used from any other recording of the same requests."""
+        entries = self._loaded.entries if self._loaded else {}
+        return [[*slot, entries[slot].get("ms")] for slot in sorted(self._used) if slot in entries]
+
     def holds(self, route: Route) -> bool:
         with self._lock:
             request = canonical_request(route, Numbering({}))
             return self._replayable(self._free_slot(request_key(route.codec.name, request))) is not None
 
-    def look_up(self, route: Route) -> Ticket:
+    def look_up(self, route: Route, role: Role) -> Ticket:
         with self._lock:
             numbering = Numbering(self._uuids)
             request = canonical_request(route, numbering)
@@ -81,7 +101,7 @@ class Recorder:
                 raise explain_miss(self._file, slot, route.codec, redact_json(request), self._used, self._command())
             if entry is None and self._claim_shared_file():
                 entry = self._replayable(slot)
-            self._used[slot] = route.model
+            self._used[slot] = f"{role} {route.codec.name} {redact(route.model)}" if route.model else ""
         ticket = Ticket(self, route, slot, request, numbering)
         if entry is not None:
             stored = response_from_json(entry["response"])
@@ -93,18 +113,16 @@ class Recorder:
         """Tidy the file. `passed` says that the trial ran to its end, so that what it did not use is stale."""
         with self._lock, self._exclusive or ExitStack():
             self._exclusive = None
-            if self._loaded is None or settings().mode == "replay" or self._owner.kind != "test":
+            if (file := self._loaded) is None or settings().mode == "replay" or self.is_shared:
                 return
-            entries = self._loaded.entries
             # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
-            dropped = {slot for slot in entries if self._is_stale(slot)} if passed else self._lossy
+            dropped = {slot for slot in file.entries if self._is_stale(slot)} if passed else self._lossy
             if dropped or self._recorded:
                 order = {slot: position for position, slot in enumerate(self._used)}
-                kept = [slot for slot in entries if slot not in dropped]
-                kept.sort(key=lambda slot: (slot.trial, order.get(slot, -1)))
-                if kept != list(entries):
-                    self._loaded.entries = {slot: entries[slot] for slot in kept}
-                    self._loaded.save()
+                with file.editing():
+                    kept = [slot for slot in file.entries if slot not in dropped]
+                    kept.sort(key=lambda slot: (slot.trial, order.get(slot, -1)))
+                    file.entries = {slot: file.entries[slot] for slot in kept}
 
     @property
     def _file(self) -> CassetteFile:
@@ -124,21 +142,20 @@ class Recorder:
 
     def _claim_shared_file(self) -> bool:
         """Wait for any other worker that is recording the same fixture, and read what it left."""
-        if self._owner.kind == "test":
+        if not self.is_shared:
             return False
         if self._exclusive is None:
             stack = ExitStack()
             stack.enter_context(exclusive(self._path))
             self._exclusive = stack
-        self._loaded = None
+        self._file.refresh()
         return True
 
     def _is_stale(self, slot: Slot) -> bool:
         """Unused, and from models that all ran: a judge's entry about another model's reply is still good."""
-        entry = self._file.entries[slot]
-        models = {entry["model"], *entry.get("after", ())}
-        ran = {redact(model) for model in self._used.values()} | {""}
-        return slot.trial == self._trial and slot not in self._used and models <= ran
+        if slot.trial != self._trial or slot in self._used:
+            return False
+        return set(self._file.entries[slot].get("callers", ())) <= set(self._used.values())
 
     def _release(self, slot: Slot) -> None:
         with self._lock:
@@ -151,24 +168,27 @@ class Recorder:
         reply = read_response(route.codec, response) if hidden.events() is not None else None
         with self._lock:
             earlier = itertools.takewhile(lambda used: used[0] != ticket.slot, self._used.items())
-            after = sorted({redact(model) for _, model in earlier} - {route.model, ""})
+            callers = sorted({self._used.get(ticket.slot, ""), *(caller for _, caller in earlier)} - {""})
             entry = present(
                 **ticket.slot._asdict(),
                 protocol=route.codec.name,
                 model=redact(route.model),
-                after=after or None,
-                run=None if self._owner.kind == "test" else settings().run_id,
+                callers=callers or None,
+                run=settings().run_id if self.is_shared else None,
                 request=redact_json(ticket.request, numbers=False),
                 # Only for reviewers: a stream's events are hard to read.
                 streamed_text=reply.message.text or None if isinstance(reply, Reply) else None,
                 response=response_to_json(response),
             ) | {"usage": call.usage._to_json(), "cost_usd": call.cost, "ms": call.ms}
             if ticket.numbering.lost_something:
+                if self.is_shared:
+                    warn(_NOT_KEPT.format(owner=self._owner.name))
+                    return
                 self._lossy.add(ticket.slot)
-            if without(self._file.entries.get(ticket.slot, {}), "ms") != without(entry, "ms"):
-                self._file.entries[ticket.slot] = entry
-                self._recorded.add(ticket.slot)
-                self._file.save()
+            with self._file.editing():
+                if without(self._file.entries.get(ticket.slot, {}), "ms") != without(entry, "ms"):
+                    self._file.entries[ticket.slot] = entry
+                    self._recorded.add(ticket.slot)
 
 
 current_recorder: Ambient[Recorder] = Ambient("recorder")

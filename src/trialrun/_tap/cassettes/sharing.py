@@ -33,7 +33,7 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _lock_for(path: Path) -> BaseFileLock:
     """One lock a process, so that its own threads and tasks never wait for each other. It stays out of the project."""
     from filelock import FileLock

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -12,13 +15,17 @@ from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
 from trialrun._protocols.payload import Framing, Payload
 from trialrun._protocols.responses import Response
 from trialrun._tap.cassettes.packing import Packer, lay_out, unpack
+from trialrun._tap.cassettes.sharing import exclusive
 from trialrun._tap.files import write_atomically
 from trialrun._tap.redaction import redact
+from trialrun._tap.settings import settings
 
 FORMAT = 1
 _ENTRY_FIELDS = {"key": str, "trial": int, "occurrence": int, "protocol": str, "model": str, "request": dict}
 # The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
 _STORED_HEADERS = ("content-type", "location", "link", "etag")
+
+_editing = threading.Lock()
 
 
 class Slot(NamedTuple):
@@ -40,11 +47,37 @@ class CassetteFile:
     def __init__(self, path: Path, owner: Owner) -> None:
         self.path = path
         self.owner = owner
-        self.entries = {slot_of(entry): entry for entry in read_cassette(path)[1]}
+        self.entries: dict[Slot, JsonObject] = {}
         self._packer = Packer()
         self._written: list[tuple[JsonObject, str]] = []
+        self._seen: object = ()
+        self.refresh()
 
-    def save(self) -> None:
+    def refresh(self) -> None:
+        """Read the file again if something else has written it."""
+        if (state := self._state()) != self._seen:
+            self.entries = {slot_of(entry): entry for entry in read_cassette(self.path)[1]}
+            self._seen = state
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """Change `entries` in this block. What other threads and workers have recorded meanwhile is kept."""
+        with exclusive(self.path) if settings().workers > 1 else nullcontext(), _editing:
+            self.refresh()
+            before = list(self.entries.items())
+            yield
+            if list(self.entries.items()) != before:
+                self._save()
+                self._seen = self._state()
+
+    def _state(self) -> object:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _save(self) -> None:
         try:
             if self.entries:
                 write_atomically(self.path, to_utf8(self._text()))
