@@ -1,9 +1,11 @@
 import math
+import random
+import statistics
 
 import pytest
 from scipy import stats
 
-from trialrun._stats.intervals import wilson
+from trialrun._stats.intervals import clustered_mean, wilson
 
 
 @pytest.mark.parametrize("trials", [1, 2, 7, 30])
@@ -23,3 +25,45 @@ def test_wilson_reaches_the_ends_exactly() -> None:
 def test_wilson_refuses_impossible_counts(passes: float, trials: int) -> None:
     with pytest.raises(ValueError, match="but got"):
         wilson(passes, trials)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 6, 7, 8, 12, 50, 1000])
+def test_clustered_mean_is_a_t_interval_on_the_case_means(count: int) -> None:
+    rng = random.Random(count)
+    cases = [[rng.uniform(0.48, 0.52) for _ in range(rng.randint(1, 6))] for _ in range(count)]
+    means = [statistics.fmean(scores) for scores in cases]
+    estimate = clustered_mean(cases)
+    assert estimate.mean == pytest.approx(statistics.fmean(means))
+    assert estimate.stderr == pytest.approx(stats.sem(means))
+    margin = stats.t.ppf(0.975, count - 1) * stats.sem(means)
+    assert (estimate.mean - estimate.low, estimate.high - estimate.mean) == pytest.approx((margin, margin), rel=1e-4)
+
+
+def test_the_interval_is_clipped() -> None:
+    assert clustered_mean([[0], [1]]) == (0.5, pytest.approx(0.5), 0, 1)
+
+
+def test_a_single_case_gets_wilson_over_its_trials() -> None:
+    assert clustered_mean([[1, 1, 0, 1]]) == (0.75, None, *wilson(3, 4))
+
+
+@pytest.mark.parametrize("score", [0, 0.5, 1])
+def test_cases_that_all_agree_get_wilson_over_the_cases(score: float) -> None:
+    assert clustered_mean([[score] * 10] * 4) == (score, 0, *wilson(4 * score, 4))
+
+
+def test_rounding_noise_is_not_spread() -> None:
+    estimate = clustered_mean([[0.1, 0.2], [0.3, 0.0]])
+    assert (estimate.low, estimate.high) == pytest.approx(wilson(0.3, 2))
+
+
+@pytest.mark.parametrize("cases", [[], [[1], []], [[1.5]], [[-0.1]], [[math.nan]]])
+def test_clustered_mean_refuses_bad_scores(cases: list[list[float]]) -> None:
+    with pytest.raises(ValueError, match=r"at least one|from 0 to 1"):
+        clustered_mean(cases)
+
+
+def test_clustered_mean_on_tau_bench(tau_rewards: list[list[float]]) -> None:
+    estimate = clustered_mean(tau_rewards)
+    assert estimate.mean == pytest.approx(0.420)
+    assert estimate.stderr == pytest.approx(0.0522, abs=5e-5)

@@ -3,8 +3,26 @@
 from __future__ import annotations
 
 import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trialrun._stats.scores import check_scores
 
 _Z = 1.959963984540054
+# The series in `_student_t` is too coarse for these degrees of freedom.
+_SMALL_T = {1: 12.706205, 2: 4.302653, 3: 3.182446, 4: 2.776445, 5: 2.570582}
+# Case means that are equal on paper, such as those of (0.1, 0.2) and (0.3, 0), can differ in their last bits.
+_ROUNDING_NOISE = 1e-12
+
+
+class Estimate(NamedTuple):
+    """A mean with its 95% interval. `stderr` is None for a single case."""
+
+    mean: float
+    stderr: float | None
+    low: float
+    high: float
 
 
 def wilson(passes: float, trials: int) -> tuple[float, float]:
@@ -19,3 +37,37 @@ def wilson(passes: float, trials: int) -> tuple[float, float]:
     low = 0.0 if passes == 0 else max(0.0, centre - margin)
     high = 1.0 if passes == trials else min(1.0, centre + margin)
     return low, high
+
+
+def clustered_mean(cases: Sequence[Sequence[float]]) -> Estimate:
+    """Average each case's trial scores, then the cases, with a Student's t interval clustered by case.
+
+    Where the cases show no spread the interval is Wilson's: over the trials of a single case, else over the cases.
+    """
+    if len(cases) == 0:
+        raise ValueError("A mean needs at least one case, but there are none.")
+    for scores in cases:
+        check_scores(scores)
+    case_means = [statistics.fmean(scores) for scores in cases]
+    mean = statistics.fmean(case_means)
+    if len(cases) == 1:
+        return Estimate(mean, None, *wilson(math.fsum(cases[0]), len(cases[0])))
+    stderr = statistics.stdev(case_means) / math.sqrt(len(cases))
+    if stderr < _ROUNDING_NOISE:
+        return Estimate(mean, 0.0, *wilson(math.fsum(case_means), len(cases)))
+    margin = _student_t(len(cases) - 1) * stderr
+    return Estimate(mean, stderr, max(0.0, mean - margin), min(1.0, mean + margin))
+
+
+def _student_t(freedom: int) -> float:
+    """The 97.5th percentile of Student's t, by Fisher's series around the normal one."""
+    if freedom in _SMALL_T:
+        return _SMALL_T[freedom]
+    terms = (
+        _Z,
+        (_Z**3 + _Z) / 4,
+        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
+        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
+        (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
+    )
+    return math.fsum(term / freedom**power for power, term in enumerate(terms))
