@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from trialrun._cases.system_prompts import load_system_prompts
     from trialrun._checks.calibration import Calibration, Disagreement, acalibrate, calibrate
     from trialrun._checks.judge import ajudge, judge
+    from trialrun._checks.scoring import score
     from trialrun._checks.support import Sentence, Support, asupported, supported
     from trialrun._checks.text import contains, matches
     from trialrun._core.calls import Call
     from trialrun._core.checks import CheckResult, Verdict
     from trialrun._core.errors import (
+        BudgetExceeded,
         CassetteError,
         CassetteMiss,
         GuardError,
@@ -41,8 +43,13 @@ if TYPE_CHECKING:
     from trialrun._prompts.versions import registry, version
     from trialrun._tap.cassettes.named import cassette
     from trialrun._tap.mock import mock_llm
+    from trialrun._tap.spending.budget import Budget
+    from trialrun._tap.steps import step
+    from trialrun._tap.tracer import Tracer
 
 __all__ = [
+    "Budget",
+    "BudgetExceeded",
     "Calibration",
     "Call",
     "CassetteError",
@@ -65,6 +72,7 @@ __all__ = [
     "Tool",
     "ToolCall",
     "Trace",
+    "Tracer",
     "TrialrunError",
     "TrialrunWarning",
     "Usage",
@@ -91,6 +99,8 @@ __all__ = [
     "prompt_test",
     "registry",
     "retry",
+    "score",
+    "step",
     "supported",
     "version",
 ]
@@ -101,13 +111,14 @@ _NAMES_BY_MODULE = {
     "_cases.system_prompts": "load_system_prompts",
     "_checks.calibration": "Calibration Disagreement acalibrate calibrate",
     "_checks.judge": "ajudge judge",
+    "_checks.scoring": "score",
     "_checks.support": "Sentence Support asupported supported",
     "_checks.text": "contains matches",
     "_core.calls": "Call",
     "_core.checks": "CheckResult Verdict",
     "_core.errors": (
-        "CassetteError CassetteMiss GuardError JudgeError ParseError ProviderError TrialrunError "
-        "TrialrunWarning UsageError"
+        "BudgetExceeded CassetteError CassetteMiss GuardError JudgeError ParseError ProviderError "
+        "TrialrunError TrialrunWarning UsageError"
     ),
     "_core.messages": "Message Tool ToolCall",
     "_core.trace": "Trace",
@@ -122,6 +133,9 @@ _NAMES_BY_MODULE = {
     "_prompts.versions": "registry version",
     "_tap.cassettes.named": "cassette",
     "_tap.mock": "mock_llm",
+    "_tap.spending.budget": "Budget",
+    "_tap.steps": "step",
+    "_tap.tracer": "Tracer",
 }
 
 

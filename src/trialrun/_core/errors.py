@@ -46,6 +46,8 @@ class ProviderError(NotMeasuredError):
         self.status = status
         self.retry_after = retry_after
         self._scripted = False
+        # The caller stopped waiting for the reply.
+        self._cancelled = False
         # The body that was sent. Every failed attempt at one request has the same.
         self._request: object = None
 
@@ -77,11 +79,30 @@ class GuardError(TrialrunError):
         self._on_input = False
 
 
+class BudgetExceeded(TrialrunError):
+    """A call would pass a `Budget`, or did. `limit` names the argument, such as "tokens", and `agent` the caller."""
+
+    def __init__(self, message: str = "", *, limit: str = "usd", agent: str | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+        self.agent = agent
+        self._budget: object = None
+
+
+class UnpricedError(BudgetExceeded, NotMeasuredError):
+    """A dollar cap met a model whose price is unknown."""
+
+
+class RunBudgetSpent(BudgetExceeded, NotMeasuredError):
+    """`--llm-budget` refused a call."""
+
+
 def measured_nothing(error: BaseException) -> bool:
     """Whether `error` makes a trial an error. A fault that a mock scripted is part of the test."""
     return isinstance(error, NotMeasuredError) and not (isinstance(error, ProviderError) and error._scripted)
 
 
 # Tracebacks and warnings then show the name that users import.
-for _public in (TrialrunError, TrialrunWarning, *NotMeasuredError.__subclasses__(), ParseError, GuardError):
+_NOT_MEASURED = (UsageError, CassetteMiss, CassetteError, JudgeError, ProviderError)
+for _public in (TrialrunError, TrialrunWarning, *_NOT_MEASURED, ParseError, GuardError, BudgetExceeded):
     _public.__module__ = "trialrun"

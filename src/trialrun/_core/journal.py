@@ -23,6 +23,11 @@ class Journal:
 
     def __init__(self, *, model: object = None) -> None:
         self.model = model
+        self.budget: object = None
+        # What a tracer's lines say of the trial.
+        self.labels: dict[str, object] = {}
+        # The trial's own score is under None.
+        self.scores: dict[str | None, float] = {}
         self.calls: list[Call] = []
         self.verdicts: list[Verdict] = []
         self.warnings: list[str] = []
@@ -37,7 +42,8 @@ class Journal:
 
     def latch(self, error: NotMeasuredError, remedy: Remedy | None = None) -> None:
         with self._lock:
-            self._errors.append((error, remedy))
+            if error not in self.errors:
+                self._errors.append((error, remedy))
 
     def clear(self, forgiven: ProviderError) -> None:
         """Drop this error, and those of earlier attempts at the same request."""

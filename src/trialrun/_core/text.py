@@ -33,6 +33,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def dollars(amount: float) -> str:
+    if amount == 0:
+        return "$0"
+    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.6f}" if amount >= 1e-6 else "under $0.000001"
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence proposing the closest known name, with a leading space, or nothing."""
     close = difflib.get_close_matches(name, list(known), n=1)

@@ -87,6 +87,10 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.spec!r})" if self.spec else "Model()"
 
+    def _trialrun_label(self) -> str:
+        sampling = [f"{name}={self._options[name]}" for name in ("temperature", "max_tokens") if name in self._options]
+        return "-".join([self.spec or "default", *sampling])
+
     @overload
     def complete(
         self,

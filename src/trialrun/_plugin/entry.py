@@ -45,6 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", marker.DESCRIPTION)
     if worker := getattr(config, "workerinput", None):
         chosen.run_id, chosen.workers = worker["trialrun_run"], worker["workercount"]
+    _start_budget_and_trace(chosen, config)
     if capture := config.pluginmanager.getplugin("capturemanager"):
         chosen.visible = capture.global_and_fixture_disabled
     config.pluginmanager.register(config.stash[_RESULTS], "trialrun-results")
@@ -69,9 +70,39 @@ def _start(config: pytest.Config, flags: Any) -> None:
         config.pluginmanager.register(keys, "trialrun-import-keys")
 
 
+def _start_budget_and_trace(chosen: Settings, config: pytest.Config) -> None:
+    cap, trace_path = options.read_budget(config, config.option), config.option.llm_trace
+    if cap is None and not trace_path:
+        return
+    from trialrun._plugin import whole_run
+
+    if cap is not None:
+        whole_run.start_ledger(chosen, config, cap)
+    if trace_path:
+        whole_run.start_tracer(chosen, config, trace_path)
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["trialrun_run"] = settings().run_id
+    if settings().ledger is not None:
+        from trialrun._plugin.whole_run import share_ledger
+
+        share_ledger(node)
+
+
+def pytest_make_parametrize_id(val: object) -> str | None:
+    """Ids such as `model0` would move recordings to another test when the list is reordered."""
+    return marker.label_of(val)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_pycollect_makeitem() -> Generator[None, Any, Any]:
+    made = yield
+    if isinstance(made, list) and len(made) > 1 and isinstance(made[0], pytest.Item):
+        for item in made:
+            item.stash[marker.SIBLINGS] = made
+    return made
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:

@@ -24,9 +24,17 @@ class EventLoop:
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
         body = pyfuncitem.obj
-        if not (self._in_llm_test() and inspect.iscoroutinefunction(body)) or self._is_claimed(pyfuncitem):
+        # A plain decorator hides an `async def`, and hands back its coroutine.
+        is_async = any(map(inspect.iscoroutinefunction, (body, inspect.unwrap(body))))
+        if not (self._in_llm_test() and is_async) or self._is_claimed(pyfuncitem):
             return (yield)
-        with _replaced(pyfuncitem, "obj", lambda **arguments: self._run(body(**arguments), contextvars.copy_context())):
+
+        def run(**arguments: object) -> object:
+            __tracebackhide__ = True
+            started = body(**arguments)
+            return self._run(started, contextvars.copy_context()) if inspect.iscoroutine(started) else started
+
+        with _replaced(pyfuncitem, "obj", run):
             return (yield)
 
     # Innermost, so that a fixture which pytest-asyncio or anyio takes is no longer async when it gets here.

@@ -1,4 +1,4 @@
-"""pytest's JUnit writer knows `<error>` only for set-up and teardown. This uses its private parts to add the body."""
+"""What pytest's JUnit writer cannot do by itself, through its private parts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from _pytest.junitxml import bin_xml_escape, xml_key
 
 
 def report_as_error(config: pytest.Config, report: pytest.TestReport) -> None:
-    """Call this before the writer sees the report."""
+    """The writer knows `<error>` only for set-up and teardown. Call this before it sees the report."""
     if (writer := config.stash.get(xml_key, None)) is None:
         return
     case: Any = writer.node_reporter(report)
@@ -20,3 +20,10 @@ def report_as_error(config: pytest.Config, report: pytest.TestReport) -> None:
         case._add_simple("error", bin_xml_escape(crash.message if crash else failed.longrepr), str(failed.longrepr))
 
     case.append_failure = append_error
+
+
+def write_extra_test(config: pytest.Config, call: pytest.TestReport) -> None:
+    """A result that no pytest item stands behind."""
+    if (writer := config.stash.get(xml_key, None)) is not None:
+        writer.pytest_runtest_logreport(call)
+        writer.pytest_runtest_logreport(pytest.TestReport(call.nodeid, call.location, {}, "passed", None, "teardown"))

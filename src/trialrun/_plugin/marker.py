@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
@@ -10,20 +11,41 @@ from trialrun._core.errors import UsageError
 
 if TYPE_CHECKING:
     from trialrun._models.model import Model
+    from trialrun._tap.spending.budget import Budget
 
-DESCRIPTION = "llm(model=None): record, replay, trace and cost the model calls of this test"
-_OPTIONS = ("model",)
+_OPTIONS = ("model", "runs", "pass_rate", "healthy", "broken", "min_score", "budget", "compare")
+DESCRIPTION = (
+    f"llm({', '.join(f'{name}=' for name in _OPTIONS)}): record, replay, trace and cost this test's model calls"
+)
+# Every case of a parametrized function, whether or not it is selected.
+SIBLINGS = pytest.StashKey[list[pytest.Item]]()
 _FIXTURES = ("llm", "trace")
 
 
-def prompt_test(*, model: Model | str | None = None) -> pytest.MarkDecorator:
+def prompt_test(
+    *,
+    model: Model | str | None = None,
+    runs: int | Literal["auto"] | None = None,
+    pass_rate: float | None = None,
+    healthy: float | None = None,
+    broken: float | None = None,
+    min_score: float | None = None,
+    budget: Budget | float | None = None,
+    compare: Sequence[str] | None = None,
+) -> pytest.MarkDecorator:
     """`@pytest.mark.llm` with a signature that editors and type checkers can see."""
-    given = {"model": model}
+    given = dict(zip(_OPTIONS, (model, runs, pass_rate, healthy, broken, min_score, budget, compare), strict=True))
     return pytest.mark.llm(**{name: value for name, value in given.items() if value is not None})
 
 
 def is_llm_test(item: pytest.Item) -> bool:
     return item.get_closest_marker("llm") is not None
+
+
+def label_of(value: object) -> str | None:
+    """The name in test ids and reports of a model, prompt, agent, skill or server. None for anything else."""
+    label = getattr(type(value), "_trialrun_label", None)
+    return None if label is None else str(label(value))
 
 
 def fixture_definitions(item: pytest.Item) -> dict[str, Any]:

@@ -14,6 +14,7 @@ _GROUP = ("trialrun", "trialrun: tests for prompts and agents")
 _MODE_HELP = "auto records what is new; replay never calls; record calls and replaces; live calls and stores nothing"
 _MODEL_HELP = "the default model, such as openai:gpt-5.4-mini"
 _JUDGE_HELP = "the default judge model"
+_BUDGET_HELP = "the most that the whole run may spend on live calls, in dollars"
 
 
 def add_options(parser: pytest.Parser) -> None:
@@ -21,11 +22,16 @@ def add_options(parser: pytest.Parser) -> None:
     add("--llm-mode", choices=MODES, help=f"{_MODE_HELP}. Default: auto, or replay when CI is set.")
     add("--llm-model", action="append", default=[], metavar="SPEC", help=f"{_MODEL_HELP}. It overrides markers.")
     add("--llm-judge", metavar="SPEC", help=_JUDGE_HELP)
-    add("--llm-prune", action="store_true", help="delete the recordings of tests that no longer exist")
+    add("--llm-runs", type=_runs, metavar="N|auto", help="how many trials each llm test gets. It overrides markers.")
+    add("--llm-budget", metavar="USD", help=_BUDGET_HELP)
+    add("--llm-bless", action="store_true", help="make this run's results the baseline")
+    add("--llm-prune", action="store_true", help="delete the recordings and baselines of tests that no longer exist")
+    add("--llm-trace", metavar="PATH", help="write a line of JSON here for each model call, tool call and step")
     add("--llm-json", metavar="PATH", help="write the run record here")
     parser.addini("llm_mode", _MODE_HELP)
     parser.addini("llm_model", _MODEL_HELP)
     parser.addini("llm_judge", _JUDGE_HELP)
+    parser.addini("llm_budget", _BUDGET_HELP)
     parser.addini("llm_prices", "lines of `model input output [cached]`, in USD per million tokens", type="linelist")
     parser.addini("llm_ignore", "regexes for text that changes between runs, such as dates", type="linelist")
     parser.addini("llm_redact", "regexes for text that must not be stored or reported", type="linelist")
@@ -34,10 +40,25 @@ def add_options(parser: pytest.Parser) -> None:
 
 def add_short_options(parser: pytest.Parser) -> None:
     """Added once every other plugin and conftest has had its turn, so that one which owns a name keeps it."""
+    add = parser.getgroup(*_GROUP).addoption
     with suppress(ValueError, argparse.ArgumentError):
-        parser.getgroup(*_GROUP).addoption(
-            "--no-cassette", action="store_const", const="live", dest="llm_mode", help="the same as --llm-mode=live"
-        )
+        add("--no-cassette", action="store_const", const="live", dest="llm_mode", help="the same as --llm-mode=live")
+    with suppress(ValueError, argparse.ArgumentError):
+        add("--bless", action="store_true", dest="llm_bless", help="the same as --llm-bless")
+
+
+def _runs(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, or auto, but got {text!r}")
+    return text if text == "auto" else int(text)
+
+
+def read_budget(config: pytest.Config, flags: argparse.Namespace) -> float | None:
+    text = config.getini("llm_budget") or None if flags.llm_budget is None else flags.llm_budget
+    with suppress(ValueError):
+        if text is None or 0 <= float(text.removeprefix("$")) < float("inf"):
+            return text and float(text.removeprefix("$"))
+    raise pytest.UsageError(f"--llm-budget and llm_budget take dollars, such as 2.50, but got {text!r}.")
 
 
 def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Namespace) -> None:

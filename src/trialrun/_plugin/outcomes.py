@@ -5,11 +5,20 @@ from __future__ import annotations
 import pytest
 
 from trialrun._core.errors import ProviderError, measured_nothing
-from trialrun._core.jsonish import JsonObject
-from trialrun._core.text import printable
+from trialrun._core.journal import Journal
+from trialrun._core.text import printable, shorten
+from trialrun._plugin.failures import said
+from trialrun._plugin.owners import cassette_path
 from trialrun._plugin.results import ERROR_KIND
 from trialrun._plugin.tracebacks import describe_error, rewrite_text
 from trialrun._tap.redaction import redact
+from trialrun._tap.settings import settings
+
+_NEEDS_NO_KEY = "This test has recordings. To run it from them with no API key, pass --llm-mode=replay."
+_BLANKED = (
+    "A replayed reply holds <<redacted:n>> where the model wrote text that llm_redact matches. Only text that was also "
+    "in the request can be restored. If the test needs that text, narrow llm_redact and record again."
+)
 
 
 def apply_errors(
@@ -18,41 +27,89 @@ def apply_errors(
     """Turn the report into an error if the phase had one, and return it. Neither xfail nor skip outranks it."""
     raised = call.excinfo.value if call.excinfo else None
     errors = [*latched, *([raised] if raised is not None and measured_nothing(raised) else [])]
+    if _cancels_calls(raised):
+        errors = [error for error in errors if not getattr(error, "_cancelled", False)]
     if not errors:
         return None
-    lasting = [error for error in errors if not (isinstance(error, ProviderError) and error.transient)]
-    error = (lasting or errors)[0]
-    report.outcome = "failed"
-    vars(report).pop("wasxfail", None)
-    setattr(report, ERROR_KIND, "lasting" if lasting else "outage")
-    report.longrepr = described = describe_error(item, error, call.excinfo)
-    if not any(raised is each for each in errors) and hasattr(described, "addsection"):
-        described.addsection("why this is an error", _why(raised))
+    error = min(errors, key=_is_outage)
+    as_error(item, report, error, call.excinfo)
+    if not any(raised is each for each in errors):
+        seen = "ended without it" if raised is None else f"saw {type(raised).__name__} instead"
+        why = f"The test {seen}: it was caught or wrapped on the way. Nothing was measured, so it is neither a pass "
+        why += "nor a failure." + (f"\n{type(raised).__name__}: {shorten(said(raised), 500)}" if raised else "")
+        add_section(report, "why this is an error", why)
     return error
 
 
-def _why(raised: BaseException | None) -> str:
-    seen = "The test ended without it" if raised is None else f"The test saw {type(raised).__name__} instead"
-    return f"{seen}: it was caught or wrapped on the way. Nothing was measured, so it is neither a pass nor a failure."
+def as_error(
+    item: pytest.Item,
+    report: pytest.TestReport,
+    error: BaseException,
+    raised: pytest.ExceptionInfo[BaseException] | None,
+) -> None:
+    report.outcome = "failed"
+    vars(report).pop("wasxfail", None)
+    setattr(report, ERROR_KIND, "outage" if _is_outage(error) else "lasting")
+    report.longrepr = describe_error(item, error, raised)
 
 
-def outcome_of(report: pytest.TestReport) -> str:
+def as_xfailed(report: pytest.TestReport, reason: str) -> pytest.TestReport:
     if report.failed:
-        return "failed" if report.when == "call" and not hasattr(report, ERROR_KIND) else "error"
-    return "failed" if report.skipped and hasattr(report, "wasxfail") else report.outcome
+        report.outcome, report.wasxfail = "skipped", printable(reason)
+    return report
 
 
-def failure_to_json(error: BaseException | None, report: pytest.TestReport) -> JsonObject:
-    if error is None:
-        return {"type": None, "message": report.longreprtext}
-    return {"type": type(error).__name__, "message": "\n".join([_said(error), *getattr(error, "__notes__", ())])}
+def as_passed(report: pytest.TestReport) -> pytest.TestReport:
+    if report.failed:
+        report.outcome, report.longrepr = "passed", None
+    return report
 
 
-def _said(error: BaseException) -> str:
-    try:
-        return str(error)
-    except Exception:
-        return "<its message could not be read>"
+def outcome_of(report: pytest.TestReport, error: BaseException | None) -> str:
+    """The trial's own outcome, whatever an xfail mark made of it."""
+    if report.failed and (report.when != "call" or hasattr(report, ERROR_KIND)):
+        return "error"
+    if hasattr(report, "wasxfail") and report.skipped:
+        return "failed" if report.when == "call" else "skipped"
+    return "passed" if error is None and report.longreprtext.startswith("[XPASS(strict)]") else report.outcome
+
+
+def add_section(report: pytest.TestReport, title: str, text: str) -> None:
+    """As part of the failure, so that JUnit has it too."""
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection(title, text)  # type: ignore[union-attr]
+    else:
+        report.sections.append((title, text))
+
+
+def prefix_message(report: pytest.TestReport, prefix: str) -> None:
+    """For the one line that the short summary shows."""
+    if (crash := getattr(report.longrepr, "reprcrash", None)) is not None:
+        crash.message = prefix + crash.message
+
+
+def add_hints(item: pytest.Item, report: pytest.TestReport, journal: Journal, regression: str | None) -> None:
+    if regression is not None:
+        add_section(report, "since the baseline", regression)
+    if settings().mode == "auto" and "api_key" in report.longreprtext.lower()[-1500:] and cassette_path(item).exists():
+        add_section(report, "trialrun", _NEEDS_NO_KEY)
+    if any(call.replayed and "<<redacted:" in repr(call.reply) for call in journal.calls):
+        add_section(report, "trialrun", _BLANKED)
+
+
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, ProviderError) and error.transient
+
+
+def _cancels_calls(raised: BaseException | None) -> bool:
+    """Whether the test's own failure is why calls were cancelled, as when a sibling task crashes.
+
+    A time limit on a call is the provider's slowness, and a failed assertion may be only the aftermath of one.
+    """
+    if raised is None or isinstance(raised, AssertionError | pytest.skip.Exception | pytest.xfail.Exception):
+        return False
+    causes = [each for each in (raised, raised.__cause__, raised.__context__) if each is not None]
+    return not any(isinstance(each, TimeoutError) or type(each).__name__ == "CancelledError" for each in causes)
 
 
 def make_safe_to_show(report: pytest.TestReport) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -9,8 +10,11 @@ from pathlib import Path
 import pytest
 
 from trialrun._core.journal import Journal, current_journal
+from trialrun._tap.cassettes.misses import shown
 from trialrun._tap.cassettes.naming import file_name, module_folder
 from trialrun._tap.cassettes.recorder import Recorder, current_recorder
+from trialrun._tap.cassettes.store import Owner
+from trialrun._tap.redaction import redact
 from trialrun._tap.settings import settings
 from trialrun._tap.stand_in_keys import stand_in_keys
 
@@ -23,6 +27,22 @@ def owner_name(node: pytest.Item | pytest.Collector) -> str:
 
 def cassette_path(item: pytest.Item) -> Path:
     return module_folder(item.path) / file_name(owner_name(item))
+
+
+def stored_name(owner: str) -> str:
+    """A name without secrets, that still differs from every other."""
+    return owner if redact(owner) == owner else f"{redact(owner)} {Path(file_name(owner)).stem[-10:]}"
+
+
+def recorder_for(item: pytest.Item) -> Recorder:
+    def command() -> str:
+        options = item.config.option
+        flags = [f"--llm-model={spec}" for spec in options.llm_model]
+        flags += [f"--llm-runs={options.llm_runs}"] if options.llm_runs else []
+        test = f"{Path(shown(item.path)).as_posix()}::{owner_name(item)}"
+        return shlex.join(["pytest", test, *flags, "--llm-mode=auto"])
+
+    return Recorder(cassette_path(item), Owner("test", owner_name(item)), command)
 
 
 @contextmanager

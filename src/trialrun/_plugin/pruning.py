@@ -1,4 +1,4 @@
-"""`--llm-prune`: deleting a cassette only when its test provably no longer exists.
+"""`--llm-prune`: deleting a cassette or a baseline only when its test provably no longer exists.
 
 What ran proves nothing, since -k, -x, --lf and skips all leave tests out. So this goes by what each module held when
 it was collected, before any selection.
@@ -12,13 +12,28 @@ from pathlib import Path
 
 import pytest
 
-from trialrun._core.errors import CassetteError
-from trialrun._plugin.owners import cassette_path, owner_name
+from trialrun._core.errors import CassetteError, UsageError
+from trialrun._core.jsonish import JsonObject, without
+from trialrun._plugin.owners import cassette_path, owner_name, stored_name
 from trialrun._plugin.results import Results
+from trialrun._results.golden import golden_folder, golden_path, read_golden, write_golden
 from trialrun._tap.cassettes.misses import shown
 from trialrun._tap.cassettes.named import NAMED_FOLDER
 from trialrun._tap.cassettes.naming import cassettes_folder, module_folder
 from trialrun._tap.cassettes.store import Owner, read_cassette
+
+
+class _Module:
+    def __init__(self, path: Path, tests: list[pytest.Item]) -> None:
+        self.tests = tests
+        self._complete = {_function(owner_name(test)) for test in tests if not _lacks_its_cases(test)}
+        self._source = path.read_text(encoding="utf-8", errors="replace")
+
+    def lacks(self, uncollected: str) -> bool:
+        """A test that is still written in the file may be defined only on another platform, or with an extra."""
+        function = _function(uncollected)
+        written = (re.search(rf"\b(?:def|class) {re.escape(part)}\b", self._source) for part in function.split("::"))
+        return function in self._complete or not all(written)
 
 
 class Pruning:
@@ -49,6 +64,8 @@ class Pruning:
             self._results.pruned.append(shown(path))
             if not any(path.parent.iterdir()):
                 path.parent.rmdir()
+        for module, held in self._complete_modules():
+            self._trim_baselines(golden_path(module), held)
 
     def _of_missing_modules(self) -> Iterator[Path]:
         for directory in self._directories:
@@ -57,21 +74,30 @@ class Pruning:
             for path in cassettes_folder(directory).glob("*/*.json"):
                 if path.parent.name not in present and _owner(path) is not None:
                     yield path
+            for path in golden_folder(directory).glob("*.json"):
+                if path.stem not in present and _baselines(path):
+                    yield path
 
     def _of_missing_tests(self) -> Iterator[Path]:
+        for module, held in self._complete_modules():
+            for file in set(module_folder(module).glob("*.json")) - {cassette_path(test) for test in held.tests}:
+                owner = _owner(file)
+                if owner is not None and owner.kind == "test" and held.lacks(owner.name):
+                    yield file
+
+    def _trim_baselines(self, path: Path, held: _Module) -> None:
+        baselines, owned = _baselines(path), {stored_name(owner_name(test)) for test in held.tests}
+        if gone := [name for name in baselines if name not in owned and held.lacks(name)]:
+            write_golden(path, without(baselines, *gone))
+            self._results.pruned += [f"the baseline of {name} from {shown(path)}" for name in gone]
+
+    def _complete_modules(self) -> Iterator[tuple[Path, _Module]]:
         modules = [node for node in self._children if isinstance(node, pytest.File)]
         for path in {module.path for module in modules}:
             # One file can be collected twice, as a module and for its doctests.
             tests = self._tests_in([module for module in modules if module.path == path])
-            if tests is None or not any(type(m) is pytest.Module for m in modules if m.path == path):
-                continue
-            owned = {cassette_path(test) for test in tests}
-            complete = {_function(owner_name(test)) for test in tests if not _lacks_its_cases(test)}
-            source = path.read_text(encoding="utf-8", errors="replace")
-            for file in set(module_folder(path).glob("*.json")) - owned:
-                owner = _owner(file)
-                if owner is not None and owner.kind == "test" and _is_gone(_function(owner.name), complete, source):
-                    yield file
+            if tests is not None and any(type(m) is pytest.Module for m in modules if m.path == path):
+                yield path, _Module(path, tests)
 
     def _tests_in(self, nodes: list[pytest.Item | pytest.Collector] | list[pytest.File]) -> list[pytest.Item] | None:
         """None if any part was not collected."""
@@ -93,6 +119,13 @@ def _owner(path: Path) -> Owner | None:
         return None
 
 
+def _baselines(path: Path) -> dict[str, JsonObject]:
+    try:
+        return read_golden(path)
+    except UsageError:
+        return {}
+
+
 def _function(owner: str) -> str:
     return owner.partition("[")[0]
 
@@ -100,9 +133,3 @@ def _function(owner: str) -> str:
 def _lacks_its_cases(test: pytest.Item) -> bool:
     """An empty parameter list, as from a data file that is absent here, says nothing of which cases exist."""
     return any("empty parameter set" in str(mark.kwargs.get("reason")) for mark in test.own_markers)
-
-
-def _is_gone(function: str, complete: set[str], source: str) -> bool:
-    """A test that is still written in the file may be defined only on another platform, or with an extra."""
-    still_written = all(re.search(rf"\b(?:def|class) {re.escape(part)}\b", source) for part in function.split("::"))
-    return function in complete or not still_written

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from trialrun._core.errors import UsageError
 from trialrun._tap.settings import settings
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class _Test:
         self.xfailed = False
         self.seconds = 0.0
         self.trials: list[JsonObject] = []
+        self.about: JsonObject = {}
         self.cut_short: str | None = "The run stopped before this test finished."
 
     def add(self, report: pytest.TestReport) -> None:
@@ -44,7 +46,9 @@ class _Test:
             self.outcome = max(self.outcome, outcome, key=_SEVERITY.index)
         self.xfailed |= report.skipped and hasattr(report, "wasxfail")
         self.seconds += report.duration
-        self.trials += json.loads(vars(report).pop(TRIALS, "[]"))
+        carried = json.loads(vars(report).pop(TRIALS, "{}"))
+        self.trials += carried.get("trials", [])
+        self.about |= carried.get("about", {})
         if report.when == "teardown":
             self.cut_short = None
         elif _is_crash(report):
@@ -52,14 +56,15 @@ class _Test:
 
     def to_json(self, test_id: str) -> JsonObject:
         from trialrun._core.journal import Journal
+        from trialrun._plugin.failures import plain_failure
         from trialrun._results.record import build_test
         from trialrun._results.trials import trial_to_json
 
         outcome, trials = self.outcome, self.trials
         if self.cut_short is not None:
-            outcome, failure = "error", {"type": None, "message": self.cut_short}
+            outcome, failure = "error", plain_failure(self.cut_short)
             trials = [*trials, trial_to_json(Journal(), number=len(trials) + 1, outcome="error", failure=failure)]
-        return build_test(test_id, outcome, trials, xfailed=self.xfailed, seconds=self.seconds)
+        return build_test(test_id, outcome, trials, self.about, xfailed=self.xfailed, seconds=self.seconds)
 
 
 class Results:
@@ -111,6 +116,9 @@ class Results:
     # Inside the terminal's and xdist's wrappers, which use the result, and after the last fixture's teardown.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        in_order = dict.fromkeys([*self._collected, *self._tests])
+        tests = [self._tests[test_id].to_json(test_id) for test_id in in_order if test_id in self._tests]
+        gates = self._apply_gates(session, tests) if tests else []
         yield
         if (output := getattr(self._config, "workeroutput", None)) is not None:
             output["trialrun"] = json.dumps([self._shared, self.pruned], default=repr)
@@ -118,11 +126,13 @@ class Results:
         if self._outages and self._outages == session.testsfailed and _stopped_by_failures(session):
             session.exitstatus = OUTAGE_STATUS
         if self._tests or self._config.option.llm_json:
-            self._write_record(session)
+            self._write_record(session, tests, gates)
+        if self._config.option.llm_bless:
+            self._bless(session, tests)
         if session.exitstatus == OUTAGE_STATUS:
             self._closing_lines.append(f"Every problem was an outage, so the exit status is {OUTAGE_STATUS}.")
         if self._config.option.llm_prune:
-            self._closing_lines += [f"Pruned {path}" for path in self.pruned] or ["Found no recording to prune."]
+            self._closing_lines += [f"Pruned {path}" for path in self.pruned] or ["Found nothing to prune."]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._closing_lines:
@@ -130,15 +140,30 @@ class Results:
             for line in self._closing_lines:
                 terminalreporter.line(line)
 
-    def _write_record(self, session: pytest.Session) -> None:
+    def _apply_gates(self, session: pytest.Session, tests: list[JsonObject]) -> list[JsonObject]:
+        from trialrun._plugin.gates import announce
+        from trialrun._results.gates import build_gates
+
+        gates = build_gates(tests, against_baselines=not self._config.option.llm_bless)
+        announce(session, gates)
+        return gates
+
+    def _bless(self, session: pytest.Session, tests: list[JsonObject]) -> None:
+        from trialrun._results.blessing import bless
+
+        try:
+            self._closing_lines += bless(tests, self._config.rootpath)
+        except (OSError, UsageError) as error:
+            self._closing_lines.append(f"Could not bless: {error}")
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    def _write_record(self, session: pytest.Session, tests: list[JsonObject], gates: list[JsonObject]) -> None:
         from trialrun._report.terminal import summary_lines
         from trialrun._results.record import build_record, encode_record, keep_as_last_run
         from trialrun._tap.files import write_atomically
 
-        in_order = dict.fromkeys([*self._collected, *self._tests])
-        tests = [self._tests[test_id].to_json(test_id) for test_id in in_order if test_id in self._tests]
-        record = build_record(tests, self._shared, run_id=settings().run_id, mode=settings().mode)
-        self._closing_lines += summary_lines(record)
+        record = build_record(tests, self._shared, gates, run_id=settings().run_id, mode=settings().mode)
+        self._closing_lines += summary_lines(record, verbose=self._config.getoption("verbose", 0) > 0)
         content = encode_record(record)
         try:
             keep_as_last_run(content, self._config.rootpath)

@@ -39,12 +39,13 @@ class SharedFixtures:
         # Finalizers run last to first, so these two enclose the fixture's own.
         definition.addfinalizer(teardown.close)
         requester = current_journal.get()
-        journal = self._journals[definition] = Journal()
+        model = _default_model(request)
+        journal = self._journals[definition] = Journal(model=model)
         try:
             with self._phase(name, journal, recorder):
                 yield
         finally:
-            definition.addfinalizer(lambda: teardown.enter_context(self._tearing_down(name, recorder)))
+            definition.addfinalizer(lambda: teardown.enter_context(self._tearing_down(name, recorder, model)))
             if requester is not None:
                 _pass_on(journal, requester)
 
@@ -68,12 +69,18 @@ class SharedFixtures:
             self._results.count_shared(name, journal.calls)
 
     @contextmanager
-    def _tearing_down(self, name: str, recorder: Recorder) -> Iterator[None]:
-        journal = Journal()
+    def _tearing_down(self, name: str, recorder: Recorder, model: object) -> Iterator[None]:
+        journal = Journal(model=model)
         with self._phase(name, journal, recorder):
             yield
         if journal.errors:
             raise journal.errors[0]
+
+
+def _default_model(request: Any) -> object:
+    """From the markers on the fixture's own class or module. A test's would depend on which test ran first."""
+    models = (marker.kwargs["model"] for marker in request.node.iter_markers("llm") if "model" in marker.kwargs)
+    return None if request.config.option.llm_model else next(models, None)
 
 
 def _pass_on(source: Journal, target: Journal) -> None:

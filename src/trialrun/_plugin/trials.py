@@ -1,30 +1,27 @@
-"""Running an llm test as a trial: the tap is on from set-up to teardown, and its journal goes into the report."""
+"""The hooks that run an llm test as a series of trials, and put what happened into its reports."""
 
 from __future__ import annotations
 
 import json
-import shlex
-from collections.abc import Callable, Generator
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from trialrun._core.errors import TrialrunWarning, UsageError
 from trialrun._core.journal import Journal
-from trialrun._core.jsonish import JsonObject
-from trialrun._plugin import outcomes
+from trialrun._core.text import printable
+from trialrun._plugin import checkpoints, outcomes
 from trialrun._plugin.event_loop import EventLoop
-from trialrun._plugin.marker import is_llm_test, marker_options
+from trialrun._plugin.failures import describe_comparison
+from trialrun._plugin.marker import is_llm_test
 from trialrun._plugin.options import check_models_and_prices
-from trialrun._plugin.owners import cassette_path, listening, owner_name
+from trialrun._plugin.repeats import run_trials
 from trialrun._plugin.results import TRIALS, Results
+from trialrun._plugin.series import Series
+from trialrun._plugin.setups import Setups, read_markers
 from trialrun._plugin.shared_fixtures import SharedFixtures
-from trialrun._results.trials import trial_to_json
-from trialrun._tap.cassettes.misses import shown
-from trialrun._tap.cassettes.recorder import Recorder
-from trialrun._tap.cassettes.store import Owner
+from trialrun._plugin.trial import Trial
 from trialrun._tap.install import install
 from trialrun._tap.settings import settings
 
@@ -32,7 +29,10 @@ _NO_CALL = (
     "This llm test passed, but trialrun saw no model call in it. If the code under test did call a model, it did so "
     "in another process, on a client that is patched or not built on httpx, or answered from a cache."
 )
-_NEEDS_NO_KEY = "This test has recordings. To run it from them with no API key, pass --llm-mode=replay."
+_ONE_REPLY = (
+    "This test is repeated, but its replies come from a wider-scoped fixture, so every trial sees the same ones. "
+    "Make the fixture function-scoped to sample the model."
+)
 
 
 def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Results) -> None:
@@ -51,74 +51,47 @@ def _check_usage(llm_tests: list[pytest.Item]) -> None:
         check_models_and_prices()
         for item in llm_tests:
             where = f"{item.nodeid}: "
-            marker_options(item)
+            read_markers(item)
     except UsageError as error:
         raise pytest.UsageError(f"{where}{error}") from None
-
-
-class Trial:
-    """One run of a test's set-up, body and teardown."""
-
-    def __init__(self, item: pytest.Item, number: int = 1) -> None:
-        self.number = number
-        self.journal = Journal()
-        self.outcome = "passed"
-        self.failure: JsonObject | None = None
-        self.cassette = cassette_path(item)
-        self._reported: list[BaseException] = []
-        self._recorder = Recorder(
-            self.cassette, Owner("test", owner_name(item)), _recording_command(item), trial=number
-        )
-        self._stack = ExitStack()
-        self._stack.enter_context(listening(self.journal, self._recorder))
-
-    def errors_for(self, report: pytest.TestReport) -> list[BaseException]:
-        """The latched errors that this phase must answer for."""
-        if report.when == "setup" and report.passed:
-            # The body may yet get the same request through.
-            return []
-        errors: list[BaseException] = list(self.journal.errors)
-        if report.when == "teardown":
-            return [error for error in errors if error not in self._reported]
-        self._reported += errors
-        return errors
-
-    def note(self, report: pytest.TestReport, error: BaseException | None) -> None:
-        outcome = outcomes.outcome_of(report)
-        if outcome != "passed" and (self.outcome == "passed" or (outcome == "error" and self.outcome != "error")):
-            self.outcome = outcome
-            self.failure = None if outcome == "skipped" else outcomes.failure_to_json(error, report)
-
-    def close(self, *, ran_to_the_end: bool) -> None:
-        with self._stack:
-            self.journal.settle()
-            self._recorder.close(passed=ran_to_the_end and self.outcome == "passed" and not self.journal.errors)
 
 
 class Trials:
     def __init__(self, shared_fixtures: SharedFixtures) -> None:
         self.running: Trial | None = None
         self._shared_fixtures = shared_fixtures
-        self._body_ran = False
+        self._setups = Setups()
+        self._series: Series | None = None
+        self._repeating = False
+        self._in_body = False
+        self._regression: str | None = None
+        self._timeout: Any = None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        """A test with one trial runs by pytest's own protocol, or another plugin's."""
+        self._series = series = Series(item, self._setups.of(item)) if is_llm_test(item) else None
+        self._repeating = series is not None and series.plan.runs != 1 and not item.config.getoption("setuponly", False)
+        if series is None or not self._repeating:
+            return None
+        run_trials(series, nextitem, lambda: self._restart_timeout(item), self._conclude)
+        return True
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self.running = trial = Trial(item) if is_llm_test(item) else None
-        self._body_ran = False
-        if trial is None:
+        self.running = self._regression = None
+        if not is_llm_test(item):
             return (yield)
-        problem = None
-        try:
-            chosen = marker_options(item).get("model")
-            trial.journal.model = settings().model if item.config.option.llm_model else chosen
-        except UsageError as error:
-            problem = error
+        if self._series is None or self._series.item is not item:
+            self._series, self._repeating = Series(item, self._setups.of(item)), False
+        self.running = trial = self._series.begin_trial()
         try:
             yield
         finally:
             self._shared_fixtures.pass_on_errors(item, trial.journal)
-        if problem is not None:
-            raise problem
+        if self._series.setup.problem is not None:
+            raise self._series.setup.problem
+        checkpoints.refuse_unawaited_method(item)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, object, object]:
@@ -127,17 +100,21 @@ class Trials:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        if (trial := self.running) is None:
+        __tracebackhide__ = True
+        if (trial := self.running) is None or (series := self._series) is None:
             return (yield)
-        self._body_ran = True
-        journal = trial.journal
+        self._in_body = True
         try:
             yield
-        finally:
-            journal.settle()
-        if not (journal.calls or journal.errors or journal.warnings or self._shared_fixtures.made_calls_for(item)):
-            journal.warn(_NO_CALL)
-        _issue_warnings(item, journal)
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+            self._after_body(series, trial, error)
+            raise
+        self._after_body(series, trial, None)
+        if self._regression is not None:
+            account, self._regression = self._regression, None
+            pytest.fail(account, pytrace=False)
+        self._warn_of_missing_calls(series, trial)
+        _issue_warnings(item, trial.journal)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -148,7 +125,7 @@ class Trials:
         except BaseException:
             trial.close(ran_to_the_end=False)
             raise
-        trial.close(ran_to_the_end=self._body_ran)
+        trial.close(ran_to_the_end=trial.verdicts is not None)
         _issue_warnings(item, trial.journal)
 
     # Outermost, so that it has the last word after xfail and unittest have had theirs.
@@ -157,40 +134,86 @@ class Trials:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if (trial := self.running) is None:
+        if (trial := self.running) is None or (series := self._series) is None:
             return report
+        raised = call.excinfo.value if call.excinfo else None
+        if self._in_body and report.when == "call":
+            _note_subtest(trial, report, raised)
+            return report
+        self._in_body = False
         error = outcomes.apply_errors(item, call, report, trial.errors_for(report))
-        trial.note(report, error or (call.excinfo.value if call.excinfo else None))
-        if report.failed and error is None and _lacks_only_a_key(report, trial.cassette):
-            report.sections.append(("trialrun", _NEEDS_NO_KEY))
+        trial.note(report, error or raised)
+        if report.failed and error is None:
+            outcomes.add_hints(item, report, trial.journal, self._regression)
         outcomes.make_safe_to_show(report)
-        finished = []
-        if report.when == "teardown":
-            self.running = None
-            finished = [trial_to_json(trial.journal, number=trial.number, outcome=trial.outcome, failure=trial.failure)]
         # As ASCII text, since xdist cannot send every string that a model can write.
-        setattr(report, TRIALS, json.dumps(finished, default=repr))
+        setattr(report, TRIALS, json.dumps({"about": series.setup.about} if report.when == "setup" else {}))
+        if report.when != "teardown":
+            trial.report = report
+            return report if self._repeating or report.when == "setup" else series.verdict()
+        self.running = None
+        if not self._repeating:
+            self._conclude(report)
         return report
 
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
+        if self.running is not None:
+            self.running.last_comparison = describe_comparison(op, left, right)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
+        self._timeout = None if settings.func_only else (item, settings)
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
+        """After Ctrl-C, what the unfinished test spent still counts."""
         if self.running is not None:
             self.running.close(ran_to_the_end=False)
-            self.running = None
+        if (series := self._series) is not None:
+            calls = [call for trial in series.trials for call in trial.journal.calls]
+            settings().count_shared(f"unfinished {series.item.nodeid}", calls)
+        self.running = self._series = None
+
+    def _after_body(self, series: Series, trial: Trial, raised: BaseException | None) -> None:
+        __tracebackhide__ = True
+        self._in_body = False
+        trial.journal.settle()
+        trial.verdicts = list(trial.journal.verdicts)
+        checkpoints.enforce_budget(trial.journal, raised)
+        baseline = series.setup.about.get("baseline")
+        if baseline and not (series.plan.tolerates_noise or series.item.config.option.llm_bless):
+            account = checkpoints.regression(trial, baseline, body_passed=raised is None)
+            self._regression = account and printable(account)
+
+    def _warn_of_missing_calls(self, series: Series, trial: Trial) -> None:
+        journal, in_fixtures = trial.journal, self._shared_fixtures.made_calls_for(series.item)
+        if trial.number > 1 or journal.errors or journal.warnings:
+            return
+        if not (journal.calls or in_fixtures):
+            journal.warn(_NO_CALL)
+        elif self._repeating and in_fixtures and not any(call._role == "subject" for call in journal.calls):
+            journal.warn(_ONE_REPLY)
+
+    def _conclude(self, teardown: pytest.TestReport) -> None:
+        if (series := self._series) is not None:
+            result = {"trials": series.to_json(), "about": {"recordings": series.recordings()}}
+            setattr(teardown, TRIALS, json.dumps(result, default=repr))
+        self._series = None
+
+    def _restart_timeout(self, item: pytest.Item) -> None:
+        """pytest-timeout's limit is for each trial."""
+        if self._timeout is not None and self._timeout[0] is item:
+            item.config.hook.pytest_timeout_cancel_timer(item=item)
+            item.config.hook.pytest_timeout_set_timer(item=item, settings=self._timeout[1])
+
+
+def _note_subtest(trial: Trial, report: pytest.TestReport, raised: BaseException | None) -> None:
+    """pytest reports a subtest by itself. The test's own report answers for any error."""
+    if report.failed:
+        trial.note(report, raised)
+    outcomes.make_safe_to_show(report)
 
 
 def _issue_warnings(item: pytest.Item, journal: Journal) -> None:
     while journal.warnings:
         item.warn(TrialrunWarning(journal.warnings.pop(0)))
-
-
-def _lacks_only_a_key(report: pytest.TestReport, cassette: Path) -> bool:
-    return settings().mode == "auto" and "api_key" in report.longreprtext.lower()[-1500:] and cassette.exists()
-
-
-def _recording_command(item: pytest.Item) -> Callable[[], str]:
-    def command() -> str:
-        models = [f"--llm-model={spec}" for spec in item.config.option.llm_model]
-        test = f"{Path(shown(item.path)).as_posix()}::{owner_name(item)}"
-        return shlex.join(["pytest", test, *models, "--llm-mode=auto"])
-
-    return command

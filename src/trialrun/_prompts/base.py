@@ -73,6 +73,9 @@ class Prompt(ABC, Generic[P, R_co]):
     def __repr__(self) -> str:
         return f"<prompt {self.name}{f' {self.version}' if self.version else ''}>"
 
+    def _trialrun_label(self) -> str:
+        return f"{self.name}-{self.version}" if self.version else self.name
+
     @abstractmethod
     def render(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """What the model is told for these arguments, with the schema of the reply. It makes no call."""

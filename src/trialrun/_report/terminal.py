@@ -1,13 +1,23 @@
-"""The few lines that close a pytest run."""
+"""The lines that close a pytest run."""
 
 from __future__ import annotations
 
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.text import plural, printable
+from trialrun._core.text import dollars, plural, printable
+from trialrun._report.drift import drift_lines
+from trialrun._report.pass_rates import pass_rate_lines
 from trialrun._results.record import every_call
 
 
-def summary_lines(record: JsonObject) -> list[str]:
+def summary_lines(record: JsonObject, *, verbose: bool = False) -> list[str]:
+    gates = [f"Gate {gate['id']} {gate['outcome'].upper()}: {gate['reason']}" for gate in record["gates"]]
+    tests = record["tests"]
+    parts = [pass_rate_lines(tests, verbose=verbose), drift_lines(tests, verbose=verbose), gates, _totals(record)]
+    lines = [line for part in parts if part for line in ["", *part]][1:]
+    return [printable(line).replace("\n", "\\n") for line in lines]
+
+
+def _totals(record: JsonObject) -> list[str]:
     totals = record["totals"]
     sources = [f"{totals['live_calls']:,} live", f"{totals['replayed_calls']:,} replayed"]
     if totals["unanswered_calls"]:
@@ -20,13 +30,7 @@ def summary_lines(record: JsonObject) -> list[str]:
     ]
     if totals["calls"]:
         lines += [_tokens(totals), *_costs(list(every_call(record)))]
-    return [printable(line) for line in lines + _errors(record)]
-
-
-def dollars(amount: float) -> str:
-    if amount == 0:
-        return "$0"
-    return f"${amount:,.2f}" if amount >= 1 else f"${amount:.6f}" if amount >= 1e-6 else "under $0.000001"
+    return lines + _errors(record)
 
 
 def _tokens(totals: JsonObject) -> str:

@@ -2,38 +2,68 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from statistics import fmean
 
 from trialrun._core.jsonish import JsonObject, to_json, to_utf8
 from trialrun._core.usage import Usage, total_cost
+from trialrun._results.plans import Plan
 from trialrun._tap.files import write_atomically
 from trialrun._tap.redaction import redact
 
 FORMAT = 1
 
 
-def build_test(test_id: str, outcome: str, trials: list[JsonObject], *, xfailed: bool, seconds: float) -> JsonObject:
+# What is known of a test whose worker died before it could say.
+_UNDESCRIBED = {"case": "", "variant": {}, "cases_in_set": 1, "golden": None, "baseline": None, "recordings": None}
+
+
+def build_test(
+    test_id: str, outcome: str, trials: list[JsonObject], about: JsonObject, *, xfailed: bool, seconds: float
+) -> JsonObject:
     counts = Counter(trial["outcome"] for trial in trials)
-    measured = counts["passed"] + counts["failed"]
+    scores = scores_of(trials)
     return {
         "id": redact(test_id),
+        "function": redact(test_id.partition("[")[0]),
+        "plan": Plan().to_json(),
+        **_UNDESCRIBED,
+        **about,
         "outcome": outcome,
         "xfailed": xfailed,
         "seconds": round(seconds, 4),
         "trials_passed": counts["passed"],
         "trials_failed": counts["failed"],
         "trials_errored": counts["error"],
-        "score": counts["passed"] / measured if measured else None,
+        "score": fmean(scores) if scores else None,
         "cost_usd": total_cost(call["cost_usd"] for trial in trials for call in trial["calls"]),
         "trials": trials,
     }
 
 
-def build_record(tests: list[JsonObject], shared: list[JsonObject], *, run_id: str, mode: str) -> JsonObject:
+def scores_of(trials: list[JsonObject]) -> list[float]:
+    """Errored and skipped trials have none."""
+    return [trial["score"] for trial in trials if trial["score"] is not None]
+
+
+def variant_name(variant: dict[str, str]) -> str:
+    return ", ".join(f"{name}={label}" for name, label in variant.items())
+
+
+def by_function_and_variant(tests: Iterable[JsonObject]) -> dict[tuple[str, str], list[JsonObject]]:
+    groups = defaultdict(list)
+    for test in tests:
+        groups[test["function"], variant_name(test["variant"])].append(test)
+    return groups
+
+
+def build_record(
+    tests: list[JsonObject], shared: list[JsonObject], gates: list[JsonObject], *, run_id: str, mode: str
+) -> JsonObject:
     """`shared` holds the calls of wider-scoped fixtures and named cassettes."""
-    record = {"tests": tests, "shared": shared, "gates": [], "leaderboards": []}
+    record = {"tests": tests, "shared": shared, "gates": gates, "leaderboards": []}
     return {"format": FORMAT, "run": run_id, "mode": mode, "totals": _totals(record), **record}
 
 

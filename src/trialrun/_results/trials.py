@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from trialrun._core.calls import Call
@@ -11,18 +12,25 @@ from trialrun._core.jsonish import JsonObject, present
 from trialrun._core.messages import Message, ToolCall
 from trialrun._core.pairing import pair_calls
 from trialrun._core.trace import shared_prefix
+from trialrun._tap.cassettes.numbering import steady
 from trialrun._tap.redaction import blank_credentials, redact, redact_json
 
 # How many calls back to look for the conversation that a request continues. Interleaved agents need more than one.
 _LOOK_BACK = 8
 
 
-def trial_to_json(journal: Journal, *, number: int, outcome: str, failure: JsonObject | None) -> JsonObject:
+def trial_to_json(
+    journal: Journal, *, number: int, outcome: str, failure: JsonObject | None, verdicts: Sequence[Verdict] = ()
+) -> JsonObject:
+    """`verdicts` are those reached by the end of the body. A baseline cannot ask for later ones."""
+    keys = _verdict_keys(verdicts)
     return {
         "number": number,
         "outcome": outcome,
+        "score": {"passed": journal.scores.get(None, 1.0), "failed": 0.0}.get(outcome),
+        "figures": {redact(name): value for name, value in journal.scores.items() if name is not None},
         "failure": redact_json(failure),
-        "verdicts": [_verdict(verdict) for verdict in journal.verdicts],
+        "verdicts": [_verdict(verdict) | {"key": keys.get(verdict)} for verdict in journal.verdicts],
         **calls_to_json(journal.calls),
     }
 
@@ -48,6 +56,8 @@ def calls_to_json(calls: Sequence[Call]) -> JsonObject:
                 "role": call._role,
                 "kind": call._kind,
                 "source": call._source,
+                "agent": call._agent and redact(call._agent),
+                "shared": call._shared,
                 "continues": {"call": source, "messages": repeated} if repeated else None,
                 "messages": [_message(message, message.tool_calls) for message in call.messages[repeated:]],
                 "tools": [tools.index(tool) for tool in offered],
@@ -79,6 +89,16 @@ def _message(message: Message, tool_calls: list[ToolCall]) -> JsonObject:
         reasoning=redact(message.reasoning) or None,
         tool_calls=calls or None,
     )
+
+
+def _verdict_keys(verdicts: Sequence[Verdict]) -> dict[Verdict, str]:
+    """Repeats of a criterion are numbered passes first, since concurrent judges finish in any order."""
+    keys, seen = {}, Counter[str]()
+    for verdict in sorted(verdicts, key=lambda verdict: not verdict.passed):
+        criterion = steady(verdict._criterion)
+        seen[criterion] += 1
+        keys[verdict] = criterion + (f" (#{seen[criterion]})" if seen[criterion] > 1 else "")
+    return keys
 
 
 def _verdict(verdict: Verdict) -> JsonObject:

@@ -17,6 +17,7 @@ from trialrun._tap.cassettes.recorder import current_recorder
 from trialrun._tap.exchange import is_listening
 from trialrun._tap.mock import current_mock
 from trialrun._tap.settings import settings
+from trialrun._tap.spending.meter import budgets_in_force
 from trialrun._tap.transports import is_past_the_tap
 
 
@@ -65,10 +66,16 @@ def _notice(library: str, method: str, url: str, body: object) -> None:
     remedy = "Use a client built on httpx or httpx2, such as the provider's official SDK"
     if route is not None and (mock := current_mock.get()) is not None:
         raise mock._break(UsageError(f"{what}, so mock_llm cannot answer it. {remedy}."))
+    if route is not None and (settings().ledger is not None or budgets_in_force()) and not _is_charged_by_hand():
+        raise latched(UsageError(f"{what}, so a budget cannot limit it. {remedy}, or call Budget.check() before it."))
     if settings().mode == "replay" and current_recorder.get() is not None:
         raise latched(UsageError(f"{what}, and replay mode makes no live calls. {remedy}, or pass --llm-mode=live."))
     if (journal := current_journal.get()) is not None:
         journal.warn(f"{what}. It is not recorded, traced or costed, and replay mode will refuse it. {remedy}.")
+
+
+def _is_charged_by_hand() -> bool:
+    return settings().ledger is None and all(budget._checked_by_hand for budget in budgets_in_force())
 
 
 def _as_bytes(body: object) -> bytes:

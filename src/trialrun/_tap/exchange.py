@@ -1,4 +1,4 @@
-"""One request on its way through the tap: mock, else cassette, else network; then cost and the journal.
+"""One request on its way through the tap: budgets; mock, else cassette, else network; then cost, journal and tracers.
 
 It does no network I/O itself, so `Model` and the sync and async transports all drive the same stages.
 """
@@ -11,8 +11,9 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from trialrun._core.calls import Call, Role, Source
-from trialrun._core.errors import CassetteError, CassetteMiss, ProviderError
+from trialrun._core.errors import CassetteError, CassetteMiss, ProviderError, RunBudgetSpent
 from trialrun._core.journal import current_journal, latched
+from trialrun._core.scopes import open_scopes
 from trialrun._core.text import printable, shorten
 from trialrun._core.usage import Usage
 from trialrun._protocols.codec import Reply
@@ -20,16 +21,18 @@ from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import Route
 from trialrun._tap import halts, prices
 from trialrun._tap.cassettes.recorder import Ticket, current_recorder
-from trialrun._tap.faults import explain_fault, stands_in
+from trialrun._tap.faults import CANCELLED, explain_fault, stands_in
 from trialrun._tap.mock import current_mock
 from trialrun._tap.redaction import note_credentials, redact
 from trialrun._tap.settings import settings
-
-_OLLAMA_PORT = 11434
+from trialrun._tap.spending.meter import Meter, budgets_in_force
+from trialrun._tap.steps import current_labels
+from trialrun._tap.tracer import Tracer, tracers_in_force
 
 
 def is_listening() -> bool:
-    return any(ambient.get() is not None for ambient in (current_journal, current_mock, current_recorder))
+    in_a_test = any(ambient.get() is not None for ambient in (current_journal, current_mock, current_recorder))
+    return in_a_test or bool(budgets_in_force() or open_scopes(Tracer))
 
 
 class Exchange:
@@ -39,8 +42,15 @@ class Exchange:
     """
 
     def __init__(
-        self, route: Route, *, role: Role = "subject", free: bool = False, keep: Callable[[Reply], bool] | None = None
+        self,
+        route: Route,
+        *,
+        url: str = "",
+        role: Role = "subject",
+        free: bool = False,
+        keep: Callable[[Reply], bool] | None = None,
     ) -> None:
+        self._labels = current_labels()
         self.route = route
         self.reply: Reply | None = None
         self.fault: Fault | None = None
@@ -51,6 +61,7 @@ class Exchange:
             messages=self.request.messages,
             tools=self.request.tools,
             params=self.request.params,
+            _agent=self._labels.agent,
             _role=role,
             _kind=route.codec.kind,
         )
@@ -64,7 +75,9 @@ class Exchange:
         self._recorder = None if self._mock or settings().mode == "live" else recorder
         self._stubbed = False
         self._ticket: Ticket | None = None
-        self._url = ""
+        self._url = url
+        self._meter = Meter(self.call, route.body, self._price)
+        self._tracers = tracers_in_force() if route.model else []
         self._account: tuple[object, ...] = ()
         self._started = time.perf_counter()
         self._calls_before = len(self.journal.calls) if self.journal else 0
@@ -80,6 +93,16 @@ class Exchange:
 
     def begin(self) -> Response | None:
         """The mocked or replayed response, or None when the request has to be sent."""
+        for tracer in self._tracers:
+            tracer._call_began(self.call)
+        self._meter.reserve()
+        try:
+            return self._answer_unsent()
+        except BaseException:
+            self._meter.cancel()
+            raise
+
+    def _answer_unsent(self) -> Response | None:
         if self._mock is not None:
             response = self._mock._respond(self.route.codec, self.request, self.call)
             self._read(response, "mocked")
@@ -111,7 +134,13 @@ class Exchange:
         self._started = time.perf_counter()
         if (refusal := halts.standing_refusal(self._account)) is not None:
             self.refuse(refusal)
-        return refusal
+            return refusal
+        try:
+            self._meter.reserve_live()
+        except RunBudgetSpent:
+            self.release()
+            raise
+        return None
 
     def refuse(self, refusal: Response) -> None:
         """The request is turned down here, so it is an error but no call."""
@@ -147,18 +176,20 @@ class Exchange:
         self._stop_clock()
         self.call._source = "mocked" if self._stubbed else "live"
         self._set_fault(Fault(None, cause))
-        self.release()
+        self._release_ticket()
         self._note()
 
     def give_up(self, cause: str) -> None:
         """The caller stopped waiting. The request may still end in another thread, and be recorded then."""
         self.error = self._explain(Fault(None, cause))
+        if not self._account:
+            self._meter.cancel()
         self._latch_error()
 
     def abandon(self) -> None:
         """The caller stopped reading a stream part-way. That is its right, but half a reply cannot be replayed."""
         self._stop_clock()
-        self.release()
+        self._release_ticket()
         self.call.error, self.call.cost = "The caller closed the stream before its end.", None
         self.call._abandoned = True
         if self.journal is not None:
@@ -166,10 +197,11 @@ class Exchange:
                 f"A stream from {self.route.model or self._url} was closed before its end, so it is not in the trace, "
                 "its cost is unknown and it cannot be replayed. Read it to the end."
             )
-            self._note()
+        self._note()
 
     def release(self) -> None:
-        """Give back this request's place in the cassette, for a retry to take."""
+        """Give back this request's reservations, and its place in the cassette for a retry to take."""
+        self._meter.cancel()
         self._release_ticket()
 
     def _release_ticket(self) -> None:
@@ -205,10 +237,13 @@ class Exchange:
         fault = replace(fault, detail=printable(shorten(redact(fault.detail), 500)))
         message = redact(explain_fault(fault, target, host))
         error = ProviderError(message, status=fault.status, retry_after=fault.retry_after)
-        error._request = self.route.body
+        error._request, error._cancelled = self.route.body, fault.detail == CANCELLED
         return error
 
     def _note(self) -> None:
+        self._meter.charge()
+        for tracer in self._tracers:
+            tracer._call_ended(self.call, self.route.body, self._labels)
         if self.journal is None:
             return
         if self.route.model:
@@ -228,20 +263,12 @@ class Exchange:
     def _model_names(self) -> list[str]:
         return [self.route.model, self.reply.model if self.reply else ""]
 
-    def _cost(self, usage: Usage | None, response: Response) -> float | None:
-        override = prices.overridden_cost(self._model_names(), usage)
-        if override is not None:
-            return override
-        if self._is_local(response):
-            return 0.0
-        # The reply names the real model where the request may name a deployment or an alias.
-        return prices.listed_cost(reversed(self._model_names()), self._url, usage)
+    def _cost(self, usage: Usage | None, response: Response | None) -> float | None:
+        is_local = prices.runs_locally(self.route, self._url, response, says_so=self._free)
+        return prices.cost_of(usage, self._model_names(), self._url, is_local=is_local)
 
-    def _is_local(self, response: Response) -> bool:
-        address = urlsplit(self._url)
-        if self.route.model.endswith("cloud") or address.hostname == "ollama.com":
-            return False
-        if self._free or self.route.codec.name.startswith("ollama") or address.port == _OLLAMA_PORT:
-            return True
-        first = next(iter(response.payload.events() or [response.payload.data]))
-        return isinstance(first, dict) and first.get("system_fingerprint") == "fp_ollama"
+    def _price(self, usage: Usage) -> float | None:
+        """For budgets, which need a figure before there is a reply."""
+        if self._mock is not None or self._stubbed:
+            return 0.0
+        return self._cost(None if self.call._kind == "opaque" else usage, None)

@@ -7,6 +7,8 @@ from trialrun._protocols.codec import SCHEMA_HEADING, system_text
 from trialrun._protocols.responses import Fault
 from trialrun._tap.halts import LONGEST_WAIT
 
+CANCELLED = "it was cancelled before the reply came"
+
 
 def explain_fault(fault: Fault, target: str, host: str) -> str:
     what = "got no reply" if fault.status is None else f"failed with status {fault.status}"

@@ -8,10 +8,15 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from trialrun._core.errors import UsageError
 from trialrun._core.usage import Usage
+from trialrun._protocols.responses import Response
+from trialrun._protocols.routes import Route
 from trialrun._tap.settings import settings
+
+_OLLAMA_PORT = 11434
 
 
 class Price(NamedTuple):
@@ -49,6 +54,25 @@ def price_overrides() -> dict[str, Price]:
     return {name.partition(":")[2]: price for name, price in prices.items() if ":" in name} | prices
 
 
+def cost_of(usage: Usage | None, models: list[str], url: str, *, is_local: bool) -> float | None:
+    """`models` is the name in the request, then any in the reply, which is the real model behind a deployment."""
+    override = overridden_cost(models, usage)
+    if override is not None:
+        return override
+    return 0.0 if is_local else listed_cost(reversed(models), url, usage)
+
+
+def runs_locally(route: Route, url: str, response: Response | None, *, says_so: bool) -> bool:
+    """Ollama is known by its API, its port or its replies, and its cloud models are not free."""
+    address = urlsplit(url)
+    if route.model.endswith("cloud") or address.hostname == "ollama.com":
+        return False
+    if says_so or route.codec.name.startswith("ollama") or address.port == _OLLAMA_PORT:
+        return True
+    first = response and next(iter(response.payload.events() or [response.payload.data]))
+    return isinstance(first, dict) and first.get("system_fingerprint") == "fp_ollama"
+
+
 def overridden_cost(models: Iterable[str], usage: Usage | None) -> float | None:
     """The cost at the user's own price, if there is one."""
     prices = price_overrides()
@@ -75,7 +99,7 @@ def listed_cost(models: Iterable[str], url: str, usage: Usage | None) -> float |
     )
     # A gateway may put the maker in front of the name.
     names = [name for model in models if model for name in dict.fromkeys([model, model.rpartition("/")[2]])]
-    for host in (url, None):
+    for host in dict.fromkeys([url or None, None]):
         for name in names:
             # ValueError is for counts that don't add up, such as more cached tokens than input.
             with suppress(LookupError, ValueError):

@@ -11,6 +11,7 @@ from typing import Any
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._tap.exchange import Exchange
+from trialrun._tap.faults import CANCELLED
 
 # The body is passed on decoded, so these no longer describe it.
 _ENCODING_HEADERS = ("content-encoding", "content-length")
@@ -18,7 +19,7 @@ _ENCODING_HEADERS = ("content-encoding", "content-length")
 
 def describe(error: BaseException) -> str:
     if not isinstance(error, Exception):
-        return "it was cancelled before the reply came"
+        return CANCELLED
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 

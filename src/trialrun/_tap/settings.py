@@ -16,8 +16,14 @@ from trialrun._core.errors import UsageError
 
 if TYPE_CHECKING:
     from trialrun._core.calls import Call
+    from trialrun._tap.spending.ledger import Ledger
+    from trialrun._tap.tracer import Tracer
 
 MODES = ("auto", "replay", "record", "live")
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
 
 
 class Settings:
@@ -29,8 +35,10 @@ class Settings:
         self.redact: list[re.Pattern[str]] = []
         self.record_urls: list[re.Pattern[str]] = []
         self.prices = ""
+        self.ledger: Ledger | None = None
+        self.tracer: Tracer | None = None
         # Under xdist every worker shares the controller's run id, and takes an equal share of each rate limit.
-        self.run_id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
+        self.run_id = new_run_id()
         self.workers = 1
         # A context in which stderr reaches the terminal, for progress bars.
         self.visible: Callable[[], AbstractContextManager[object]] = nullcontext

@@ -7,12 +7,13 @@ built earlier and those with a transport of their own. The method is private, so
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from trialrun._core.errors import UsageError
+from trialrun._core.errors import TrialrunError, UsageError
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
 from trialrun._protocols.routes import Route, counts_tokens, might_be_model_call, plain_request, recognise
@@ -83,8 +84,14 @@ class _Tap:
 
     def _open(self, request: Any, *, has_body: bool) -> tuple[Exchange | None, Any]:
         """The exchange, if the tap takes this request, and the response, if it need not be sent."""
-        route = _route(request) if has_body else None
-        exchange = None if route is None else Exchange(route)
+        try:
+            return self._consult_tap(request, _route(request) if has_body else None)
+        except TrialrunError as error:
+            _spare_retries(error, request)
+            raise
+
+    def _consult_tap(self, request: Any, route: Route | None) -> tuple[Exchange | None, Any]:
+        exchange = None if route is None else Exchange(route, url=str(request.url))
         stubbed = will_be_stubbed(self._httpx, self._transport, request)
         if exchange and stubbed:
             exchange.note_stub()
@@ -146,6 +153,18 @@ class _AsyncTap(_Tap):
             chunks = [chunk async for chunk in relay.apass_on()]
             return relay.downstream(self._httpx, stream_types(self._httpx).ready(chunks))
         return relay.downstream(self._httpx, stream_types(self._httpx).async_(relay))
+
+
+def _spare_retries(error: TrialrunError, request: Any) -> None:
+    """Anthropic's SDK retries any exception but its own, and then renames it a connection error."""
+    sdk = sys.modules.get("anthropic")
+    if sdk is not None and "Anthropic" in request.headers.get("user-agent", ""):
+        error.__class__ = _also(type(error), sdk.AnthropicError)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _also(ours: type, theirs: type) -> Any:
+    return ours if issubclass(ours, theirs) else type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
 
 
 def _carries_stand_in(request: Any) -> bool:

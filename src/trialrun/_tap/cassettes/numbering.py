@@ -13,7 +13,7 @@ from typing import Any
 
 from trialrun._protocols.payload import Payload
 from trialrun._tap.cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
-from trialrun._tap.redaction import merge_spans, pattern_spans, secret_spans
+from trialrun._tap.redaction import REDACTED, merge_spans, pattern_spans, redact, secret_spans
 from trialrun._tap.settings import settings
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -87,6 +87,14 @@ class Numbering:
             self._counts[kind] += 1
             self._placeholders[value] = f"<<{kind}:{self._counts[kind]}>>"
         return self._placeholders[value]
+
+
+def steady(text: str) -> str:
+    """Text as it reads in every run: no secret, and no value that a replay would swap."""
+    text = _LEFT_REDACTED.sub(REDACTED, redact(text))
+    for start, end in reversed(merge_spans(pattern_spans(text, settings().ignore))):
+        text = f"{text[:start]}<<ignored>>{text[end:]}"
+    return _UUID.sub("<<uuid>>", text)
 
 
 def _as_whole_word(value: str) -> str:

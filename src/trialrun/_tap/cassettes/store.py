@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
@@ -16,7 +14,7 @@ from trialrun._protocols.payload import Framing, Payload
 from trialrun._protocols.responses import Response
 from trialrun._tap.cassettes.packing import Packer, lay_out, unpack
 from trialrun._tap.cassettes.sharing import exclusive
-from trialrun._tap.files import write_atomically
+from trialrun._tap.files import read_versioned_json, unreadable, write_atomically
 from trialrun._tap.redaction import redact
 from trialrun._tap.settings import settings
 
@@ -24,6 +22,7 @@ FORMAT = 1
 _ENTRY_FIELDS = {"key": str, "trial": int, "occurrence": int, "protocol": str, "model": str, "request": dict}
 # The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
 _STORED_HEADERS = ("content-type", "location", "link", "etag")
+_REMEDY = "record again with --llm-mode=auto"
 
 _editing = threading.Lock()
 
@@ -119,33 +118,9 @@ def response_from_json(stored: JsonObject) -> Response:
 
 def read_cassette(path: Path) -> tuple[Owner | None, list[JsonObject]]:
     """The owner and entries of a file, or nothing if there is no file."""
-    try:
-        content = path.read_bytes()
-        # An editor on Windows may have saved it with a byte-order mark, or as UTF-16.
-        text = content.decode(json.detect_encoding(content))
-    except (FileNotFoundError, NotADirectoryError):
+    document = read_versioned_json(path, "cassette", FORMAT, CassetteError, _REMEDY)
+    if document is None:
         return None, []
-    except OSError as error:
-        raise CassetteError(f"Cannot read the cassette {path}: {error.strerror or error}.") from None
-    except UnicodeDecodeError:
-        raise _unreadable(path, "it is not UTF-8") from None
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        conflicted = re.search(r"^(<{7}|>{7})", text, re.MULTILINE)
-        why = "it holds merge conflict markers" if conflicted else f"it is cut short or is not JSON ({error})"
-        raise _unreadable(path, why) from None
-    return _read_document(path, document)
-
-
-def _read_document(path: Path, document: Any) -> tuple[Owner, list[JsonObject]]:
-    version = document.get("format") if isinstance(document, dict) else None
-    if type(version) is int and version > FORMAT:
-        raise CassetteError(
-            f"The cassette {path} has format {version}, and this trialrun reads up to {FORMAT}. Upgrade trialrun."
-        )
-    if version != FORMAT:
-        raise _unreadable(path, "it has no format number")
     try:
         entries = unpack(document["entries"])
         for entry in entries:
@@ -154,11 +129,5 @@ def _read_document(path: Path, document: Any) -> tuple[Owner, list[JsonObject]]:
                 raise TypeError(f"{wrong[0]} has the wrong type")
         return Owner(document["owner"]["kind"], document["owner"]["name"]), entries
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise _unreadable(path, f"a part of it is missing or damaged ({error!r})") from None
-
-
-def _unreadable(path: Path, why: str) -> CassetteError:
-    return CassetteError(
-        f"Cannot read the cassette {path}: {why}. It was left as it is. Restore it from version control, or delete it "
-        "and record again with --llm-mode=auto."
-    )
+        why = f"a part of it is missing or damaged ({error!r})"
+        raise CassetteError(unreadable(path, "cassette", why, _REMEDY)) from None

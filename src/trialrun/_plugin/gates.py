@@ -1,0 +1,34 @@
+"""Making each gate a result of its own in pytest's summary, its JUnit file and its exit status."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import printable
+from trialrun._plugin.junit import report_as_error, write_extra_test
+
+
+def announce(session: pytest.Session, gates: list[JsonObject]) -> None:
+    """Call this before the JUnit file is written."""
+    terminal: Any = session.config.pluginmanager.getplugin("terminalreporter")
+    for gate in gates:
+        report = _report(gate)
+        if gate["outcome"] == "error":
+            report_as_error(session.config, report)
+        write_extra_test(session.config, report)
+        # A gate errors only along with one of its cases, which has already set the exit status.
+        if gate["outcome"] == "failed":
+            session.testsfailed += 1
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+            if terminal is not None:
+                terminal._add_stats("failed", [report])
+
+
+def _report(gate: JsonObject) -> pytest.TestReport:
+    file, _, name = gate["id"].partition("::")
+    failed = gate["outcome"] != "passed"
+    why = printable(gate["reason"]) if failed else None
+    return pytest.TestReport(gate["id"], (file, None, name), {}, "failed" if failed else "passed", why, "call")

@@ -1,0 +1,143 @@
+"""The trials of one test, and the single report that they add up to."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections import Counter
+
+import pytest
+
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import Journal
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import plural, printable
+from trialrun._plugin import outcomes
+from trialrun._plugin.failures import failure_to_json
+from trialrun._plugin.owners import recorder_for
+from trialrun._plugin.results import ERROR_KIND
+from trialrun._plugin.setups import Setup
+from trialrun._plugin.trial import Trial
+
+# After so many errors in a row, more trials would only wait for the same outage.
+_PATIENCE = 3
+
+
+class Series:
+    def __init__(self, item: pytest.Item, setup: Setup) -> None:
+        self.item = item
+        self.setup = setup
+        self.plan = setup.plan
+        self.trials: list[Trial] = []
+
+    def begin_trial(self) -> Trial:
+        number = len(self.trials) + 1
+        journal = Journal(model=self.setup.model)
+        journal.budget = self.setup.budget and self.setup.budget._fresh()
+        journal.labels = {"test": self.item.nodeid, "trial": number}
+        recorder = self.trials[-1].recorder.next_trial() if self.trials else recorder_for(self.item)
+        self.trials.append(Trial(number, journal, recorder))
+        return self.trials[-1]
+
+    def is_finished(self) -> bool:
+        """Ask once the body of the latest trial has run."""
+        self._refuse_memoised_trials()
+        latest, recent = self.trials[-1], self._outcomes()[-_PATIENCE:]
+        never_started = latest.number == 1 and latest.verdicts is None
+        misused = any(isinstance(trial.error, UsageError) for trial in (self.trials[0], latest))
+        gave_up = never_started or misused or latest.outcome == "skipped" or recent == ["error"] * _PATIENCE
+        return gave_up or self.plan.is_finished(self._outcomes())
+
+    def verdict(self) -> pytest.TestReport:
+        """The report of one trial, which speaks for all. Marks such as xfail have already had their say in it."""
+        reports = {trial: trial.report for trial in self.trials if trial.report is not None}
+        by_outcome = {
+            kind: [t for t in reports if t.outcome == kind] for kind in ("passed", "failed", "error", "skipped")
+        }
+        failed = by_outcome["failed"]
+        crashed = [trial for trial in failed if trial.failure and trial.failure["crash"]]
+        # A trial that errored in its teardown has a report of its own for that.
+        errored = [trial for trial in by_outcome["error"] if reports[trial].failed]
+        fails = bool(crashed) if self.plan.min_score is not None else self.plan.fails(self._outcomes())
+        decisive = (crashed if self.plan.min_score is not None else failed) if fails else []
+        # An expected failure cannot stand for a real one, nor for an error.
+        if red := [trial for trial in decisive if reports[trial].failed]:
+            report = reports[_most_common(red)]
+        elif errored:
+            report = reports[max(errored, key=lambda trial: getattr(trial.report, ERROR_KIND, None) != "outage")]
+        elif decisive or (failed and self.plan.min_score is not None):
+            chosen = _most_common(decisive or failed)
+            report = outcomes.as_xfailed(reports[chosen], f"{self._scored()}: {_summary(chosen)}")
+        elif standing := by_outcome["skipped"] or by_outcome["passed"]:
+            report = reports[standing[0]]
+        else:
+            report = outcomes.as_passed(reports[self.trials[0]])
+        if report.failed and self.plan.runs != 1:
+            outcomes.add_section(report, "trials", printable("\n".join(self._account())))
+            outcomes.prefix_message(report, f"{self._count()}: ")
+        return report
+
+    def recordings(self) -> str | None:
+        """The same for two runs only if they used the very same recordings."""
+        used = [each for trial in self.trials for each in trial.recorder.fingerprint()]
+        return hashlib.sha256(json.dumps(used).encode()).hexdigest()[:16] if used else None
+
+    def to_json(self) -> list[JsonObject]:
+        return [trial.to_json() for trial in self.trials]
+
+    def _outcomes(self) -> list[str]:
+        return [trial.outcome for trial in self.trials]
+
+    def _refuse_memoised_trials(self) -> None:
+        latest = self.trials[-1]
+        for trial, other in ((latest, self.trials[0]), (self.trials[0], latest)):
+            if trial.number != other.number and trial.report is not None and _leans_on(trial, other):
+                error = UsageError(
+                    f"Trial {trial.number} made no model call of its own, so it says nothing new. A cache or a named "
+                    "cassette seems to hand every trial the same reply: clear it in a fixture, or drop `runs`."
+                )
+                outcomes.as_error(self.item, trial.report, error, None)
+                trial.outcome, trial.error = "error", error
+                trial.failure = failure_to_json(error, trial.report, None, ()) | {"crash": False}
+
+    def _scored(self) -> str:
+        return "scores 0" if self.plan.runs == 1 else self._count()
+
+    def _count(self) -> str:
+        counts = Counter(self._outcomes())
+        errors = f", {counts['error']} errored" if counts["error"] else ""
+        return f"{counts['passed']} of {plural(counts['passed'] + counts['failed'], 'trial')} passed{errors}"
+
+    def _account(self) -> list[str]:
+        plan = self.plan
+        if plan.is_sequential:
+            rule = f'runs="auto" tells a pass rate of {plan.healthy} from one of {plan.broken}'
+        else:
+            rule = (
+                "any crash fails a set" if plan.min_score is not None else f"{plan.passes_needed} of {plan.runs} must"
+            )
+        numbers: dict[str, list[str]] = {}
+        for trial in self.trials:
+            if trial.failure is not None:
+                numbers.setdefault(_summary(trial), []).append(str(trial.number))
+        lines = [f"{self._count()}; {rule}."]
+        for summary, trials in sorted(numbers.items(), key=lambda each: -len(each[1])):
+            listed = ", ".join(trials[:10]) + (", ..." if len(trials) > 10 else "")
+            lines.append(f"  {len(trials)} x {summary}  (trial{'s' if len(trials) > 1 else ''} {listed})")
+        return lines
+
+
+def _leans_on(trial: Trial, other: Trial) -> bool:
+    """Whether `other` called the model and `trial` did not. Fresh embeddings do not make up for a cached reply."""
+    kinds = {call._kind for call in other.journal.calls if call._role == "subject"}
+    own = {call._kind for call in trial.journal.calls if call._role == "subject" and not call._shared}
+    return trial.outcome in ("passed", "failed") and bool(kinds) and ("chat" not in own if "chat" in kinds else not own)
+
+
+def _summary(trial: Trial) -> str:
+    return str(trial.failure["summary"]) if trial.failure else ""
+
+
+def _most_common(trials: list[Trial]) -> Trial:
+    counts = Counter(map(_summary, trials))
+    return max(trials, key=lambda trial: counts[_summary(trial)])

@@ -1,0 +1,69 @@
+"""One run of a test's set-up, body and teardown, with the tap on throughout."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+import pytest
+
+from trialrun._core.checks import Verdict
+from trialrun._core.journal import Journal
+from trialrun._core.jsonish import JsonObject
+from trialrun._plugin import outcomes
+from trialrun._plugin.failures import failure_to_json
+from trialrun._plugin.owners import listening
+from trialrun._results.trials import trial_to_json
+from trialrun._tap.cassettes.recorder import Recorder
+from trialrun._tap.settings import settings
+
+
+class Trial:
+    def __init__(self, number: int, journal: Journal, recorder: Recorder) -> None:
+        self.number = number
+        self.journal = journal
+        self.recorder = recorder
+        self.outcome = "passed"
+        self.failure: JsonObject | None = None
+        self.error: BaseException | None = None
+        # The report of the set-up if that did not pass, or else of the body.
+        self.report: pytest.TestReport | None = None
+        # None until the body has run.
+        self.verdicts: list[Verdict] | None = None
+        self.last_comparison: str | None = None
+        self._reported: list[BaseException] = []
+        self._stack = ExitStack()
+        self._stack.enter_context(listening(journal, recorder))
+
+    def errors_for(self, report: pytest.TestReport) -> list[BaseException]:
+        """The latched errors that this phase must answer for."""
+        if report.when == "setup" and report.passed:
+            # The body may yet get the same request through.
+            return []
+        errors: list[BaseException] = list(self.journal.errors)
+        if report.when == "teardown":
+            return [error for error in errors if error not in self._reported]
+        self._reported += errors
+        return errors
+
+    def note(self, report: pytest.TestReport, error: BaseException | None) -> None:
+        outcome = outcomes.outcome_of(report, error)
+        if outcome != "passed" and (self.outcome == "passed" or (outcome == "error" and self.outcome != "error")):
+            self.outcome, self.error = outcome, error
+            if outcome != "skipped":
+                self.failure = failure_to_json(error, report, self.last_comparison, self.journal.verdicts)
+                self.failure["crash"] &= outcome == "failed"
+
+    def close(self, *, ran_to_the_end: bool) -> None:
+        with self._stack:
+            self.journal.settle()
+            if (tracer := settings().tracer) is not None:
+                tracer._give_up_waiting()
+            self.recorder.close(passed=ran_to_the_end and self.outcome == "passed" and not self.journal.errors)
+        if self.outcome == "passed" and self.verdicts is None:
+            # As under --setup-only.
+            self.outcome = "skipped"
+
+    def to_json(self) -> JsonObject:
+        return trial_to_json(
+            self.journal, number=self.number, outcome=self.outcome, failure=self.failure, verdicts=self.verdicts or ()
+        )

@@ -1,0 +1,44 @@
+"""`--llm-budget` and `--llm-trace`, which every xdist worker has a part in."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from trialrun._core.errors import UsageError
+from trialrun._tap.settings import Settings
+from trialrun._tap.spending.ledger import Ledger
+from trialrun._tap.tracer import Tracer
+
+_FOLDER = pytest.StashKey[Path]()
+
+
+def start_ledger(chosen: Settings, config: pytest.Config, cap: float) -> None:
+    share, path = getattr(config, "workerinput", {}).get("trialrun_ledger", (1.0, None))
+    chosen.ledger = Ledger(cap, share=share, path=path and Path(path))
+
+
+def share_ledger(node: Any) -> None:
+    """Workers on this host keep one account in a file. Each worker elsewhere gets an equal part of the cap."""
+    specs = node.nodemanager.specs
+    if not node.gateway.spec.popen:
+        node.workerinput["trialrun_ledger"] = (1 / len(specs), None)
+        return
+    if _FOLDER not in node.config.stash:
+        folder = tempfile.TemporaryDirectory(prefix="trialrun-", ignore_cleanup_errors=True)
+        node.config.add_cleanup(folder.cleanup)
+        node.config.stash[_FOLDER] = Path(folder.name)
+    here = sum(bool(spec.popen) for spec in specs)
+    node.workerinput["trialrun_ledger"] = (here / len(specs), str(node.config.stash[_FOLDER] / "ledger.json"))
+
+
+def start_tracer(chosen: Settings, config: pytest.Config, path: str) -> None:
+    tracer = Tracer(config.invocation_params.dir / Path(path).expanduser(), run=chosen.run_id)
+    try:
+        tracer._create(empty=not hasattr(config, "workerinput"))
+    except UsageError as error:
+        raise pytest.UsageError(f"--llm-trace: {error}") from None
+    chosen.tracer = tracer

@@ -1,0 +1,116 @@
+"""The terminal's table of passes: a block for each function, a row for each case, a column for each variant."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from statistics import fmean
+
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import shorten
+from trialrun._report.columns import aligned
+from trialrun._results.plans import plan_of
+from trialrun._results.record import scores_of, variant_name
+from trialrun._stats.intervals import clustered_mean
+
+_FUNCTIONS, _ROWS, _FAILURES = 15, 12, 3
+_LABEL_WIDTH = 48
+# A function's tests, by variant.
+_Columns = dict[str, list[JsonObject]]
+
+
+def pass_rate_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
+    functions: dict[str, _Columns] = defaultdict(lambda: defaultdict(list))
+    for test in tests:
+        if test["score"] is not None and (len(test["trials"]) > 1 or plan_of(test).tolerates_noise):
+            functions[test["function"]][variant_name(test["variant"])].append(test)
+    names = _worst({name: _every(columns) for name, columns in functions.items()}, _FUNCTIONS, verbose)
+    lines = [line for name in names for line in _block(name, functions[name], verbose)]
+    return ["Passes, with 95% intervals:", *lines, *_more(len(functions) - len(names), "")] if lines else []
+
+
+def _block(function: str, columns: _Columns, verbose: bool) -> list[str]:
+    tests = _every(columns)
+    # An interval from a test that stops when it likes what it sees would be too narrow.
+    fixed = not any(plan_of(test).is_sequential for test in tests)
+    cases: dict[str, list[JsonObject]] = defaultdict(list)
+    for test in tests:
+        cases[test["case"]].append(test)
+    rows: list[list[str] | str] = [["", *columns]] if any(columns) else []
+    repeated = {case: each for case, each in cases.items() if any(len(test["trials"]) > 1 for test in each)}
+    shown = _worst(repeated, _ROWS, verbose)
+    for case in shown:
+        of_case = {name: [test for test in cases[case] if variant_name(test["variant"]) == name] for name in columns}
+        rows += [[_label(case or "trials"), *_scores(of_case, fixed)], *_failures(of_case, verbose)]
+    rows += _more(len(repeated) - len(shown), "  ")
+    if len(cases) > 1 or not repeated:
+        rows += [["  all cases", *_scores(columns, fixed)], *([] if repeated else _failures(columns, verbose))]
+    rows += _criteria(columns, fixed, verbose)
+    for name in sorted({name for test in tests for trial in test["trials"] for name in trial["figures"]}):
+        values = [[t["figures"][name] for t in _measured(each) if name in t["figures"]] for each in columns.values()]
+        rows.append([_label(name), *(f"mean {fmean(each):.4g}" if each else "-" for each in values)])
+    return [function, *aligned(rows)]
+
+
+def _criteria(columns: _Columns, fixed: bool, verbose: bool) -> list[list[str] | str]:
+    # For each criterion and variant, each case's verdicts.
+    verdicts: dict[str, dict[str, dict[str, list[float]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for variant, tests in columns.items():
+        for test in tests:
+            for verdict in (verdict for trial in _measured([test]) for verdict in trial["verdicts"]):
+                verdicts[verdict["criterion"]][variant][test["id"]].append(float(verdict["passed"]))
+    shown = list(verdicts)[: None if verbose else _ROWS]
+    rows: list[list[str] | str] = [
+        [_label(f"judge: {name}"), *(_cell(list(verdicts[name][variant].values()), fixed) for variant in columns)]
+        for name in shown
+    ]
+    return rows + list(_more(len(verdicts) - len(shown), "  "))
+
+
+def _scores(columns: _Columns, fixed: bool) -> list[str]:
+    cells = []
+    for tests in columns.values():
+        errored = sum(test["trials_errored"] for test in tests)
+        cell = _cell([scores_of(test["trials"]) for test in tests], fixed)
+        cells.append(f"{cell}, {errored} errored" if errored else cell)
+    return cells
+
+
+def _cell(cases: list[list[float]], with_interval: bool) -> str:
+    if not cases:
+        return "-"
+    estimate = clustered_mean(cases)
+    scores = [score for case in cases for score in case]
+    counted = f"{scores.count(1)}/{len(scores)}" if set(scores) <= {0, 1} else f"{estimate.mean:.2f}"
+    return f"{counted} ({estimate.low:.2f}-{estimate.high:.2f})" if with_interval else counted
+
+
+def _failures(columns: _Columns, verbose: bool) -> list[str]:
+    lines = []
+    for variant, tests in columns.items():
+        distinct = Counter(trial["failure"]["summary"] for trial in _measured(tests) if trial["failure"])
+        shown = distinct.most_common(None if verbose else _FAILURES)
+        lines += [f"    {count} x {summary}{variant and f'  [{variant}]'}" for summary, count in shown]
+        lines += _more(len(distinct) - len(shown), "    ")
+    return lines
+
+
+def _worst(groups: dict[str, list[JsonObject]], limit: int, verbose: bool) -> list[str]:
+    """The names of the groups that there is room for, in their own order."""
+    kept = set(sorted(groups, key=lambda name: min(test["score"] for test in groups[name]))[:limit])
+    return [name for name in groups if verbose or name in kept]
+
+
+def _every(columns: _Columns) -> list[JsonObject]:
+    return [test for tests in columns.values() for test in tests]
+
+
+def _measured(tests: list[JsonObject]) -> list[JsonObject]:
+    return [trial for test in tests for trial in test["trials"] if trial["score"] is not None]
+
+
+def _label(text: str) -> str:
+    return "  " + shorten(" ".join(text.split()), _LABEL_WIDTH)
+
+
+def _more(count: int, indent: str) -> list[str]:
+    return [f"{indent}... and {count:,} more, which -v shows"] if count else []

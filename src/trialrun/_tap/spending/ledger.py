@@ -1,0 +1,60 @@
+"""`--llm-budget`: one cap on what a whole run spends live, shared by the xdist workers of a host."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trialrun._core.errors import RunBudgetSpent
+from trialrun._core.text import dollars
+from trialrun._tap.spending.budget import ROUNDING, Charge, unpriced
+
+
+class Ledger:
+    """With a `path`, the account is kept in that file. A worker that dies leaves its reservations standing."""
+
+    def __init__(self, cap: float, *, share: float = 1.0, path: Path | None = None) -> None:
+        self._flag = f"--llm-budget={cap:g}"
+        self._whose = "" if share == 1 else f" this host's {dollars(cap * share)} of"
+        self._cap = cap * share
+        self._path = path
+        self._account = {"spent": 0.0, "held": 0.0}
+        self._lock = threading.Lock()
+
+    def reserve(self, estimate: Charge) -> None:
+        if estimate.usd is None:
+            raise RunBudgetSpent(unpriced(estimate.model, self._flag))
+        if not estimate.usd:
+            return
+        with self._open() as account:
+            if account["spent"] + account["held"] + estimate.usd > self._cap + ROUNDING:
+                holding = f", calls in flight hold {dollars(account['held'])}" if account["held"] else ""
+                raise RunBudgetSpent(
+                    f"A call to {estimate.model} would pass{self._whose} {self._flag}: {dollars(account['spent'])} "
+                    f"spent{holding}, and it may need {dollars(estimate.usd)}. Raise the budget, or select fewer tests."
+                )
+            account["held"] += estimate.usd
+
+    def settle(self, estimate: Charge, used: Charge | None) -> None:
+        if estimate.usd or (used and used.usd):
+            with self._open() as account:
+                account["held"] = max(round(account["held"] - (estimate.usd or 0.0), 12), 0.0)
+                account["spent"] += (used and used.usd) or 0.0
+
+    @contextmanager
+    def _open(self) -> Iterator[dict[str, float]]:
+        with self._lock:
+            if self._path is None:
+                yield self._account
+                return
+            from filelock import FileLock
+
+            with FileLock(self._path.with_suffix(".lock")):
+                account = json.loads(self._path.read_bytes()) if self._path.exists() else dict(self._account)
+                yield account
+                fresh = self._path.with_suffix(".new")
+                fresh.write_text(json.dumps(account), encoding="utf-8")
+                fresh.replace(self._path)
