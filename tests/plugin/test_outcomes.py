@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from support.provider import Raw, chat_chunk, event_stream, fault
 
@@ -277,3 +279,66 @@ def test_clearing_the_environment_does_not_end_replay_mode(project, monkeypatch)
     project.tests("def test_it(llm, monkeypatch): monkeypatch.delenv('CI'); llm.complete('hi')")
     project.run().assert_outcomes(errors=1)
     assert project.requests == 0
+
+
+def test_a_crash_that_cancels_a_call_is_a_failure_and_no_outage(project, provider):
+    arrived, ended = threading.Event(), threading.Event()
+    provider.default = lambda seen: (
+        (arrived.set(), ended.wait(60), "late")[2] if seen.last_text == "slow" else str(arrived.wait(60))
+    )
+    project.tests("""
+        import asyncio
+        async def crash(llm):
+            await llm.acomplete("quick"); raise KeyError("mine")
+        async def test_it(llm):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(llm.acomplete("slow")); group.create_task(crash(llm))
+    """)
+    result = project.run("--llm-mode=live")
+    ended.set()
+    result.assert_outcomes(failed=1)
+    assert (result.ret, "KeyError: 'mine'" in result.text) == (1, True)
+
+
+def test_an_async_method_that_unittest_would_drop_is_an_error(project):
+    project.tests("""
+        import functools, unittest
+        pytestmark = pytest.mark.llm
+        class TestPlain(unittest.TestCase):
+            async def test_it(self): assert False
+        class TestIsolated(unittest.IsolatedAsyncioTestCase):
+            async def test_it(self): assert False
+        def plain(function): return functools.wraps(function)(lambda: function())
+        @plain
+        async def test_decorated(): assert False, "it ran"
+    """)
+    result = project.run()
+    result.assert_outcomes(errors=1, failed=2)
+    assert "AssertionError: it ran" in result.text
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+def test_subtests_neither_repeat_an_error_nor_skip_the_test(project, provider):
+    provider.script(fault(400))
+    project.tests("""
+        def test_error(llm, subtests):
+            with pytest.raises(ProviderError): llm.complete("bad")
+            for _ in range(3):
+                with subtests.test(): pass
+        def test_skip(llm, subtests):
+            with subtests.test(): pytest.skip()
+            llm.complete("hi")
+    """)
+    assert project.run().parseoutcomes()["errors"] == 1
+    assert [test["outcome"] for test in project.record["tests"]] == ["error", "passed"]
+
+
+def test_what_an_interrupted_test_spent_is_counted(project):
+    project.tests("def test_it(llm): llm.complete('hi'); raise KeyboardInterrupt")
+    project.run(fresh_process=True)
+    assert project.record["totals"]["live_calls"] == 1
+
+
+def test_an_error_needs_no_terminal_plugin(project):
+    project.tests("def test_it(llm): llm.complete('hi')")
+    assert project.pytester.runpytest_inprocess("-pno:terminal", "-pno:asyncio", "--llm-mode=replay").ret == 1

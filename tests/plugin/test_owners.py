@@ -113,3 +113,15 @@ def test_a_missing_key_in_auto_mode_points_to_replay(project, forget_keys):
     project.run()
     forget_keys()
     assert "To run it from them with no API key, pass --llm-mode=replay" in project.run().text
+
+
+def test_a_module_fixture_uses_the_modules_model(project, provider):
+    project.tests("""
+        pytestmark = pytest.mark.llm(model="openai:of-the-module")
+        @pytest.fixture(scope="module")
+        def reply(): return Model().complete("hi")
+        @pytest.mark.llm(model="openai:of-the-test")
+        def test_it(reply): pass
+    """)
+    project.run().assert_outcomes(passed=1)
+    assert provider.seen[0].body["model"] == "of-the-module"

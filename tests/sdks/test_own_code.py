@@ -39,3 +39,31 @@ def test_every_sdk_reads_what_the_mock_writes(suite, forget_keys):
     )
     suite.run(fresh_process=True).assert_outcomes(passed=len(OWN_CODE["PATHS"]))
     assert (suite.requests, suite.cassettes) == (0, [])
+
+
+def test_a_looping_agent_on_every_sdk_stops_with_the_limit_and_its_name(suite, provider):
+    provider.default = lambda seen: OWN_CODE["scripted"](seen.request)
+    suite.tests(
+        """
+        import contextlib, itertools
+        from test_it import AWAITED, BLOCKING, PATHS
+        @contextlib.contextmanager
+        def stopped():
+            with pytest.raises(BudgetExceeded, match=r"by the agent 'desk' would pass Budget.calls=1"):
+                with Budget(calls=1), step(agent="desk"):
+                    yield
+        @pytest.mark.llm
+        @pytest.mark.parametrize("name", AWAITED)
+        async def test_awaited(name):
+            with stopped():
+                for _ in range(3): await PATHS[name]()
+        @pytest.mark.llm
+        @pytest.mark.parametrize("name", BLOCKING)
+        def test_blocking(name):
+            with stopped():
+                for _ in range(3): PATHS[name]()
+        """,
+        "test_loops.py",
+    )
+    suite.run("test_loops.py", fresh_process=True).assert_outcomes(passed=len(OWN_CODE["PATHS"]))
+    assert suite.requests == len(OWN_CODE["PATHS"])
