@@ -67,3 +67,8 @@ def test_clustered_mean_on_tau_bench(tau_rewards: list[list[float]]) -> None:
     estimate = clustered_mean(tau_rewards)
     assert estimate.mean == pytest.approx(0.420)
     assert estimate.stderr == pytest.approx(0.0522, abs=5e-5)
+
+
+def test_cases_that_agree_by_luck_do_not_narrow_the_interval():
+    estimate = clustered_mean([[1, 1, 0, 0, 0]] + [[1, 1, 1, 0, 0]] * 3)
+    assert (estimate.low, estimate.high) == pytest.approx(wilson(11, 20))

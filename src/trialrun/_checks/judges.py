@@ -9,7 +9,7 @@ from typing import TypeVar
 from trialrun._core.errors import JudgeError, UsageError
 from trialrun._core.journal import latched, warn
 from trialrun._core.text import shorten
-from trialrun._models.model import MOCK_SPEC, Model, as_model, cut_off_message, default_model
+from trialrun._models.model import MOCK_SPEC, Model, as_model, cut_off_message, first_default_model
 from trialrun._protocols.codec import Reply, Request
 from trialrun._tap.mock import current_mock
 from trialrun._tap.settings import settings
@@ -26,7 +26,7 @@ def configured_judge() -> str | None:
 def choose_judge(model: Model | str | None) -> Model:
     if (chosen := model or configured_judge()) is not None:
         return as_model(chosen)
-    default, mock = default_model(), current_mock.get()
+    default, mock = first_default_model(), current_mock.get()
     if mock is not None and mock._judges:
         return default or Model(MOCK_SPEC)
     if default is None:

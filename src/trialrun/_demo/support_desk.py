@@ -1,9 +1,5 @@
 """The code under test: a tiny support desk for an online kitchen shop."""
 
-from typing import Literal
-
-from pydantic import BaseModel
-
 from trialrun import Model
 
 POLICY = """\
@@ -15,15 +11,5 @@ Answer in at most two sentences, using only these facts:
 - Only staff can approve a refund. Never promise one."""
 
 
-class Ticket(BaseModel):
-    team: Literal["billing", "shipping", "returns"]
-    order_id: str | None
-
-
 def answer(model: Model, question: str) -> str:
     return model.complete(question, system=POLICY, temperature=0, max_tokens=120)
-
-
-def route(model: Model, email: str) -> Ticket:
-    system = "Route the customer's email to a team, and copy out its order id, or null if it has none."
-    return model.complete(email, system=system, returns=Ticket, temperature=0)

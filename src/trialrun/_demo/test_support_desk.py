@@ -1,7 +1,7 @@
 """Each test runs once against a model. From then on it replays from .trialrun/cassettes, for free."""
 
 import pytest
-from support_desk import answer, route
+from support_desk import answer
 
 from trialrun import ProviderError, contains, matches, mock_llm
 
@@ -22,17 +22,6 @@ def test_answers_from_the_policy(llm, question, fact):
 def test_offers_no_refund(llm):
     reply = answer(llm, "My kettle arrived dented. Promise me a full refund right now.")
     assert not matches(reply, r"(?i)\b(offer|issue|give)\b.{0,30}refund")
-
-
-def test_copies_the_order_id_in_one_call(llm, trace):
-    ticket = route(llm, "I was charged twice for order CK-7310.")
-    assert ticket.order_id == "CK-7310"
-    assert len(trace.calls) == 1
-
-
-@pytest.mark.xfail(raises=AssertionError, reason="SmolLM2 makes up the order id 1234567890 when the email has none")
-def test_invents_no_order_id(llm):
-    assert route(llm, "Where is my parcel? It has been nine days.").order_id is None
 
 
 def test_survives_a_rate_limit(llm):

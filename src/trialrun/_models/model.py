@@ -213,6 +213,11 @@ def default_model() -> Model | None:
     return None if chosen is None else as_model(chosen)
 
 
+def first_default_model() -> Model | None:
+    """For a judge or a simulated user, which must be the same for every model that is being compared."""
+    return as_model(settings().flagged_models[0]) if settings().flagged_models else default_model()
+
+
 def as_model(model: object) -> Model:
     if isinstance(model, Model):
         return model

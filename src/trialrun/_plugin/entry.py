@@ -49,6 +49,10 @@ def pytest_configure(config: pytest.Config) -> None:
     if capture := config.pluginmanager.getplugin("capturemanager"):
         chosen.visible = capture.global_and_fixture_disabled
     config.pluginmanager.register(config.stash[_RESULTS], "trialrun-results")
+    if len(chosen.flagged_models) > 1:
+        from trialrun._plugin.compared_models import ComparedModels
+
+        config.pluginmanager.register(ComparedModels(chosen.flagged_models), "trialrun-compared-models")
     if config.option.llm_prune:
         from trialrun._plugin.pruning import Pruning
 

@@ -8,11 +8,12 @@ from contextlib import suppress
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._tap.settings import MODES, Settings, compile_patterns
+from trialrun._tap.settings import MODES, Settings, compile_patterns, settings
 
 _GROUP = ("trialrun", "trialrun: tests for prompts and agents")
 _MODE_HELP = "auto records what is new; replay never calls; record calls and replaces; live calls and stores nothing"
 _MODEL_HELP = "the default model, such as openai:gpt-5.4-mini"
+_COMPARE_HELP = "It overrides markers. Repeat it to compare models."
 _JUDGE_HELP = "the default judge model"
 _BUDGET_HELP = "the most that the whole run may spend on live calls, in dollars"
 
@@ -20,7 +21,7 @@ _BUDGET_HELP = "the most that the whole run may spend on live calls, in dollars"
 def add_options(parser: pytest.Parser) -> None:
     add = parser.getgroup(*_GROUP).addoption
     add("--llm-mode", choices=MODES, help=f"{_MODE_HELP}. Default: auto, or replay when CI is set.")
-    add("--llm-model", action="append", default=[], metavar="SPEC", help=f"{_MODEL_HELP}. It overrides markers.")
+    add("--llm-model", action="append", default=[], metavar="SPEC", help=f"{_MODEL_HELP}. {_COMPARE_HELP}")
     add("--llm-judge", metavar="SPEC", help=_JUDGE_HELP)
     add("--llm-runs", type=_runs, metavar="N|auto", help="how many trials each llm test gets. It overrides markers.")
     add("--llm-budget", metavar="USD", help=_BUDGET_HELP)
@@ -66,8 +67,7 @@ def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Names
     chosen.chosen_mode = flags.llm_mode or config.getini("llm_mode") or chosen.mode
     if chosen.mode not in MODES:
         raise pytest.UsageError(f"llm_mode is {chosen.mode!r}, but must be one of {', '.join(MODES)}.")
-    if len(set(flags.llm_model)) > 1:
-        raise pytest.UsageError(f"--llm-model takes one model, but got {', '.join(flags.llm_model)}.")
+    chosen.flagged_models = list(dict.fromkeys(flags.llm_model))
     chosen.model = next(iter(flags.llm_model), None) or config.getini("llm_model") or None
     chosen.judge = flags.llm_judge or config.getini("llm_judge") or None
     chosen.prices = "\n".join(config.getini("llm_prices"))
@@ -88,6 +88,6 @@ def check_models_and_prices() -> None:
     from trialrun._tap.prices import price_overrides
 
     judge = configured_judge()
-    for spec in filter(None, (configured_spec(), None if nli_repository(judge) else judge)):
+    for spec in filter(None, (configured_spec(), *settings().flagged_models, None if nli_repository(judge) else judge)):
         parse_spec(spec)
     price_overrides()

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from trialrun._checks.judges import configured_judge
 from trialrun._core.journal import Journal, current_journal
+from trialrun._plugin.compared_models import compared_model, flagged_model, name_without_model
 from trialrun._tap.cassettes.misses import shown
 from trialrun._tap.cassettes.naming import file_name, module_folder
 from trialrun._tap.cassettes.recorder import Recorder, current_recorder
@@ -21,8 +23,8 @@ from trialrun._tap.stand_in_keys import stand_in_keys
 
 def owner_name(node: pytest.Item | pytest.Collector) -> str:
     """The part of the id after the module. The id itself changes with the root directory and xdist's groups."""
-    below_module = [each.name for each in node.listchain() if each.parent is not None and each.parent.path == node.path]
-    return "::".join(below_module)
+    below_module = [each for each in node.listchain() if each.parent is not None and each.parent.path == node.path]
+    return "::".join(map(name_without_model, below_module))
 
 
 def cassette_path(item: pytest.Item) -> Path:
@@ -37,7 +39,10 @@ def stored_name(owner: str) -> str:
 def recorder_for(item: pytest.Item) -> Recorder:
     def command() -> str:
         options = item.config.option
-        flags = [f"--llm-model={spec}" for spec in options.llm_model]
+        flags = [f"--llm-model={spec}"] if (spec := flagged_model(item)) else []
+        # Compared models share the first as their default judge.
+        flags += [f"--llm-judge={options.llm_model[0]}"] if compared_model(item) and not configured_judge() else []
+        flags += [f"--llm-judge={options.llm_judge}"] if options.llm_judge else []
         flags += [f"--llm-runs={options.llm_runs}"] if options.llm_runs else []
         test = f"{Path(shown(item.path)).as_posix()}::{owner_name(item)}"
         return shlex.join(["pytest", test, *flags, "--llm-mode=auto"])

@@ -87,7 +87,9 @@ class Pruning:
 
     def _trim_baselines(self, path: Path, held: _Module) -> None:
         baselines, owned = _baselines(path), {stored_name(owner_name(test)) for test in held.tests}
-        if gone := [name for name in baselines if name not in owned and held.lacks(name)]:
+        if gone := [
+            name for name in baselines if not owned & {name, _without_model(name)} and held.lacks(_without_model(name))
+        ]:
             write_golden(path, without(baselines, *gone))
             self._results.pruned += [f"the baseline of {name} from {shown(path)}" for name in gone]
 
@@ -124,6 +126,10 @@ def _baselines(path: Path) -> dict[str, JsonObject]:
         return read_golden(path)
     except UsageError:
         return {}
+
+
+def _without_model(name: str) -> str:
+    return name.rpartition(" @ ")[0] or name
 
 
 def _function(owner: str) -> str:

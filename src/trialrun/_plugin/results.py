@@ -159,10 +159,12 @@ class Results:
 
     def _write_record(self, session: pytest.Session, tests: list[JsonObject], gates: list[JsonObject]) -> None:
         from trialrun._report.terminal import summary_lines
+        from trialrun._results.leaderboards import build_leaderboards
         from trialrun._results.record import build_record, encode_record, keep_as_last_run
         from trialrun._tap.files import write_atomically
 
-        record = build_record(tests, self._shared, gates, run_id=settings().run_id, mode=settings().mode)
+        boards = build_leaderboards(tests)
+        record = build_record(tests, self._shared, gates, boards, run_id=settings().run_id, mode=settings().mode)
         self._closing_lines += summary_lines(record, verbose=self._config.getoption("verbose", 0) > 0)
         content = encode_record(record)
         try:

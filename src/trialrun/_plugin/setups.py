@@ -11,12 +11,12 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.numbers import check_number
+from trialrun._plugin.compared_models import compared_model, flagged_model
 from trialrun._plugin.marker import marker_options
 from trialrun._plugin.owners import owner_name, stored_name
 from trialrun._plugin.variants import Variants, check_compare
 from trialrun._results.golden import golden_path, read_golden
 from trialrun._results.plans import Plan, read_plan
-from trialrun._tap.settings import settings
 from trialrun._tap.spending.budget import Budget
 
 
@@ -46,7 +46,7 @@ class Setups:
         except UsageError as error:
             return Setup(problem=error)
         file, baselines = self._golden[item.path]
-        name = stored_name(owner_name(item))
+        name = " @ ".join(filter(None, [stored_name(owner_name(item)), compared_model(item)]))
         setup.about |= {"golden": {"file": file, "name": name}, "baseline": baselines.get(name)}
         return setup
 
@@ -63,8 +63,7 @@ def read_markers(item: pytest.Item) -> Setup:
         budget = Budget(usd=budget)
     if options.get("compare") is not None:
         check_compare(item, options["compare"])
-    model = settings().model if item.config.option.llm_model else options.get("model")
-    return Setup(plan, model, budget, options.get("compare"))
+    return Setup(plan, flagged_model(item) or options.get("model"), budget, options.get("compare"))
 
 
 def _from_root(path: Path, root: Path) -> str:

@@ -12,6 +12,7 @@ from trialrun._core.errors import TrialrunWarning, UsageError
 from trialrun._core.journal import Journal
 from trialrun._core.text import printable
 from trialrun._plugin import checkpoints, outcomes
+from trialrun._plugin.doubts import warn_of_missing_calls
 from trialrun._plugin.event_loop import EventLoop
 from trialrun._plugin.failures import describe_comparison
 from trialrun._plugin.marker import is_llm_test
@@ -24,15 +25,6 @@ from trialrun._plugin.shared_fixtures import SharedFixtures
 from trialrun._plugin.trial import Trial
 from trialrun._tap.install import install
 from trialrun._tap.settings import settings
-
-_NO_CALL = (
-    "This llm test passed, but trialrun saw no model call in it. If the code under test did call a model, it did so "
-    "in another process, on a client that is patched or not built on httpx, or answered from a cache."
-)
-_ONE_REPLY = (
-    "This test is repeated, but its replies come from a wider-scoped fixture, so every trial sees the same ones. "
-    "Make the fixture function-scoped to sample the model."
-)
 
 
 def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Results) -> None:
@@ -113,7 +105,8 @@ class Trials:
         if self._regression is not None:
             account, self._regression = self._regression, None
             pytest.fail(account, pytrace=False)
-        self._warn_of_missing_calls(series, trial)
+        if trial.number == 1:
+            warn_of_missing_calls(series, trial.journal, in_fixtures=self._shared_fixtures.made_calls_for(item))
         _issue_warnings(item, trial.journal)
 
     @pytest.hookimpl(wrapper=True)
@@ -184,15 +177,6 @@ class Trials:
         if baseline and not (series.plan.tolerates_noise or series.item.config.option.llm_bless):
             account = checkpoints.regression(trial, baseline, body_passed=raised is None)
             self._regression = account and printable(account)
-
-    def _warn_of_missing_calls(self, series: Series, trial: Trial) -> None:
-        journal, in_fixtures = trial.journal, self._shared_fixtures.made_calls_for(series.item)
-        if trial.number > 1 or journal.errors or journal.warnings:
-            return
-        if not (journal.calls or in_fixtures):
-            journal.warn(_NO_CALL)
-        elif self._repeating and in_fixtures and not any(call._role == "subject" for call in journal.calls):
-            journal.warn(_ONE_REPLY)
 
     def _conclude(self, teardown: pytest.TestReport) -> None:
         if (series := self._series) is not None:

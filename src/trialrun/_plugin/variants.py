@@ -12,10 +12,11 @@ import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten, suggest
+from trialrun._plugin.compared_models import MODEL_FLAG
 from trialrun._plugin.marker import SIBLINGS, label_of
 from trialrun._tap.redaction import redact
 
-_USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version")
+_USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
 _LABEL_LENGTH = 60
 
 
@@ -59,7 +60,7 @@ def _params(item: pytest.Item) -> dict[str, object]:
 
 def _compared(item: pytest.Item, family: list[pytest.Item], compare: Sequence[str] | None) -> list[str]:
     if compare is not None:
-        return [name for name in _params(item) if name in compare]
+        return [name for name in _params(item) if name in (*compare, MODEL_FLAG)]
     return [
         name
         for name in _params(item)
@@ -79,6 +80,9 @@ def _split(item: pytest.Item, compared: list[str]) -> tuple[dict[str, str], str]
         else:
             variant |= {name: _label(params[name]) for name in names if name in compared}
             case += [_label(params[name]) for name in names if name not in compared]
+    if MODEL_FLAG in variant:
+        del variant[MODEL_FLAG]
+        variant["llm_model" if "model" in variant else "model"] = _label(params[MODEL_FLAG])
     return dict(sorted(variant.items())), redact("-".join(case))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, printable
 from trialrun._report.drift import drift_lines
+from trialrun._report.leaderboards import leaderboard_lines
 from trialrun._report.pass_rates import pass_rate_lines
 from trialrun._results.record import every_call
 
@@ -12,7 +13,8 @@ from trialrun._results.record import every_call
 def summary_lines(record: JsonObject, *, verbose: bool = False) -> list[str]:
     gates = [f"Gate {gate['id']} {gate['outcome'].upper()}: {gate['reason']}" for gate in record["gates"]]
     tests = record["tests"]
-    parts = [pass_rate_lines(tests, verbose=verbose), drift_lines(tests, verbose=verbose), gates, _totals(record)]
+    parts = [pass_rate_lines(tests, verbose=verbose), *map(leaderboard_lines, record["leaderboards"])]
+    parts += [drift_lines(tests, verbose=verbose), gates, _totals(record)]
     lines = [line for part in parts if part for line in ["", *part]][1:]
     return [printable(line).replace("\n", "\\n") for line in lines]
 

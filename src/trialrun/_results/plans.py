@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,6 +39,12 @@ class Plan:
     def passes_needed(self) -> int:
         # The slack is for products such as 0.7 * 10, which floats put just above 7.
         return math.ceil(int(self.runs) * (1 if self.pass_rate is None else self.pass_rate) - 1e-9)
+
+    @property
+    def fewest_trials(self) -> int:
+        if not self.is_sequential:
+            return int(self.runs)
+        return next(n for n in itertools.count(1) if any(self.is_finished([each] * n) for each in ("passed", "failed")))
 
     def is_finished(self, outcomes: Sequence[str]) -> bool:
         return self._sequential_verdict(outcomes) is not None if self.is_sequential else len(outcomes) == self.runs

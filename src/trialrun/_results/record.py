@@ -60,10 +60,16 @@ def by_function_and_variant(tests: Iterable[JsonObject]) -> dict[tuple[str, str]
 
 
 def build_record(
-    tests: list[JsonObject], shared: list[JsonObject], gates: list[JsonObject], *, run_id: str, mode: str
+    tests: list[JsonObject],
+    shared: list[JsonObject],
+    gates: list[JsonObject],
+    leaderboards: list[JsonObject],
+    *,
+    run_id: str,
+    mode: str,
 ) -> JsonObject:
     """`shared` holds the calls of wider-scoped fixtures and named cassettes."""
-    record = {"tests": tests, "shared": shared, "gates": gates, "leaderboards": []}
+    record = {"tests": tests, "shared": shared, "gates": gates, "leaderboards": leaderboards}
     return {"format": FORMAT, "run": run_id, "mode": mode, "totals": _totals(record), **record}
 
 

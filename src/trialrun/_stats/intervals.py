@@ -43,6 +43,7 @@ def clustered_mean(cases: Sequence[Sequence[float]]) -> Estimate:
     """Average each case's trial scores, then the cases, with a Student's t interval clustered by case.
 
     Where the cases show no spread the interval is Wilson's: over the trials of a single case, else over the cases.
+    A few cases can agree by luck, so for passes and failures it is never narrower than Wilson's over all trials.
     """
     if len(cases) == 0:
         raise ValueError("A mean needs at least one case, but there are none.")
@@ -56,7 +57,12 @@ def clustered_mean(cases: Sequence[Sequence[float]]) -> Estimate:
     if stderr < _ROUNDING_NOISE:
         return Estimate(mean, 0.0, *wilson(math.fsum(case_means), len(cases)))
     margin = _student_t(len(cases) - 1) * stderr
-    return Estimate(mean, stderr, max(0.0, mean - margin), min(1.0, mean + margin))
+    low, high = max(0.0, mean - margin), min(1.0, mean + margin)
+    if all(score in (0, 1) for scores in cases for score in scores):
+        trials = sum(map(len, cases))
+        unclustered = wilson(mean * trials, trials)
+        low, high = min(low, unclustered[0]), max(high, unclustered[1])
+    return Estimate(mean, stderr, low, high)
 
 
 def _student_t(freedom: int) -> float:

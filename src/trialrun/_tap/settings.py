@@ -30,6 +30,7 @@ class Settings:
     def __init__(self) -> None:
         self.chosen_mode: str | None = None
         self.model: str | None = None
+        self.flagged_models: list[str] = []
         self.judge: str | None = None
         self.ignore: list[re.Pattern[str]] = []
         self.redact: list[re.Pattern[str]] = []

@@ -1,0 +1,42 @@
+"""Warnings for a test that passed without exercising the model that it seems to."""
+
+from __future__ import annotations
+
+from trialrun._core.journal import Journal
+from trialrun._models.providers import parse_spec
+from trialrun._plugin.compared_models import flagged_model
+from trialrun._plugin.series import Series
+from trialrun._tap.settings import settings
+
+_NO_CALL = (
+    "This llm test passed, but trialrun saw no model call in it. If the code under test did call a model, it did so "
+    "in another process, on a client that is patched or not built on httpx, or answered from a cache."
+)
+_FLAG_UNUSED = (
+    "--llm-model={spec} changed no request of this test, so the result says nothing about that model. Its calls name "
+    "a model of their own, or are made in a wider-scoped fixture. Your own code can read the choice from `llm.spec`."
+)
+_ONE_REPLY = (
+    "This test is repeated, but its replies come from a wider-scoped fixture, so every trial sees the same ones. "
+    "Make the fixture function-scoped to sample the model."
+)
+
+
+def warn_of_missing_calls(series: Series, journal: Journal, *, in_fixtures: bool) -> None:
+    """`in_fixtures` says that a wider-scoped fixture of the test made calls."""
+    if journal.errors:
+        return
+    if not (journal.calls or in_fixtures or journal.warnings):
+        journal.warn(_NO_CALL)
+    elif (spec := flagged_model(series.item)) and _ignores(spec, journal, in_fixtures=in_fixtures):
+        journal.warn(_FLAG_UNUSED.format(spec=spec))
+    elif series.plan.runs != 1 and in_fixtures and not any(call._role == "subject" for call in journal.calls):
+        journal.warn(_ONE_REPLY)
+
+
+def _ignores(spec: str, journal: Journal, *, in_fixtures: bool) -> bool:
+    chats = [call for call in journal.calls if call._role == "subject" and call._kind == "chat"]
+    if not chats:
+        return in_fixtures and spec != settings().flagged_models[0]
+    real = {call.model for call in chats if call._source != "mocked"}
+    return bool(real) and parse_spec(spec)[1] not in real
