@@ -1,6 +1,7 @@
 """Each page's examples form one project, which must record against the fake provider and then replay."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # What the fake provider says when the last message holds the key.
 REPLIES = {
+    "your own fault": {"reason": "It blames.", "verdict": "FAIL"},
     "<criterion>": {"reason": "It does.", "verdict": "PASS"},
     "send a pan back": "Of course, for 30 days.",
     "charged twice": {"team": "billing"},
@@ -51,6 +53,12 @@ def test_links_lead_somewhere(page):
             re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text, re.M)
         ]
         assert anchor in ["", *headings]
+
+
+def test_the_error_rates_are_the_computed_ones():
+    tables = runpy.run_path(str(ROOT / "benchmarks" / "plan_rates.py"))
+    for name in ("red_chances", "sequential_plans"):
+        assert "\n".join(tables[name]()) in PAGES["flaky-tests.md"]
 
 
 def test_every_option_is_documented():

@@ -59,7 +59,7 @@ def test_a_failure_groups_what_went_wrong_and_shows_the_most_common(project, pro
     project.run().stdout.fnmatch_lines(
         [
             "E   AssertionError: assert 'no' == 'yes'",
-            "1 of 4 trials passed; 4 of 4 must.",
+            "1 of 4 trials passed; it needs 4 of 4.",
             "  2 x assert 'no' == 'yes'  (trials 2, 4)",
             "  1 x assert 'maybe' == 'yes'  (trial 1)",
             "FAILED test_it.py::test_it - 1 of 4 trials passed: AssertionError*",

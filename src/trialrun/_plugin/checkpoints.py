@@ -10,6 +10,7 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import Journal
 from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import shorten
 from trialrun._plugin.trial import Trial
 from trialrun._results.baselines import summarise
 from trialrun._results.changes import changes_between
@@ -56,8 +57,6 @@ def regression(trial: Trial, baseline: JsonObject, *, body_passed: bool) -> str 
         for change in changes_between(one_trial, now)
         if change.criterion in lost or change.kind in ("new", "tools", "reply")
     ]
-    headline = f"{'A blessed PASS' if len(lost) == 1 else f'{len(lost)} blessed PASS verdicts'} no longer hold"
     lines = [line for change in changes for line in change.lines]
-    return "\n".join(
-        [f"{headline}{'s' * (len(lost) == 1)}: {min(lost)!r}", *lines, "If that is right, run with --llm-bless."]
-    )
+    lines += ["If that is right, run with --llm-bless."] if body_passed else []
+    return "\n".join([f"A blessed PASS no longer holds: {shorten(min(lost), 200)!r}", *lines])

@@ -114,7 +114,9 @@ class Series:
             rule = f'runs="auto" tells a pass rate of {plan.healthy} from one of {plan.broken}'
         else:
             rule = (
-                "any crash fails a set" if plan.min_score is not None else f"{plan.passes_needed} of {plan.runs} must"
+                "any crash fails a set"
+                if plan.min_score is not None
+                else f"it needs {plan.passes_needed} of {plan.runs}"
             )
         numbers: dict[str, list[str]] = {}
         for trial in self.trials:

@@ -92,7 +92,6 @@ class Trials:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
-        __tracebackhide__ = True
         if (trial := self.running) is None or (series := self._series) is None:
             return (yield)
         self._in_body = True

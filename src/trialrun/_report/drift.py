@@ -17,7 +17,7 @@ def drift_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
     compared = [
         (test["id"], test["baseline"], now)
         for test in tests
-        if test["baseline"] and not test["trials_errored"] and (now := summarise(test["trials"], test["recordings"]))
+        if test["baseline"] and not test["trials_errored"] and (now := _latest(test))
     ]
     if not compared:
         return []
@@ -36,7 +36,14 @@ def drift_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
     shown = changed[: None if verbose else _TESTS]
     for name, changes in shown:
         lines += [f"  {name}", *(f"    {line}" for change in changes for line in change.lines)]
-    return lines + ([f"  ... and {len(changed) - len(shown):,} more, which -v shows"] if changed != shown else [])
+    return lines + ([f"  ... and {len(changed) - len(shown):,} more, shown by -v"] if changed != shown else [])
+
+
+def _latest(test: JsonObject) -> JsonObject | None:
+    """A test that fails more often than it did is shown by one of its failures."""
+    before = test["baseline"]
+    is_worse = test["trials_failed"] * before["passed"] > before["failed"] * test["trials_passed"]
+    return summarise(test["trials"], test["recordings"], shown_by="failed" if is_worse else "passed")
 
 
 def _moved(what: str, show: Callable[[float], str], before: float | None, after: float | None) -> list[str]:

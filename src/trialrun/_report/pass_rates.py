@@ -95,9 +95,12 @@ def _failures(columns: _Columns, verbose: bool) -> list[str]:
 
 
 def _worst(groups: dict[str, list[JsonObject]], limit: int, verbose: bool) -> list[str]:
-    """The names of the groups that there is room for, in their own order."""
-    kept = set(sorted(groups, key=lambda name: min(test["score"] for test in groups[name]))[:limit])
-    return [name for name in groups if verbose or name in kept]
+    """The names of the groups to show, in their own order. If not all fit, the flawless ones go first."""
+    if verbose or len(groups) <= limit:
+        return list(groups)
+    lowest = {name: min(test["score"] for test in tests) for name, tests in groups.items()}
+    kept = set(sorted(groups, key=lowest.__getitem__)[:limit])
+    return [name for name in groups if name in kept and lowest[name] < 1]
 
 
 def _every(columns: _Columns) -> list[JsonObject]:
@@ -113,4 +116,4 @@ def _label(text: str) -> str:
 
 
 def _more(count: int, indent: str) -> list[str]:
-    return [f"{indent}... and {count:,} more, which -v shows"] if count else []
+    return [f"{indent}... and {count:,} more, shown by -v"] if count else []

@@ -9,14 +9,20 @@ from trialrun._core.usage import total_cost
 from trialrun._tap.cassettes.numbering import steady
 
 
-def summarise(trials: list[JsonObject], recordings: str | None = None) -> JsonObject | None:
-    """None if no trial was measured. Tokens and cost are those of subject calls, for an average trial."""
+def summarise(
+    trials: list[JsonObject], recordings: str | None = None, *, shown_by: str = "passed"
+) -> JsonObject | None:
+    """None if no trial was measured.
+
+    Tokens and cost are those of subject calls, for an average trial. The reply and the tool calls are those of the
+    first trial with the outcome `shown_by`, if there is one.
+    """
     measured = [trial for trial in trials if trial["score"] is not None]
     if not measured:
         return None
     passing = [trial for trial in measured if trial["outcome"] == "passed"]
     calls = [call for trial in measured for call in own_calls(trial)]
-    shown = own_calls((passing or measured)[0])
+    shown = own_calls(min(measured, key=lambda trial: trial["outcome"] != shown_by))
     replies = [call["reply"] for call in shown if call["kind"] == "chat"]
     cost = total_cost(call["cost_usd"] for call in calls)
     figures = sorted({name for trial in measured for name in trial["figures"]})
