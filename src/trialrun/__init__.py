@@ -9,6 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from trialrun._agents.servers.client import AsyncMCPClient, MCPClient
+    from trialrun._agents.servers.server import MCPServer
     from trialrun._cases.load import load_cases
     from trialrun._cases.system_prompts import load_system_prompts
     from trialrun._checks.calibration import Calibration, Disagreement, acalibrate, calibrate
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
         CassetteMiss,
         GuardError,
         JudgeError,
+        MCPServerError,
         ParseError,
         ProviderError,
         TrialrunError,
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
     from trialrun._tap.tracer import Tracer
 
 __all__ = [
+    "AsyncMCPClient",
     "Budget",
     "BudgetExceeded",
     "Calibration",
@@ -60,6 +64,9 @@ __all__ = [
     "Guard",
     "GuardError",
     "JudgeError",
+    "MCPClient",
+    "MCPServer",
+    "MCPServerError",
     "Message",
     "Model",
     "ParseError",
@@ -107,6 +114,8 @@ __all__ = [
 
 # pytest imports this package on every start, so a name's module is loaded only when the name is used.
 _NAMES_BY_MODULE = {
+    "_agents.servers.client": "AsyncMCPClient MCPClient",
+    "_agents.servers.server": "MCPServer",
     "_cases.load": "load_cases",
     "_cases.system_prompts": "load_system_prompts",
     "_checks.calibration": "Calibration Disagreement acalibrate calibrate",
@@ -117,7 +126,7 @@ _NAMES_BY_MODULE = {
     "_core.calls": "Call",
     "_core.checks": "CheckResult Verdict",
     "_core.errors": (
-        "BudgetExceeded CassetteError CassetteMiss GuardError JudgeError ParseError ProviderError "
+        "BudgetExceeded CassetteError CassetteMiss GuardError JudgeError MCPServerError ParseError ProviderError "
         "TrialrunError TrialrunWarning UsageError"
     ),
     "_core.messages": "Message Tool ToolCall",

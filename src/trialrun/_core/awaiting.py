@@ -10,7 +10,7 @@ import inspect
 import math
 import time
 from collections.abc import Callable, Coroutine, Generator
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, NoReturn, TypeVar
 
 from trialrun._core.errors import UsageError
@@ -32,6 +32,16 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         _blocking.reset(token)
     coroutine.close()
     raise RuntimeError("trialrun awaited something other than pause() or offload() in a sync call")
+
+
+def context_for_a_loop() -> Context:
+    """This context, for work that a sync form hands to a real event loop, where waiting must not block."""
+    context = Context()
+    for variable, value in copy_context().items():
+        # sniffio's note of the running library would make anyio take the new loop for the caller's.
+        if variable is not _blocking and variable.name != "current_async_library_cvar":
+            context.run(variable.set, value)
+    return context
 
 
 async def pause(seconds: float) -> None:

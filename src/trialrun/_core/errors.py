@@ -34,6 +34,10 @@ class JudgeError(NotMeasuredError):
     """The judge gave no verdict that could be read without guessing."""
 
 
+class MCPServerError(NotMeasuredError):
+    """An MCP server did not start, died, fell silent or broke the protocol. A tool's own error is not one of these."""
+
+
 class ProviderError(NotMeasuredError):
     """The provider did not answer: a rate limit, an outage, the network, a bad key or a rejected request.
 

@@ -26,10 +26,14 @@ class ToolCall:
     id: str = field(default="", kw_only=True, compare=False)
     result: str | None = field(default=None, kw_only=True, compare=False)
     error: str | None = field(default=None, kw_only=True, compare=False)
+    # What an MCP server sent beside the text, where that says more than the text does.
+    _structured: Any = field(default=None, kw_only=True, compare=False)
 
     @property
     def data(self) -> Any:
         """The result parsed as JSON, or the text itself when it is not JSON."""
+        if self._structured is not None:
+            return self._structured
         try:
             return None if self.result is None else json.loads(self.result)
         except ValueError:

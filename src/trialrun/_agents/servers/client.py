@@ -1,0 +1,131 @@
+"""Calling a server's tools with no model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Coroutine, Mapping
+from typing import TYPE_CHECKING, Any
+
+from trialrun._agents.servers.content import with_result
+from trialrun._core.awaiting import MustAwait, offload, run_blocking
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import latched
+from trialrun._core.jsonish import as_object, as_text
+from trialrun._core.messages import Tool, ToolCall
+from trialrun._core.text import suggest
+
+if TYPE_CHECKING:
+    from trialrun._agents.servers.session import Session
+
+
+class Connection:
+    """An open session, with the server's tools as the user wants them described."""
+
+    def __init__(self, session: Session, label: str, descriptions: Mapping[str, str]) -> None:
+        self.session = session
+        self.label = label
+        self._descriptions = descriptions
+        self._names: list[str] = []
+
+    async def list_tools(self) -> list[Tool]:
+        from trialrun._agents.servers.protocol import list_tools
+
+        listed = await self.session.ask(list_tools, "while listing its tools")
+        self._names = [tool["name"] for tool in listed]
+        for name in self._descriptions:
+            self._require_listed(name, "descriptions= names")
+        return [
+            Tool(
+                tool["name"],
+                self._descriptions.get(tool["name"], as_text(tool.get("description"))),
+                as_object(tool.get("inputSchema")),
+            )
+            for tool in listed
+        ]
+
+    async def call(self, call: ToolCall, within: float = math.inf) -> ToolCall:
+        from trialrun._agents.servers.protocol import call_tool
+
+        when = f"during the call to {call.name}"
+        return with_result(call, await self.session.ask(lambda sdk: call_tool(sdk, call.name, call.args), when, within))
+
+    async def call_by_hand(self, name: str, args: Mapping[str, Any] | None) -> ToolCall:
+        import pydantic_core
+
+        try:
+            plain = pydantic_core.to_jsonable_python(dict(args or {}), by_alias=True)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"The arguments for {name} must be a dict that can be sent as JSON: {error}.") from None
+        if name not in self._names:
+            await self.list_tools()
+        # The server would answer a misspelt name with an error, which `assert call.error` would take for a refusal.
+        self._require_listed(name, "call_tool() was given")
+        return await self.call(ToolCall(name, plain))
+
+    def _require_listed(self, name: str, culprit: str) -> None:
+        if name not in self._names:
+            raise latched(
+                UsageError(
+                    f"{culprit} {name!r}, but {self.label} has no such tool.{suggest(str(name), self._names)} "
+                    f"It has {', '.join(self._names) or 'no tools'}."
+                )
+            )
+
+
+class Client:
+    def __init__(self, _connection: Connection) -> None:
+        self._connection = _connection
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._connection.label}>"
+
+
+class MCPClient(Client):
+    """What `with server.connect()` gives. `Agent(mcp_servers=)` takes one too, and leaves it open."""
+
+    def list_tools(self) -> list[Tool]:
+        """Every tool, with `name`, `description` and `parameters`, its JSON schema."""
+        return run_blocking(self._connection.list_tools())
+
+    def call_tool(self, name: str, args: Mapping[str, Any] | None = None) -> ToolCall:
+        """The finished call. If the tool failed, `error` says why and nothing is raised."""
+        return run_blocking(self._connection.call_by_hand(name, args))
+
+
+class AsyncMCPClient(Client):
+    """What `async with server.connect()` gives: an `MCPClient` whose methods are awaited."""
+
+    def list_tools(self) -> Coroutine[Any, Any, list[Tool]]:
+        return MustAwait(self._connection.list_tools(), "client.list_tools")
+
+    def call_tool(self, name: str, args: Mapping[str, Any] | None = None) -> Coroutine[Any, Any, ToolCall]:
+        return MustAwait(self._connection.call_by_hand(name, args), "client.call_tool")
+
+
+class Connecting:
+    """The context manager of `MCPServer.connect`. `prepare` imports the SDK, and so blocks."""
+
+    def __init__(self, prepare: Callable[[], Connection]) -> None:
+        self._prepare = prepare
+        self._open: list[Connection] = []
+
+    def __enter__(self) -> MCPClient:
+        return MCPClient(run_blocking(self._connect()))
+
+    def __exit__(self, *exception: Any) -> None:
+        run_blocking(self.__aexit__(*exception))
+
+    async def __aenter__(self) -> AsyncMCPClient:
+        return AsyncMCPClient(await self._connect())
+
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        await self._open.pop().session.close(failing=kind is not None)
+
+    def __repr__(self) -> str:
+        return "<MCPServer.connect(), not entered with `with`>"
+
+    async def _connect(self) -> Connection:
+        connection = await offload(self._prepare)
+        await connection.session.open()
+        self._open.append(connection)
+        return connection

@@ -1,0 +1,35 @@
+"""An MCP tool's result as the text that a model is sent."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, to_json
+from trialrun._core.messages import ToolCall
+
+
+def with_result(call: ToolCall, result: JsonObject) -> ToolCall:
+    structured = result.get("structuredContent")
+    text = "\n".join(map(_as_text, as_objects(result.get("content"))))
+    if result.get("isError"):
+        return replace(call, result=text, error=text or "The tool failed and gave no reason.")
+    if structured is None:
+        return replace(call, result=text)
+    answered = replace(call, result=text or to_json(_unwrapped(structured)))
+    # The Python SDK sends a list as one block an item, so from the text alone a list of one would read as its item.
+    if answered.data != structured and not isinstance(value := _unwrapped(structured), str):
+        return replace(answered, _structured=value)
+    return answered
+
+
+def _unwrapped(structured: object) -> object:
+    """The Python SDK wraps any value that is not an object."""
+    return structured["result"] if isinstance(structured, dict) and list(structured) == ["result"] else structured
+
+
+def _as_text(block: JsonObject) -> str:
+    """What is not text is named, so that neither the model nor the test takes it for an empty result."""
+    inner = as_object(block.get("resource")) or block
+    if isinstance(inner.get("text"), str):
+        return as_text(inner["text"])
+    return f"[{' '.join(filter(None, map(as_text, (block.get('type'), inner.get('mimeType'), inner.get('uri')))))}]"

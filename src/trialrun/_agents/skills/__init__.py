@@ -1,0 +1,1 @@
+"""Agent Skills: reading them, and showing them to a model in stages."""

@@ -1,0 +1,213 @@
+"""The client that needs no model, over stdio and in memory."""
+
+import asyncio
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import anyio
+import mcp
+import pytest
+from support.servers import BARE, bare, sdk_server
+
+from trialrun import MCPServer, MCPServerError, TrialrunWarning, UsageError
+
+
+def shop():
+    server = sdk_server("shop")
+
+    @server.tool()
+    def find(count: int) -> list[dict[str, int]]:
+        """Find orders."""
+        return [{"id": number} for number in range(count)]
+
+    @server.tool()
+    def total() -> int:
+        return 42
+
+    @server.tool()
+    def receipt() -> str:
+        return '{"paid": true}'
+
+    @server.tool()
+    async def refund() -> str:
+        raise ValueError("too late")
+
+    return server
+
+
+def test_a_server_object_is_listed_and_called():
+    with MCPServer(shop()).connect() as client:
+        tool = client.list_tools()[0]
+        assert (tool.name, tool.description, tool.parameters["required"]) == ("find", "Find orders.", ["count"])
+        call = client.call_tool("total")
+        assert (call.name, call.args, call.result, call.data, call.error) == ("total", {}, "42", 42, None)
+        assert client.call_tool("receipt").data == {"paid": True}
+        assert "refund" in client.call_tool("refund").error
+        assert "count" in client.call_tool("find", {"count": "many"}).error
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+def test_a_list_is_a_list_whatever_its_length(count):
+    with MCPServer(shop()).connect() as client:
+        assert client.call_tool("find", {"count": count}).data == [{"id": number} for number in range(count)]
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_async_with_gives_methods_to_await(backend):
+    async def main():
+        async with bare().connect() as client:
+            assert len(await client.list_tools()) == 8
+            assert (await client.call_tool("echo", {"text": "Łódź ✓\u2028"})).result == "Łódź ✓\u2028"
+            with pytest.raises(UsageError, match="not awaited"):
+                assert client.call_tool("echo")
+
+    anyio.run(main, backend=backend)
+
+
+def test_one_client_serves_sync_code_inside_any_loop():
+    async def count():
+        return client.call_tool("count").data
+
+    with bare().connect() as client:
+        assert [asyncio.run(count()), asyncio.run(count()), client.call_tool("count").data] == [1, 2, 3]
+
+
+def test_an_assertion_inside_the_block_is_in_no_exception_group(processes):
+    with pytest.raises(AssertionError), bare(env=processes.env).connect() as client:
+        assert client.call_tool("count").data == 2
+    assert processes.alive == []
+
+
+def test_three_pages_of_tools_are_all_listed():
+    with bare().connect() as client:
+        assert [tool.name for tool in client.list_tools()][::3] == ["echo", "refuse", "hang"]
+
+
+@pytest.mark.parametrize(("quirk", "said"), [("stuck", "cursor '3' twice"), ("endless", "1,000 pages")])
+def test_a_list_that_never_ends_is_an_error(quirk, said):
+    with pytest.raises(MCPServerError, match=said), bare(quirk).connect() as client:
+        client.list_tools()
+
+
+def test_a_server_with_no_tools_lists_none():
+    with bare("toolless").connect() as client:
+        assert client.list_tools() == []
+
+
+def test_the_oldest_protocol_version_works():
+    with bare("old").connect() as client:
+        assert client.call_tool("count").data == 1
+
+
+def test_a_server_with_only_the_newest_protocol_needs_the_newer_sdk():
+    def count():
+        with bare("modern").connect() as client:
+            return client.call_tool("count").data
+
+    if hasattr(mcp, "Client"):
+        assert count() == 1
+    else:
+        with pytest.raises(MCPServerError, match="Unsupported protocol version"):
+            count()
+
+
+def test_descriptions_replace_the_servers_own():
+    with MCPServer(shop(), descriptions={"total": "The sum."}).connect() as client:
+        assert [tool.description for tool in client.list_tools()[:2]] == ["Find orders.", "The sum."]
+    misspelt = MCPServer(shop(), descriptions={"totl": "The sum."})
+    with misspelt.connect() as client, pytest.raises(UsageError, match=r"names 'totl'.*Did you mean 'total'"):
+        client.list_tools()
+
+
+def test_a_misspelt_tool_is_not_taken_for_a_refusal():
+    with bare().connect() as client, pytest.raises(UsageError, match="Did you mean 'refuse'"):
+        client.call_tool("refus")
+
+
+def test_a_json_rpc_error_is_the_tools_error_and_the_session_goes_on():
+    with bare().connect() as client:
+        assert client.call_tool("refuse").error == "Not on Sundays"
+        assert client.call_tool("count").data == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "text"),
+    [
+        ({"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}, "[image image/png]"),
+        ({"content": [{"type": "resource", "resource": {"uri": "shop://a", "text": "Terms"}}]}, "Terms"),
+        ({"content": [{"type": "resource_link", "uri": "shop://a", "name": "a"}]}, "[resource_link shop://a]"),
+        ({"content": [], "structuredContent": {"paid": True}}, '{"paid": true}'),
+        ({"content": [{"type": "text", "text": "x" * 3_000_000}]}, "x" * 3_000_000),
+    ],
+    ids=["image", "resource", "link", "structured", "long"],
+)
+def test_every_kind_of_content_becomes_text(answer, text):
+    with bare().connect() as client:
+        assert client.call_tool("answer", answer).result == text
+
+
+def test_an_error_with_no_text_is_still_truthy():
+    with bare().connect() as client:
+        assert client.call_tool("answer", {"content": [], "isError": True}).error
+
+
+def test_a_command_gets_env_and_cwd_but_not_our_keys(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-ours-0123456789")
+    script = Path(BARE[-1])
+    with MCPServer(command=[sys.executable, script.name], cwd=script.parent, env={"MODE": "test"}).connect() as client:
+        assert [client.call_tool("getenv", {"text": name}).result for name in ("MODE", "OPENAI_API_KEY")] == [
+            "test",
+            "",
+        ]
+
+
+def test_a_server_that_logs_much_and_prints_to_stdout_works_with_a_warning(capsys):
+    with pytest.warns(TrialrunWarning, match="'Listening...' to stdout"), bare("chatty").connect() as client:
+        assert client.call_tool("count").data == 1
+    assert capsys.readouterr().err.count("log line") == 20_000
+
+
+def test_a_lifespan_runs_for_each_connection():
+    events = []
+
+    @asynccontextmanager
+    async def lifespan(server):
+        events.append("up")
+        yield
+        await anyio.sleep(0)
+        events.append("down")
+
+    server = MCPServer(sdk_server("shop", lifespan=lifespan))
+    for _ in range(2):
+        with server.connect():
+            pass
+    assert events == ["up", "down"] * 2
+
+
+def test_a_closed_client_says_so():
+    with bare().connect() as client:
+        pass
+    with pytest.raises(UsageError, match="is closed"):
+        client.list_tools()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "said"),
+    [
+        ([], {}, "exactly one"),
+        ([], {"command": ["a"], "url": "http://localhost"}, "exactly one"),
+        ([], {"command": "python server.py"}, "list of strings"),
+        ([], {"command": []}, "list of strings"),
+        (["server.py"], {}, r"MCPServer\(command="),
+        ([], {"url": "localhost:8000"}, "http or https"),
+        ([], {"url": "http://localhost", "env": {"A": "b"}}, "only to a server started"),
+        ([], {"command": ["a"], "headers": {"A": "b"}}, "only to a server reached"),
+        ([], {"command": ["a"], "env": {"PORT": 80}}, r"env\['PORT'\] must be a string"),
+        ([], {"url": "http://localhost", "headers": {"X-Key": "abc\n"}}, "line break"),
+        ([], {"command": ["a"], "timeout": 0}, "timeout must be"),
+    ],
+)
+def test_bad_settings_name_the_fix(arguments, options, said):
+    with pytest.raises(UsageError, match=said):
+        MCPServer(*arguments, **options)

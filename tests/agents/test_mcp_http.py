@@ -1,0 +1,102 @@
+"""Streamable HTTP, against a server on loopback that can be made to fail."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support import bare_server
+from support.servers import free_port
+
+from trialrun import MCPServer, MCPServerError
+
+TOKEN = "Bearer shop-0123456789abcdef"
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        fault = self.server.fault if message["method"] == "tools/call" else None
+        if self.path.partition("?")[0] != "/mcp":
+            self.answer(404)
+        elif self.headers["authorization"] != TOKEN:
+            self.answer(401)
+        elif fault == "cut":
+            self.answer(200, ": working\n\n", kind="text/event-stream", length=1000)
+            self.close_connection = True
+        elif fault == "gone":
+            self.close_connection = True
+        elif fault or "id" not in message:
+            self.answer(fault or 202)
+        else:
+            self.answer(200, bare_server.respond(message))
+
+    def do_GET(self):
+        self.answer(405)
+
+    do_DELETE = do_GET
+
+    def answer(self, status, body="", kind="application/json", length=None):
+        self.send_response(status)
+        self.send_header("content-type", kind if body else "text/plain")
+        self.send_header("content-length", str(length or len(body.encode())))
+        if status == 200:
+            self.send_header("mcp-session-id", "1")
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def remote(monkeypatch):
+    monkeypatch.setattr(bare_server, "QUIRKS", [])
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.fault, server.url = None, f"http://127.0.0.1:{server.server_port}/mcp"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_headers_are_sent(remote):
+    with MCPServer(url=remote.url, headers={"Authorization": TOKEN}).connect() as client:
+        assert client.call_tool("echo", {"text": "Łódź ✓"}).result == "Łódź ✓"
+        assert client.call_tool("refuse").error == "Not on Sundays"
+
+
+def test_a_refused_key_is_named_but_not_shown(remote):
+    server = MCPServer(url=f"{remote.url}?key=in-the-query", headers={"Authorization": "Bearer wrong"})
+    with pytest.raises(MCPServerError, match=r"HTTP 401 while starting.\nCheck the credentials") as raised:
+        server.connect().__enter__()
+    assert "wrong" not in f"{raised.value}{server!r}"
+    assert "in-the-query" not in f"{raised.value}{server!r}"
+
+
+def test_a_wrong_path(remote):
+    with pytest.raises(MCPServerError, match=r"(?s)HTTP 404.*often /mcp"):
+        MCPServer(url=f"{remote.url}x").connect().__enter__()
+
+
+def test_nothing_listening():
+    with pytest.raises(MCPServerError, match=r"(?s)ConnectError.*Check that it is running"):
+        MCPServer(url=f"http://127.0.0.1:{free_port()}/mcp").connect().__enter__()
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (503, "HTTP 503"),
+        (404, "HTTP 404"),
+        (413, "HTTP 413"),
+        ("cut", "dropped the connection"),
+        ("gone", "disconnected"),
+    ],
+)
+def test_an_outage_during_a_call_is_no_tool_error(remote, fault, said):
+    remote.fault = fault
+    server = MCPServer(url=remote.url, headers={"Authorization": TOKEN})
+    with server.connect() as client, pytest.raises(MCPServerError, match=f"{said}.* during the call to echo"):
+        client.call_tool("echo")
