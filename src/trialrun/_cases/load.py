@@ -13,9 +13,10 @@ from trialrun._cases.decoding import decode
 from trialrun._cases.delimited import read_delimited
 from trialrun._cases.json_files import read_json, read_jsonl
 from trialrun._cases.limits import MAX_CASES
-from trialrun._cases.paths import locate, read_bytes, source_of
+from trialrun._cases.paths import read_bytes, source_of
 from trialrun._cases.source import Entry, Source, quoted
 from trialrun._core.errors import UsageError
+from trialrun._tap.locating import locate
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _YAML = (".yaml", ".yml")

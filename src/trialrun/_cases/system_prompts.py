@@ -6,7 +6,8 @@ import os
 import sys
 
 from trialrun._cases.decoding import decode
-from trialrun._cases.paths import locate, read_bytes, source_of
+from trialrun._cases.paths import read_bytes, source_of
+from trialrun._tap.locating import locate
 
 _SUFFIXES = (".md", ".txt")
 

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import TypeVar
 
 from trialrun._core.errors import JudgeError, UsageError
 from trialrun._core.journal import latched, warn
 from trialrun._core.text import shorten
-from trialrun._models.model import MOCK_SPEC, Model, as_model, cut_off_message, first_default_model
+from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, cut_off_message, first_default_model
 from trialrun._protocols.codec import Reply, Request
 from trialrun._tap.mock import current_mock
-from trialrun._tap.settings import settings
 
 T = TypeVar("T")
 
 _ATTEMPTS = 2
-
-
-def configured_judge() -> str | None:
-    return settings().judge or os.environ.get("TRIALRUN_JUDGE_MODEL", "").strip() or None
 
 
 def choose_judge(model: Model | str | None) -> Model:

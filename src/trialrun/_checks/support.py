@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from trialrun._checks.judge import reach_verdict
-from trialrun._checks.judges import configured_judge
 from trialrun._checks.quoting import as_material
 from trialrun._checks.sentences import split_sentences, without_citations
 from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.checks import CheckResult, Verdict, quote
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import current_journal, latched
-from trialrun._models.model import Model
+from trialrun._models.model import Model, configured_judge
 from trialrun._models.nli.entailment import entailment, nli_repository
 
 # Part of every recorded request, like the judge's instructions.

@@ -207,6 +207,10 @@ def configured_spec() -> str | None:
     return settings().model or os.environ.get("TRIALRUN_MODEL", "").strip() or None
 
 
+def configured_judge() -> str | None:
+    return settings().judge or os.environ.get("TRIALRUN_JUDGE_MODEL", "").strip() or None
+
+
 def default_model() -> Model | None:
     journal = current_journal.get()
     chosen = (journal.model if journal else None) or configured_spec()

@@ -11,9 +11,9 @@ import pytest
 
 from trialrun._cases.ids import case_ids
 from trialrun._cases.load import read_entries
-from trialrun._cases.paths import locate
 from trialrun._cases.source import Entry, Source, quoted
 from trialrun._core.errors import UsageError
+from trialrun._tap.locating import locate
 
 _LIST = Source("The list given to @cases", "item")
 _PARAM = type(pytest.param())

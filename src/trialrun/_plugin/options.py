@@ -81,8 +81,7 @@ def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Names
 
 def check_models_and_prices() -> None:
     """These need heavier modules, so they wait until a run turns out to have an llm test."""
-    from trialrun._checks.judges import configured_judge
-    from trialrun._models.model import configured_spec
+    from trialrun._models.model import configured_judge, configured_spec
     from trialrun._models.nli.entailment import nli_repository
     from trialrun._models.providers import parse_spec
     from trialrun._tap.prices import price_overrides
