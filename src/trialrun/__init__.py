@@ -9,8 +9,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from trialrun._agents.agent import Agent
+    from trialrun._agents.result import AgentResult
     from trialrun._agents.servers.client import AsyncMCPClient, MCPClient
     from trialrun._agents.servers.server import MCPServer
+    from trialrun._agents.skills.skill import Skill
     from trialrun._cases.load import load_cases
     from trialrun._cases.system_prompts import load_system_prompts
     from trialrun._checks.calibration import Calibration, Disagreement, acalibrate, calibrate
@@ -51,6 +54,8 @@ if TYPE_CHECKING:
     from trialrun._tap.tracer import Tracer
 
 __all__ = [
+    "Agent",
+    "AgentResult",
     "AsyncMCPClient",
     "Budget",
     "BudgetExceeded",
@@ -75,6 +80,7 @@ __all__ = [
     "PromptSuite",
     "ProviderError",
     "Sentence",
+    "Skill",
     "Support",
     "Tool",
     "ToolCall",
@@ -116,6 +122,9 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "_agents.servers.client": "AsyncMCPClient MCPClient",
     "_agents.servers.server": "MCPServer",
+    "_agents.agent": "Agent",
+    "_agents.result": "AgentResult",
+    "_agents.skills.skill": "Skill",
     "_cases.load": "load_cases",
     "_cases.system_prompts": "load_system_prompts",
     "_checks.calibration": "Calibration Disagreement acalibrate calibrate",

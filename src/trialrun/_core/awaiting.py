@@ -72,11 +72,10 @@ async def resolve(value: Any) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
     async def wait() -> Any:
-        _blocking.set(False)
         return await value
 
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(copy_context().run, lambda: asyncio.run(wait())).result()
+        return thread.submit(context_for_a_loop().run, lambda: asyncio.run(wait())).result()
 
 
 class MustAwait(Coroutine[Any, Any, T]):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.messages import Message, Tool
+from trialrun._core.messages import Message, Tool, ToolCall
 from trialrun._core.usage import Usage
 
-Role = Literal["subject", "judge"]
+Role = Literal["subject", "judge", "simulated_user"]
 Source = Literal["live", "replayed", "mocked"]
 # "opaque" is a model API that is recorded but not read, such as speech or image generation.
 Kind = Literal["chat", "embedding", "opaque"]
@@ -41,6 +41,10 @@ class Call:
     _abandoned: bool = field(default=False, repr=False)
     # It belongs to a named cassette or a wider-scoped fixture, so every trial gets the same reply.
     _shared: bool = field(default=False, repr=False)
+    # The reply's tool calls with their results, when our own agent ran them. Otherwise later requests tell.
+    _outcomes: list[ToolCall] | None = field(default=None, repr=False)
+    # What ended our own agent's run after this call, before the model had finished.
+    _cut_short: str | None = field(default=None, repr=False)
 
     @property
     def replayed(self) -> bool:

@@ -101,12 +101,16 @@ class RunBudgetSpent(BudgetExceeded, NotMeasuredError):
     """`--llm-budget` refused a call."""
 
 
+class UnfinishedRunError(TrialrunError, AssertionError):
+    """A check's answer rests on what an agent never got to do. It fails the trial, with `not` or without."""
+
+
 def measured_nothing(error: BaseException) -> bool:
     """Whether `error` makes a trial an error. A fault that a mock scripted is part of the test."""
     return isinstance(error, NotMeasuredError) and not (isinstance(error, ProviderError) and error._scripted)
 
 
 # Tracebacks and warnings then show the name that users import.
-_NOT_MEASURED = (UsageError, CassetteMiss, CassetteError, JudgeError, ProviderError)
+_NOT_MEASURED = (UsageError, CassetteMiss, CassetteError, JudgeError, MCPServerError, ProviderError)
 for _public in (TrialrunError, TrialrunWarning, *_NOT_MEASURED, ParseError, GuardError, BudgetExceeded):
     _public.__module__ = "trialrun"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trialrun._core.errors import UsageError
@@ -81,6 +81,20 @@ class Message:
     _attachments: list[JsonObject] = field(default_factory=list, kw_only=True, repr=False, compare=False)
     # The turn as each protocol first held it. Signed reasoning is refused unless it goes back untouched.
     _verbatim: dict[str, Any] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+
+
+def result_message(call: ToolCall) -> Message:
+    """What a model is told of a tool call. Providers refuse a conversation that leaves one unanswered."""
+    text = f"Error: {call.error}" if call.result is None else call.result
+    return Message("tool", text, tool_call_id=call.id, _tool_name=call.name, _is_error=call.error is not None)
+
+
+def renamed(message: Message, names: Mapping[str, str]) -> Message:
+    """With its tools under other names. A turn kept verbatim still goes back as it came."""
+    if not names:
+        return message
+    calls = [replace(call, name=names.get(call.name, call.name)) for call in message.tool_calls]
+    return replace(message, tool_calls=calls, _tool_name=names.get(message._tool_name, message._tool_name))
 
 
 def split_content(content: object) -> tuple[str, list[JsonObject]]:

@@ -37,8 +37,9 @@ def pair_calls(calls: Sequence[Call]) -> dict[Call, list[ToolCall]]:
                 waiting.remove(found)
                 source, index = found
                 asked[source][index] = _with_result(asked[source][index], result)
-        asked[call] = list(call.reply.tool_calls)
-        waiting += [(call, index) for index in range(len(asked[call]))]
+        asked[call] = list(call._outcomes or call.reply.tool_calls)
+        if call._outcomes is None:
+            waiting += [(call, index) for index in range(len(asked[call]))]
     return asked
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from trialrun._core import expectations
 from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult, quote
-from trialrun._core.errors import UsageError
+from trialrun._core.errors import UnfinishedRunError, UsageError
 from trialrun._core.journal import latched
-from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, to_messages
+from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, result_message, to_messages
 from trialrun._core.pairing import pair_calls, pair_conversation
 from trialrun._core.text import plural
 from trialrun._core.usage import Usage, total_cost
@@ -80,8 +80,8 @@ class Trace:
         previous: list[Message] = []
         for call in self._chats():
             repeated = shared_prefix(previous, call.messages)
-            merged += [*call.messages[repeated:], call.reply]
-            previous = [*call.messages, call.reply]
+            previous = [*call.messages, call.reply, *map(result_message, call._outcomes or ())]
+            merged += previous[repeated:]
         return merged
 
     @property
@@ -123,6 +123,8 @@ class Trace:
         """Whether the tool was called with at least these arguments. A value may be a predicate, type or pattern."""
         made, (expected,) = self._prepare("called()", [ToolCall(name, args)])
         found = next((call for call in made if expectations.satisfies(call, expected)), None)
+        if found is None:
+            self._require_finished(f"it had not called {expected}")
         return self._result(found is not None, f"called {found}" if found else f"never called {expected}", made)
 
     def called_in_order(self, *calls: str | ToolCall) -> CheckResult:
@@ -134,6 +136,7 @@ class Trace:
         if missing is None:
             return self._result(True, f"called {_listed(expected)} in order", made)
         after = f" after {expected[missing - 1]}" if missing else ""
+        self._require_finished(f"it had not called {expected[missing]}{after}")
         return self._result(False, f"never called {expected[missing]}{after}", made)
 
     def called_exactly(self, *calls: str | ToolCall, ordered: bool = True) -> CheckResult:
@@ -144,6 +147,8 @@ class Trace:
             if ordered
             else expectations.match_one_to_one(made, expected)
         )
+        if held or len(made) < len(expected):
+            self._require_finished(f"it had made {_listed(made)}")
         found = f"called exactly {_listed(made)}" if held else f"expected {_listed(expected)}; got {_listed(made)}"
         return self._result(held, found, made)
 
@@ -162,6 +167,13 @@ class Trace:
                 "code under test first and in this process, and check that any where() filter matches its calls."
             )
         )
+
+    def _require_finished(self, so_far: str) -> None:
+        if reason := next((call._cut_short for call in self.calls if call._cut_short), None):
+            raise UnfinishedRunError(
+                f"The agent's run was cut short ({reason}). By then {so_far}, but what it would have gone on to do is "
+                "unknown. Let it finish, or check `tool_names` to mean only what happened before the cut."
+            )
 
     def _offered(self) -> list[Tool] | None:
         return [tool for call in self.calls for tool in call.tools]

@@ -28,11 +28,12 @@ from trialrun._tap.settings import settings
 from trialrun._tap.spending.meter import Meter, budgets_in_force
 from trialrun._tap.steps import current_labels
 from trialrun._tap.tracer import Tracer, tracers_in_force
+from trialrun._tap.watching import Watcher
 
 
 def is_listening() -> bool:
     in_a_test = any(ambient.get() is not None for ambient in (current_journal, current_mock, current_recorder))
-    return in_a_test or bool(budgets_in_force() or open_scopes(Tracer))
+    return in_a_test or bool(budgets_in_force() or open_scopes(Tracer) or open_scopes(Watcher))
 
 
 class Exchange:
@@ -65,6 +66,8 @@ class Exchange:
             _role=role,
             _kind=route.codec.kind,
         )
+        self._watchers = open_scopes(Watcher) if route.model else []
+        self._restore_names()
         self.journal = current_journal.get()
         self._free = free
         self._keep = keep
@@ -224,6 +227,11 @@ class Exchange:
             self.reply = outcome
             self.call.reply, self.call.finish_reason = outcome.message, outcome.finish_reason
             self.call.usage = outcome.usage or Usage()
+            self._restore_names()
+
+    def _restore_names(self) -> None:
+        for watcher in self._watchers:
+            watcher.restore_names(self.call)
 
     def _set_fault(self, fault: Fault) -> None:
         self.fault = fault
@@ -242,6 +250,8 @@ class Exchange:
 
     def _note(self) -> None:
         self._meter.charge()
+        for watcher in self._watchers:
+            watcher.calls.append(self.call)
         for tracer in self._tracers:
             tracer._call_ended(self.call, self.route.body, self._labels)
         if self.journal is None:

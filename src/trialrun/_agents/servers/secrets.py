@@ -19,14 +19,14 @@ _TOKEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)\w[\w+/=.-]{15,}")
 
 def note_settings(settings: Mapping[str, str]) -> None:
     note_secrets(_secrets_in(settings.items()))
+    _note_addresses(settings.values())
 
 
 def note_command(command: list[str]) -> None:
     """Options such as `--api-key=VALUE` and `--token VALUE`."""
     words = [part for word in command for part in (word.split("=", 1) if word.startswith("-") else [word])]
     note_secrets(_secrets_in((name, value) for name, value in pairwise(words) if _is_secret_option(name)))
-    for word in words:
-        _note_address(word)
+    _note_addresses(words)
 
 
 def _is_secret_option(word: str) -> bool:
@@ -35,13 +35,12 @@ def _is_secret_option(word: str) -> bool:
 
 def _secrets_in(settings: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in settings:
-        _note_address(value)
         if not _PLAIN_NAME.search(name):
             # The last word leaves out a scheme such as "Bearer".
             yield from (word for word in value.split()[-1:] if _SECRET_NAME.search(name) or _TOKEN.fullmatch(word))
 
 
-def _note_address(value: str) -> None:
-    if "://" in value:
+def _note_addresses(values: Iterable[str]) -> None:
+    for address in (value for value in values if "://" in value):
         with suppress(ValueError):
-            note_credentials(value, ())
+            note_credentials(address, ())

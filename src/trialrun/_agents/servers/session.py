@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 
 import anyio
 
+from trialrun._agents.clock import OutOfTimeError
 from trialrun._agents.servers import protocol
 from trialrun._agents.servers.transport import BrokenProtocolError, Transport, root_cause
 from trialrun._core.awaiting import context_for_a_loop, offload
@@ -55,7 +56,7 @@ class Session:
             raise
 
     async def ask(self, request: Callable[[Any], Coroutine[Any, Any, T]], when: str, within: float = math.inf) -> T:
-        """Raises `TimeoutError` after `within` seconds: that limit is the caller's, and no fault of the server's."""
+        """Raises `OutOfTimeError` after `within` seconds: that limit is the caller's, and no fault of the server's."""
         await self.check(when)
         loop, sdk_session = self._ready.result()
         future = context_for_a_loop().run(asyncio.run_coroutine_threadsafe, request(sdk_session), loop)
@@ -100,7 +101,7 @@ class Session:
         elif not self._stopped.done():
             self._transport.in_a_hurry = True
             if within < self._timeout:
-                raise TimeoutError
+                raise OutOfTimeError
             self._stop(f"gave no answer in {self._timeout:g} s, the limit that MCPServer(timeout=) sets,")
         raise await self._failure(when)
 

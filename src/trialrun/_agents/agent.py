@@ -1,0 +1,129 @@
+"""`Agent`: a model with a system prompt, tools, MCP servers and skills."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, TypeVar
+
+from trialrun._agents.result import AgentResult
+from trialrun._agents.run import Run
+from trialrun._agents.servers.client import AsyncMCPClient, Client, MCPClient
+from trialrun._agents.servers.server import MCPServer
+from trialrun._agents.skills.library import Library
+from trialrun._agents.skills.skill import Skill
+from trialrun._agents.toolbox import Offer, Toolbox, offers_of
+from trialrun._core.awaiting import MustAwait, run_blocking
+from trialrun._core.errors import UsageError
+from trialrun._core.messages import Message, to_messages
+from trialrun._core.numbers import check_number
+from trialrun._core.text import shorten
+from trialrun._core.trace import Trace
+from trialrun._models.model import Messages, Model, as_model
+from trialrun._tap.steps import step
+
+T = TypeVar("T")
+
+
+class Agent:
+    """A plain tool-calling loop, for testing the system prompt, tools, servers and skills that it is given.
+
+    With no `model` it uses the test's default. `max_turns` limits the model calls of one run, and `timeout` the
+    seconds that they and the tools take. `name` is for `trace.where(agent=)`, budgets and tracers. It keeps no state
+    between runs, so tests can share one.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        system_prompt: str | None = None,
+        mcp_servers: Iterable[MCPServer | MCPClient | AsyncMCPClient] = (),
+        tools: Iterable[Callable[..., Any]] = (),
+        skills: Iterable[Skill] = (),
+        max_turns: int = 10,
+        timeout: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        for option, text in (("system_prompt", system_prompt), ("name", name)):
+            if text is not None:
+                check_text(option, text, may_be_empty=True)
+        check_number("max_turns", max_turns, whole=True)
+        if timeout is not None:
+            check_number("timeout", timeout)
+        self.name = name
+        self._model = Model() if model is None else as_model(model)
+        self._servers = _listed("mcp_servers", mcp_servers, (MCPServer, Client), "MCPServer(...) or connected clients")
+        self._skills = Library(_listed("skills", skills, (Skill,), "Skill.from_path(...)"))
+        self._offers = [*_function_offers(_listed("tools", tools, (object,), "functions")), *self._skills.offers()]
+        self._system = "\n\n".join(filter(None, [system_prompt, self._skills.system_text()]))
+        self._max_turns = max_turns
+        self._timeout = timeout
+
+    def run(self, message: str, *, history: Trace | Messages | None = None) -> AgentResult:
+        """Answer `message`, after `history`: messages, or an earlier result. Meeting a limit raises nothing."""
+        return run_blocking(self._run(message, history))
+
+    def arun(self, message: str, *, history: Trace | Messages | None = None) -> Coroutine[Any, Any, AgentResult]:
+        """The async form of `run`."""
+        return MustAwait(self._run(message, history), "arun")
+
+    def __repr__(self) -> str:
+        return f"Agent({self._model!r}{f', name={self.name!r}' if self.name else ''})"
+
+    async def _run(self, message: str, history: Trace | Messages | None) -> AgentResult:
+        check_text("message", message)
+        conversation = self._opening(history)
+        async with self._equipped() as toolbox:
+            return await self._answer(message, conversation, toolbox)
+
+    def _opening(self, history: Trace | Messages | None) -> list[Message]:
+        """An agent's own system prompt replaces the one in its history."""
+        earlier = history.messages if isinstance(history, Trace) else to_messages(history or [])
+        if not self._system:
+            return earlier
+        return [Message("system", self._system), *(message for message in earlier if message.role != "system")]
+
+    @asynccontextmanager
+    async def _equipped(self) -> AsyncIterator[Toolbox]:
+        """Every tool, with the servers running."""
+        async with AsyncExitStack() as stack:
+            offers, connections = list(self._offers), []
+            for server in self._servers:
+                client = server if isinstance(server, Client) else await stack.enter_async_context(server.connect())
+                connections.append(client._connection)
+                offers += await offers_of(client._connection)
+            yield Toolbox(offers)
+            for connection in connections:
+                await connection.session.check("during the run")
+
+    async def _answer(self, message: str, conversation: list[Message], toolbox: Toolbox) -> AgentResult:
+        conversation.append(Message("user", message))
+        run = Run(self._model, toolbox, conversation, self._timeout)
+        with step(agent=self.name):
+            stop_reason = await run.go(self._max_turns)
+        return AgentResult(run.calls, conversation, stop_reason, self._skills)
+
+
+def check_text(option: str, text: object, *, may_be_empty: bool = False) -> None:
+    if not isinstance(text, str) or not (may_be_empty or text.strip()):
+        raise UsageError(f"{option} must be text, but got {shorten(repr(text), 80)}.")
+
+
+def _listed(option: str, given: Iterable[T], kinds: tuple[type, ...], wanted: str) -> list[T]:
+    if isinstance(given, str | Mapping | set | frozenset) or not isinstance(given, Iterable):
+        raise UsageError(f"{option}= takes a list of {wanted}, but got {shorten(repr(given), 80)}.")
+    items = list(given)
+    for item in items:
+        if not isinstance(item, kinds):
+            raise UsageError(f"{option}= takes a list of {wanted}, but the list holds {shorten(repr(item), 80)}.")
+    return items
+
+
+def _function_offers(functions: list[Callable[..., Any]]) -> list[Offer]:
+    """pydantic is slow to import, and an agent with no functions needs none of it."""
+    if not functions:
+        return []
+    from trialrun._agents.functions import offer_function
+
+    return [offer_function(function) for function in functions]

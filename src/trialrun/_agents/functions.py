@@ -1,0 +1,113 @@
+"""A plain function as a tool: its signature is the schema, and its docstring the description."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any
+
+import pydantic
+import pydantic_core
+
+from trialrun._agents.clock import OutOfTimeError
+from trialrun._agents.schemas import repaired, without_titles
+from trialrun._agents.toolbox import Offer, failed
+from trialrun._agents.users_code import finish
+from trialrun._core.errors import BudgetExceeded, UsageError, measured_nothing
+from trialrun._core.journal import latched
+from trialrun._core.jsonish import to_json
+from trialrun._core.messages import Tool, ToolCall
+from trialrun._core.text import shorten
+
+
+def offer_function(function: Callable[..., Any]) -> Offer:
+    inner = function.func if isinstance(function, functools.partial) else function
+    name = getattr(function, "__name__", None) or getattr(inner, "__name__", type(inner).__name__)
+    if not callable(function) or name == "<lambda>":
+        raise UsageError(
+            f"tools= takes functions with a name, but got {shorten(repr(function), 80)}. Write one with `def`. "
+            "A server goes in mcp_servers=, and a skill in skills=."
+        )
+    try:
+        arguments = _Arguments(function, name)
+    except (NameError, TypeError, ValueError, pydantic.PydanticUserError) as error:
+        raise UsageError(
+            f"The signature of the tool {name} cannot be written as a JSON schema: {str(error).splitlines()[0]} "
+            "Annotate each parameter with a type that JSON can carry, and bind any other with functools.partial."
+        ) from None
+    tool = Tool(name, inspect.cleandoc(inner.__doc__ or "").strip(), arguments.schema)
+    return Offer(tool, "tools=", functools.partial(_call, function, arguments))
+
+
+class _Arguments:
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        # What a partial has bound is the test's business, and hidden from the model.
+        bound = function.keywords if isinstance(function, functools.partial) else {}
+        every = inspect.signature(function, eval_str=True).parameters.values()
+        named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        # Under names of ours, since pydantic keeps some, such as `json` and `model_config`, for itself.
+        self._parameters = {f"field_{number}": each for number, each in enumerate(named) if each.name not in bound}
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in every)
+        config = pydantic.ConfigDict(extra="allow" if takes_any else "forbid")
+        fields: dict[str, Any] = {field: _field(each) for field, each in self._parameters.items()}
+        self._model = pydantic.create_model(name, __config__=config, **fields)
+        self.schema = repaired(without_titles(self._model.model_json_schema()))[0]
+
+    def read(self, call: ToolCall) -> tuple[list[Any], dict[str, Any]]:
+        values = self._model.model_validate_json(json.dumps(call.args))
+        positional, named = [], dict(values.model_extra or {})
+        for field, parameter in self._parameters.items():
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                positional.append(getattr(values, field))
+            # Otherwise the function's own default applies, and not a copy of it.
+            elif field in values.model_fields_set or isinstance(parameter.default, pydantic.fields.FieldInfo):
+                named[parameter.name] = getattr(values, field)
+        return positional, named
+
+
+def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    default = ... if parameter.default is parameter.empty else parameter.default
+    return Annotated[annotation, pydantic.Field(alias=parameter.name)], default
+
+
+async def _call(function: Callable[..., Any], arguments: _Arguments, call: ToolCall, within: float) -> ToolCall:
+    try:
+        positional, named = arguments.read(call)
+    except pydantic.ValidationError as error:
+        # Not pydantic's own text, which holds its version and would change the cassette's key.
+        problems = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+        return failed(call, f"Invalid arguments. {'; '.join(problems)}")
+    try:
+        returned = await finish(function(*positional, **named), within)
+    except Exception as error:
+        # These speak to the test. Telling only the model would turn them green.
+        if isinstance(error, AssertionError | BudgetExceeded | OutOfTimeError) or measured_nothing(error):
+            raise
+        return failed(call, f"{type(error).__name__}: {error}".removesuffix(": "))
+    return replace(call, result=_as_text(returned, call.name))
+
+
+def _as_text(returned: object, name: str) -> str:
+    try:
+        plain = pydantic_core.to_jsonable_python(_in_order(returned), by_alias=True)
+    except (pydantic_core.PydanticSerializationError, ValueError, RecursionError) as error:
+        raise latched(
+            UsageError(
+                f"The tool {name} returned a value that cannot be sent to a model ({error}). Return text, or data "
+                "that JSON can carry: numbers, lists, dicts, dataclasses or pydantic models."
+            )
+        ) from None
+    return plain if isinstance(plain, str) else to_json(plain)
+
+
+def _in_order(value: object) -> object:
+    """A set's order changes from run to run, and would never replay."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(_in_order, value), key=repr)
+    if isinstance(value, dict):
+        return {key: _in_order(item) for key, item in value.items()}
+    return list(map(_in_order, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,64 @@
+"""What a run or a simulated conversation returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from trialrun._agents.run import FINISHED
+from trialrun._agents.skills.library import Library
+from trialrun._agents.skills.skill import Skill
+from trialrun._core.calls import Call
+from trialrun._core.checks import CheckResult
+from trialrun._core.errors import UnfinishedRunError
+from trialrun._core.messages import Message
+from trialrun._core.pairing import pair_conversation
+from trialrun._core.text import plural
+from trialrun._core.trace import Trace
+
+
+class AgentResult(Trace):
+    """The trace of one run or simulation, and how it ended.
+
+    `stop_reason` is `finished`, `max_turns`, `timeout`, `max_tokens`, `content_filter`, or the provider's own word.
+    `messages` includes any history. The calls, tool calls and cost are this run's alone.
+    """
+
+    def __init__(
+        self, _calls: Sequence[Call], _conversation: Sequence[Message], _stop_reason: str, _skills: Library
+    ) -> None:
+        super().__init__(_calls)
+        self.stop_reason = _stop_reason
+        self._conversation = list(_conversation)
+        self._skills = _skills
+
+    @property
+    def success(self) -> bool:
+        """Whether it finished within its limits. That says nothing of whether it did the right thing."""
+        return self.stop_reason == FINISHED
+
+    @property
+    def messages(self) -> list[Message]:
+        return list(self._conversation)
+
+    @property
+    def final_text(self) -> str:
+        """The text of the agent's last reply."""
+        return next(message.text for message in reversed(self._conversation) if message.role == "assistant")
+
+    def used_skill(self, name: str | Skill) -> CheckResult:
+        """Whether the skill's instructions entered the conversation. A run that stopped early never answers no."""
+        skill = self._skills.find(name.name if isinstance(name, Skill) else name)
+        used = self._skills.was_used(skill, pair_conversation(self._conversation))
+        if not used and self.stop_reason not in (FINISHED, "content_filter"):
+            raise UnfinishedRunError(
+                f"The run stopped early ({self.stop_reason}) before loading the skill {skill.name}, so whether it "
+                "would have is unknown. Raise that limit, or find out what kept the agent from finishing."
+            )
+        return self._result(used, f"{'used' if used else 'never loaded'} the skill {skill.name}", self.tool_calls)
+
+    def __bool__(self) -> bool:
+        """So that a bare `assert agent.run(...)` can fail."""
+        return self.success
+
+    def __repr__(self) -> str:
+        return f"<AgentResult: {self.stop_reason} after {plural(len(self.calls), 'call')}>"

@@ -1,0 +1,102 @@
+"""`Skill`: a folder in the Agent Skills format."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trialrun._agents.skills import front_matter
+from trialrun._agents.skills.bundle import portable
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import warn
+from trialrun._tap.locating import locate
+
+_FILE_NAMES = ("SKILL.md", "skill.md")
+_LONGEST_NAME = 64
+_LONGEST_DESCRIPTION = 1024
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Skill:
+    """Instructions that a model loads when a task matches their description. Make one with `Skill.from_path`."""
+
+    name: str
+    description: str
+    instructions: str
+    always: bool = False
+    _folder: Path | None = field(default=None, compare=False)
+    # Its author has kept models from choosing it.
+    _is_hidden: bool = False
+
+    @staticmethod
+    def from_path(path: str | os.PathLike[str], *, always: bool = False) -> Skill:
+        """Read a skill's folder, or its SKILL.md. A relative path starts at the calling file.
+
+        With `always`, the instructions go into the system prompt, so the description plays no part.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"Skill.from_path takes the path of a skill's folder, but got {path!r}.")
+        file = _skill_file(locate(path, sys._getframe(1), "skill"))
+        folder = file.parent.resolve().name
+        where = f"{portable(folder)}/{file.name}"
+        fields, instructions, faults = front_matter.split(_read(file, where), where)
+        name, description = (_required(fields, key, where) for key in ("name", "description"))
+        if faults := [*faults, *_faults(name, description, portable(file.parent.name or folder))]:
+            warn(f"{where} was loaded, but other agents may refuse or misread it: {'; '.join(faults)}.")
+        return Skill(
+            name=name,
+            description=description,
+            instructions=instructions,
+            always=always,
+            _folder=file.parent,
+            _is_hidden=str(fields.get("disable-model-invocation")).lower() == "true",
+        )
+
+    def __repr__(self) -> str:
+        return f"Skill({self.name!r}{', always=True' if self.always else ''})"
+
+
+def _skill_file(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    if found := next((path / name for name in _FILE_NAMES if (path / name).is_file()), None):
+        return found
+    inside = sorted(each.parent.name for each in path.glob("*/SKILL.md"))
+    advice = f" Load each skill in it by its own folder: {', '.join(inside)}." if inside else ""
+    raise UsageError(f"{path} holds no SKILL.md.{advice}")
+
+
+def _read(file: Path, where: str) -> str:
+    try:
+        return front_matter.decode(file.read_bytes())
+    except UnicodeError:
+        raise UsageError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"{where} cannot be read: {error.strerror}.") from None
+
+
+def _required(fields: dict[str, Any], key: str, where: str) -> str:
+    value = fields.get(key)
+    if isinstance(value, str) and value.strip():
+        return value.strip()
+    if isinstance(value, list | dict):
+        raise UsageError(f"The {key} in {where} reads as a YAML list or mapping. Put it in quotes.")
+    raise UsageError(
+        f"{where} has no {key}, which a model needs to choose the skill. Add `{key}: ...` to its front matter."
+    )
+
+
+def _faults(name: str, description: str, folder: str) -> list[str]:
+    """The specification's limits, which many published skills exceed."""
+    well_formed = name == name.lower() and re.fullmatch(r"[^\W_]+(?:-[^\W_]+)*", name)
+    checks = {
+        f"its name, {name!r}, is not that of its folder": name != folder,
+        "its name is not lower-case words joined by single hyphens": not well_formed,
+        f"its name is longer than {_LONGEST_NAME} characters": len(name) > _LONGEST_NAME,
+        f"its description is longer than {_LONGEST_DESCRIPTION:,} characters": len(description) > _LONGEST_DESCRIPTION,
+    }
+    return [fault for fault, is_broken in checks.items() if is_broken]

@@ -1,0 +1,75 @@
+"""The tools of one run, wherever each comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, replace
+
+from trialrun._agents.aliases import aliases_for
+from trialrun._agents.schemas import repaired
+from trialrun._agents.servers.client import Connection
+from trialrun._core.errors import UsageError
+from trialrun._core.journal import latched, warn
+from trialrun._core.messages import Tool, ToolCall
+from trialrun._tap.steps import step
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A tool, where it comes from, and how to finish a call to it within some seconds."""
+
+    tool: Tool
+    source: str
+    run: Callable[[ToolCall, float], Awaitable[ToolCall]]
+
+
+class Toolbox:
+    def __init__(self, offers: Iterable[Offer]) -> None:
+        self._offers: dict[str, Offer] = {}
+        for offer in offers:
+            if (first := self._offers.get(offer.tool.name)) is not None:
+                raise latched(
+                    UsageError(
+                        f"Two tools are named {offer.tool.name!r}, one from {first.source} and one from "
+                        f"{offer.source}, so neither a model nor a check could tell them apart. Rename one, or give "
+                        "them to separate agents."
+                    )
+                )
+            self._offers[offer.tool.name] = offer
+        self.tools = [offer.tool for offer in self._offers.values()]
+        self.aliases = aliases_for(self._offers)
+
+    async def run(self, call: ToolCall, within: float) -> ToolCall:
+        """The call with its result. A failure that the model can learn from is a result too."""
+        with step(kind="tool") as record:
+            record |= {"tool": call.name, "args": call.args}
+            if call.error is not None:
+                done = failed(call, call.error)
+            elif call.name not in self._offers:
+                done = failed(call, f"There is no tool named {call.name!r}.")
+            else:
+                done = await self._offers[call.name].run(call, within)
+            record |= {"result": done.result, "error": done.error}
+        return done
+
+
+def failed(call: ToolCall, error: str) -> ToolCall:
+    """The text says so too, since OpenAI's protocols cannot mark a result as an error."""
+    return replace(call, result=error if error.lower().startswith("error") else f"Error: {error}", error=error)
+
+
+async def offers_of(server: Connection) -> list[Offer]:
+    async def run(call: ToolCall, within: float) -> ToolCall:
+        done = await server.call(call, within)
+        return done if done.error is None else failed(call, done.error)
+
+    offers = []
+    for tool in await server.list_tools():
+        schema, faults = repaired(tool.parameters)
+        if faults:
+            warn(
+                f"The schema of the tool {tool.name} on {server.label} has {' and '.join(faults)}, which some "
+                "providers refuse. trialrun filled that in, but other clients may not. Fix it in the server."
+            )
+        offers.append(Offer(replace(tool, parameters=schema), server.label, run))
+    return offers
