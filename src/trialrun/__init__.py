@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from trialrun._agents.result import AgentResult
     from trialrun._agents.servers.client import AsyncMCPClient, MCPClient
     from trialrun._agents.servers.server import MCPServer
+    from trialrun._agents.simulation import asimulate, simulate
     from trialrun._agents.skills.skill import Skill
     from trialrun._cases.load import load_cases
     from trialrun._cases.system_prompts import load_system_prompts
@@ -93,6 +94,7 @@ __all__ = [
     "Verdict",
     "acalibrate",
     "ajudge",
+    "asimulate",
     "asupported",
     "calibrate",
     "cases",
@@ -113,6 +115,7 @@ __all__ = [
     "registry",
     "retry",
     "score",
+    "simulate",
     "step",
     "supported",
     "version",
@@ -124,6 +127,7 @@ _NAMES_BY_MODULE = {
     "_agents.servers.server": "MCPServer",
     "_agents.agent": "Agent",
     "_agents.result": "AgentResult",
+    "_agents.simulation": "asimulate simulate",
     "_agents.skills.skill": "Skill",
     "_cases.load": "load_cases",
     "_cases.system_prompts": "load_system_prompts",
