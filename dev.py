@@ -2,11 +2,13 @@
 
 python dev.py demo [ARGS]   the example suite, from its recordings
 python dev.py test [ARGS]   the tests; ARGS go to pytest
+python dev.py test-mcp1     the MCP tests again, on version 1 of the SDK
 python dev.py lint          ruff, mypy and import-linter
 """
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -16,6 +18,8 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "requirements-dev.txt"
+MCP_1 = ["mcp==1.30.0", "httpx-sse==0.4.3", "pydantic-settings==2.16.4"]
+EVERYTHING = "@modelcontextprotocol/server-everything@2026.8.31"
 
 
 def run(program: str, *arguments: str, folder: Path = ROOT) -> None:
@@ -36,6 +40,21 @@ def install(name: str, *requirements: str) -> None:
     stamp.write_text(wanted, encoding="utf-8")
 
 
+def install_server_everything() -> None:
+    stamp = ENVIRONMENT / f"installed-{EVERYTHING.rpartition('/')[2]}"
+    if not stamp.exists() and (npm := shutil.which("npm")):
+        run(npm, "install", "--prefix", str(ENVIRONMENT), "--ignore-scripts", "--no-audit", "--no-fund", EVERYTHING)
+        stamp.touch()
+
+
+def prefer_mcp_1() -> None:
+    """Ahead of version 2 on the path, which the real servers still get, as they do not inherit PYTHONPATH."""
+    folder = ENVIRONMENT / "-".join(MCP_1)
+    if not folder.exists():
+        run("python", "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder), *MCP_1)
+    os.environ["PYTHONPATH"] = str(folder)
+
+
 def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"trialrun needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
@@ -44,7 +63,13 @@ def main(task: str = "", *arguments: str) -> None:
         run("python", "-m", "trialrun", "demo", *arguments, folder=Path.cwd())
     elif task == "test":
         install("tools", "--requirement", str(PINS))
+        install_server_everything()
         run("python", "-m", "pytest", *(arguments or ["-n", "auto", "--maxprocesses", "4"]))
+    elif task == "test-mcp1":
+        install("tools", "--requirement", str(PINS))
+        install_server_everything()
+        prefer_mcp_1()
+        run("python", "-m", "pytest", "tests/agents", "-k", "mcp_ or real_servers or test_agent or test_endings")
     elif task == "lint":
         install("tools", "--requirement", str(PINS))
         run("ruff", "check", ".")

@@ -120,6 +120,7 @@ def test_a_servers_keys_reach_no_file_even_when_it_repeats_them(project, provide
 
 @pytest.mark.parametrize("plugin", ["llm", "asyncio", "anyio"])
 def test_both_forms_under_each_event_loop_with_a_module_scoped_client(project, provider, plugin):
+    project.ini(asyncio_default_fixture_loop_scope="function" if plugin == "asyncio" else None)
     provider.default = lambda seen: "Done." if len(seen.request.messages) > 1 else ToolCall("count")
     project.tests(f"""
         pytestmark = [pytest.mark.llm, pytest.mark.{plugin}]
@@ -168,7 +169,6 @@ def test_cassette_and_record_grow_linearly_with_turns(project, provider, model):
     project.ini(llm_model=model)
     provider.default = lambda seen: ToolCall("page", {"number": len(seen.request.messages)})
     for at_10, at_100 in zip(sizes(10), sizes(100), strict=True):
-        print(model, at_10, at_100)
         assert 8 * at_10 < at_100 < 11 * at_10
 
 

@@ -1,7 +1,6 @@
 """The reference servers, as published. `dev.py test` installs them; server-everything needs Node.js."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,10 +10,8 @@ from support.servers import free_port, listening
 
 from trialrun import Agent, MCPServer, MCPServerError, ToolCall, mock_llm
 
-# They need mcp 2, so a run under mcp 1 names another environment that has them.
-HOME = Path(os.environ.get("TRIALRUN_TEST_SERVERS", sys.prefix))
-PYTHON = shutil.which("python", path=HOME / ("Scripts" if os.name == "nt" else "bin"))
-EVERYTHING = ["node", HOME / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"]
+PYTHON = sys.executable
+EVERYTHING = ["node", Path(sys.prefix) / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"]
 
 needs_everything = pytest.mark.skipif(not EVERYTHING[1].exists(), reason="server-everything is not installed")
 

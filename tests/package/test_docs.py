@@ -19,6 +19,7 @@ REPLIES = {
     "send a pan back": "Of course, for 30 days.",
     "charged twice": {"team": "billing"},
     "refund for order 7310": ToolCall("refund_status", {"order_id": "7310"}),
+    "return my kettle": ToolCall("load_skill", {"name": "refunds"}),
 }
 
 
