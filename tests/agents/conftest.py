@@ -9,6 +9,7 @@ class Processes:
 
     def __init__(self, file):
         self._file = file
+        file.touch()
         self.env = {"PIDS": str(file)}
 
     @property

@@ -1,13 +1,14 @@
 """However a run ends, its trace is whole, and nothing that it never got to do counts as not done."""
 
+import threading
 import time
 
 import anyio
 import pytest
 from support.provider import fault
-from support.servers import bare
+from support.servers import bare, sdk_server
 
-from trialrun import Agent, MCPServerError, Message, Model, ProviderError, ToolCall, Usage, mock_llm
+from trialrun import Agent, MCPServer, MCPServerError, Message, Model, ProviderError, ToolCall, Usage, mock_llm
 from trialrun._protocols.codec import Reply
 
 REFUND = ToolCall("issue_refund", {"order_id": "7"})
@@ -94,6 +95,15 @@ def test_a_sync_tool_finishes_and_then_the_limit_applies():
     with mock_llm(ToolCall("slow")):
         result = Agent(tools=[slow], timeout=0.5).run("Go")
     assert (result.stop_reason, result.tool_calls[0].result) == ("timeout", "late")
+
+
+def test_a_stuck_tool_of_a_server_object_is_left_behind():
+    server, release = sdk_server("shop"), threading.Event()
+    server.tool(name="stuck")(lambda: release.wait())
+    with mock_llm(ToolCall("stuck")):
+        result = Agent(mcp_servers=[MCPServer(server)], timeout=0.5).run("Go")
+    release.set()
+    assert result.stop_reason == "timeout"
 
 
 def test_a_tools_own_timeout_is_only_its_error():

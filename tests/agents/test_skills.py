@@ -166,6 +166,7 @@ def test_what_breaks_the_specification_loads_with_a_warning(write, fields, descr
         ("---\ndescription: a\n---", "has no name"),
         ("---\nname: refunds\ndescription: [TODO]\n---", "Put it in quotes"),
         ("---\nname: refunds\n- a\n---", r"refunds/SKILL.md, line 3"),
+        (SKILL.replace("description: ", "description:\xa0"), "no-break space"),
         (SKILL.replace("Łódź ✓", "café").encode("cp1252"), "Save it as UTF-8"),
     ],
 )

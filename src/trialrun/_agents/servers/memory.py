@@ -15,6 +15,7 @@ from trialrun._agents.servers.transport import Lose, Streams, Transport, root_ca
 from trialrun._core.text import indented
 
 _SECONDS_TO_EXIT = 2.0
+_SECONDS_TO_CANCEL = 1.0
 _FRAMES_SHOWN = 3
 
 
@@ -35,6 +36,10 @@ class InMemory(Transport):
                 await ours[1].aclose()
                 await wait_until(lambda: self._ended or self.in_a_hurry, _SECONDS_TO_EXIT)
                 tasks.cancel_scope.cancel()
+
+    def seconds_to_close(self) -> float:
+        """A sync tool that is stuck cannot be stopped, only left behind."""
+        return _SECONDS_TO_CANCEL if self.in_a_hurry else super().seconds_to_close()
 
     def fate(self) -> str | None:
         return None if self._crash is None else f"raised {self._crash!r}"

@@ -117,6 +117,7 @@ def _address(url: object) -> str:
 
 def _texts(option: str, given: Mapping[str, PathText] | None) -> dict[str, str]:
     """No message shows a value, since it may be a key."""
+    __tracebackhide__ = True
     if given is not None and not isinstance(given, Mapping):
         raise UsageError(f"{option}= must be a dict of strings, not a {type(given).__name__}.")
     for name, value in (given or {}).items():

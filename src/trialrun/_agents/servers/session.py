@@ -29,8 +29,6 @@ from trialrun._tap.redaction import redact
 
 T = TypeVar("T")
 
-# Longer than a child process can take to end. Only an in-memory tool that blocks the loop runs it out.
-_SECONDS_TO_CLOSE = 10.0
 # Windows cannot interrupt a wait, so Ctrl-C is seen between short ones.
 _SLICE_SECONDS = 0.2
 
@@ -81,7 +79,7 @@ class Session:
         """Raises if the server died unnoticed, unless another exception is on its way."""
         self._stop(None)
         try:
-            await _wait_for([self._closed], _SECONDS_TO_CLOSE)
+            await _wait_for([self._closed], self._transport.seconds_to_close())
         except BaseException:
             self._abort()
             raise
@@ -106,7 +104,7 @@ class Session:
         raise await self._failure(when)
 
     async def _failure(self, when: str) -> MCPServerError:
-        await _wait_for([self._closed], _SECONDS_TO_CLOSE)
+        await _wait_for([self._closed], self._transport.seconds_to_close())
         self._reported = True
         what = self._transport.fate() or self._stopped.result() or "was closed"
         message = f"The MCP server {self._label} {what} {when}.\n{self._transport.evidence()}"
@@ -131,7 +129,7 @@ class Session:
         """Blocks, since a cancelled task cannot wait in any other way."""
         self._transport.in_a_hurry = True
         self._stop(None)
-        wait([self._closed], _SECONDS_TO_CLOSE)
+        wait([self._closed], self._transport.seconds_to_close())
 
     def _run(self) -> None:
         try:

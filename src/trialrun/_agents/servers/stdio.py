@@ -38,6 +38,7 @@ _message: TypeAdapter[Any] = TypeAdapter(JSONRPCMessage)
 class Stdio(Transport):
     def __init__(self, command: list[str], env: dict[str, str], cwd: str | None) -> None:
         self._command, self._env, self._cwd = command, env, cwd
+        self._was_run = False
         self._exit_code: int | None = None
         self._stderr: deque[str] = deque(maxlen=_STDERR_LINES)
         self._stderr_ended = False
@@ -48,8 +49,9 @@ class Stdio(Transport):
         try:
             process = await spawn(self._command, get_default_environment() | self._env, self._cwd)
         except OSError as error:
-            lose(f"could not be run ({error}). Check command= and cwd=")
+            lose(f"could not be run ({error})")
             raise
+        self._was_run = True
         assert process.stdin
         assert process.stdout
         assert process.stderr
@@ -73,6 +75,8 @@ class Stdio(Transport):
         return f"exited with code {self._exit_code}"
 
     def evidence(self) -> str:
+        if not self._was_run:
+            return "Check command= and cwd=."
         stderr = "\n".join(shorten(line, 500) for line in self._stderr).strip("\n")
         parts = [f"Its stderr ends:\n{indented(stderr)}" if stderr else "It wrote nothing to stderr."]
         if self._stray_output:
@@ -89,7 +93,7 @@ class Stdio(Transport):
             with anyio.move_on_after(_SECONDS_TO_EXIT), suppress(*_PIPE_ERRORS):
                 await stdin.aclose()
             await wait_until(lambda: has_exited() or self.in_a_hurry, _SECONDS_TO_EXIT)
-            self._exit_code = process.returncode
+        self._exit_code = process.returncode
         await end_tree(process)
         await wait_until(lambda: has_exited() and self._stderr_ended, _SECONDS_TO_EXIT)
 

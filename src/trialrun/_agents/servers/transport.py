@@ -26,6 +26,10 @@ class Transport(ABC):
     @abstractmethod
     def open(self, lose: Lose) -> AbstractAsyncContextManager[Streams]: ...
 
+    def seconds_to_close(self) -> float:
+        """How long to wait for it. This is longer than a child process can take to end."""
+        return 10.0
+
     def fate(self) -> str | None:
         """Once closed: how the server ended, if that explains a failure better than the lost connection does."""
         return None

@@ -43,10 +43,16 @@ def split(text: str, where: str) -> tuple[dict[str, Any], str, list[str]]:
             mark = getattr(error, "problem_mark", None)
             line = text.count("\n", 0, parts.start("fields")) + (mark.line if mark else 0) + 1
             problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-            raise UsageError(f"{where}, line {line}: the front matter is not YAML: {problem}.") from None
+            raise UsageError(
+                f"{where}, line {line}: the front matter is not YAML: {problem}.{_advice(source)}"
+            ) from None
     if not isinstance(fields, dict):
         raise UsageError(f"{where} has no fields in its front matter. It should look like this:\n{_EXAMPLE}")
     return fields, parts["body"].strip(), faults + _cut_by_a_comment(source, fields)
+
+
+def _advice(source: str) -> str:
+    return " It holds a no-break space: retype that as an ordinary one." if "\xa0" in source else ""
 
 
 def _quoted(field: re.Match[str]) -> str:
