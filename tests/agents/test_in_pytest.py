@@ -154,6 +154,13 @@ def test_a_simulation_replays_and_its_user_is_costed_apart(project, provider):
         assert [call["role"] for call in calls] == ["simulated_user", "subject", "simulated_user"]
 
 
+def test_models_being_compared_meet_the_same_user(project, provider):
+    provider.default = lambda seen: "Bye. [END]" if seen.request.messages[0].role == "system" else "Hello."
+    project.tests('@pytest.mark.llm\ndef test_it(): assert simulate(Agent(), goal="Talk")')
+    project.run("--no-cassette", "--llm-model=openai:first", "--llm-model=openai:second").assert_outcomes(passed=2)
+    assert [seen.request.model for seen in provider.seen] == ["first", "first", "first", "second"]
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_cassette_and_record_grow_linearly_with_turns(project, provider, model):
     def sizes(turns):

@@ -15,7 +15,7 @@ from trialrun._core.calls import Call
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import latched
 from trialrun._core.numbers import check_number
-from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, default_model
+from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, first_default_model
 from trialrun._tap.mock import current_mock
 
 
@@ -93,7 +93,7 @@ class _Conversation(AgentResult):
 
 def _choose(model: Model | str | None) -> Model:
     """The judge comes before the default model, so that models being compared all meet the same user."""
-    if (chosen := model or configured_judge() or default_model()) is not None:
+    if (chosen := model or configured_judge() or first_default_model()) is not None:
         return as_model(chosen)
     if (mock := current_mock.get()) is not None and mock._judges:
         return Model(MOCK_SPEC)

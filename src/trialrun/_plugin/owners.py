@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from trialrun._checks.judges import configured_judge
 from trialrun._core.journal import Journal, current_journal
+from trialrun._models.model import configured_judge
 from trialrun._plugin.compared_models import compared_model, flagged_model, name_without_model
 from trialrun._tap.cassettes.misses import shown
 from trialrun._tap.cassettes.naming import file_name, module_folder
