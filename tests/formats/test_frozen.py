@@ -29,6 +29,25 @@ def test_cassettes_of_format_1_still_match(project, forget_keys):
     assert project.snapshot() == frozen
 
 
+def test_a_golden_file_of_format_1_still_holds(project):
+    lay_out_sample(project)
+    golden = project.path / ".trialrun/golden/test_recorded.json"
+    frozen = golden.read_bytes()
+    assert "Since the baseline: 0 of 6 tests changed\n" in project.replay().text
+    project.replay("--bless")
+    assert golden.read_bytes() == frozen
+
+
+def test_the_trace_keeps_every_key_of_format_1(project):
+    lay_out_sample(project)
+    project.replay("--llm-trace=trace.jsonl")
+    frozen, now = (
+        list(map(json.loads, path.read_text(encoding="utf-8").splitlines()))
+        for path in (HERE / "trace-1.jsonl", project.path / "trace.jsonl")
+    )
+    assert paths_in(frozen) <= paths_in(now)
+
+
 def paths_in(value, prefix=""):
     if isinstance(value, list):
         return {path for item in value for path in paths_in(item, f"{prefix}[]")}

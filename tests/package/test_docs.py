@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from trialrun import ToolCall
+from trialrun import ToolCall, registry
 from trialrun._plugin import options
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +24,7 @@ REPLIES = {
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```python" in text])
-def test_the_examples_run(project, provider, page):
+def test_the_examples_run(project, provider, page, monkeypatch):
     provider.default = lambda seen: next((reply for key, reply in REPLIES.items() if key in seen.last_text), "Hello.")
     project.ini(llm_model=None)
     for name, language, code in BLOCK.findall(PAGES[page]):
@@ -32,8 +32,9 @@ def test_the_examples_run(project, provider, page):
             name = re.match(r"# (\S+\.py)\n", code)[1]
         if name:
             project.write(name, code)
-    assert project.run("-Werror::trialrun.TrialrunWarning").ret == 0
-    assert project.replay().ret == 0
+    for run in (project.run, project.replay):
+        monkeypatch.setattr(registry, "_prompts", {})
+        assert run("-Werror::trialrun.TrialrunWarning").ret == 0
 
 
 def test_the_readmes_miss_is_the_real_message(project, provider):
@@ -63,6 +64,8 @@ def test_the_error_rates_are_the_computed_ones():
 
 
 def test_every_option_is_documented():
-    names = set(re.findall(r'"(--[a-z-]+|llm_[a-z_]+)"', Path(options.__file__).read_text(encoding="utf-8")))
+    names = set(
+        re.findall(r'add(?:ini)?\("(--[a-z-]+|llm_[a-z_]+)"', Path(options.__file__).read_text(encoding="utf-8"))
+    )
     assert len(names) > 10
     assert [name for name in names if f"`{name}" not in PAGES["running.md"]] == []

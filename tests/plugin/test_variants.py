@@ -105,3 +105,15 @@ def test_a_sequential_test_is_compared_on_the_trials_it_always_runs(project, pro
     project.run(*BOTH).assert_outcomes(passed=2)
     assert project.record["tests"][0]["trials_passed"] > 3
     assert [row[2] for row in standings(project)] == [1, pytest.approx(2 / 3)]
+
+
+def test_agents_that_go_by_one_name_are_still_two_variants(project, provider):
+    provider.default = lambda seen: seen.request.messages[0].text
+    project.tests("""
+        AGENTS = [Agent(system_prompt="yes"), Agent(system_prompt="no")]
+        @pytest.mark.llm
+        @pytest.mark.parametrize("desk, question", [(agent, question) for agent in AGENTS for question in "ab"])
+        def test_it(desk, question): assert desk.run(question).final_text == "yes"
+    """)
+    project.run()
+    assert standings(project) == [(1, "agent-1", 1), (2, "agent-2", 0)]

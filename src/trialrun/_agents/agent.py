@@ -71,6 +71,9 @@ class Agent:
     def __repr__(self) -> str:
         return f"Agent({self._model!r}{f', name={self.name!r}' if self.name else ''})"
 
+    def _trialrun_label(self) -> str:
+        return self.name or self._model.spec or "agent"
+
     async def _run(self, message: str, history: Trace | Messages | None) -> AgentResult:
         check_text("message", message)
         conversation = self._opening(history)

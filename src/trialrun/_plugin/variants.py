@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,6 +18,8 @@ from trialrun._tap.redaction import redact
 
 _USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
 _LABEL_LENGTH = 60
+# On a function's first case: for each parameter, its different values by label.
+_NAMESAKES = pytest.StashKey[dict[str, dict[str, list[object]]]]()
 
 
 class Variants:
@@ -78,7 +80,7 @@ def _split(item: pytest.Item, compared: list[str]) -> tuple[dict[str, str], str]
         elif len(names) == 1 and given_id and not re.fullmatch(rf"{names[0]}\d+", given_id):
             variant[names[0]] = _label(given_id)
         else:
-            variant |= {name: _label(params[name]) for name in names if name in compared}
+            variant |= {name: _distinct_label(item, name) for name in names if name in compared}
             case += [_label(params[name]) for name in names if name not in compared]
     if MODEL_FLAG in variant:
         del variant[MODEL_FLAG]
@@ -96,6 +98,27 @@ def _groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
     groups = list(dict.fromkeys(together.get(name, (name,)) for name in _params(item)))
     ids = getattr(item.callspec, "_idlist", ())
     return zip(map(list, groups), ids if len(ids) == len(groups) else [None] * len(groups), strict=True)
+
+
+def _distinct_label(item: pytest.Item, name: str) -> str:
+    """Two agents, say, may go by one name, and their trials must not be pooled."""
+    value = _params(item)[name]
+    if label_of(value) is None:
+        return _label(value)
+    first = item.stash.get(SIBLINGS, [item])[0]
+    known = first.stash.setdefault(_NAMESAKES, {})
+    if name not in known:
+        known[name] = defaultdict(list)
+        for other in (_params(each).get(name) for each in item.stash.get(SIBLINGS, [item])):
+            if label_of(other) and not any(_alike(other, seen) for seen in known[name][_label(other)]):
+                known[name][_label(other)].append(other)
+    namesakes = known[name][_label(value)]
+    number = next(number for number, other in enumerate(namesakes, 1) if _alike(value, other))
+    return f"{_label(value)}-{number}" if len(namesakes) > 1 else _label(value)
+
+
+def _alike(first: object, second: object) -> bool:
+    return first is second or (type(first) is type(second) and vars(first) == vars(second))
 
 
 def _label(value: object) -> str:

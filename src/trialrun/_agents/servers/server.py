@@ -64,6 +64,10 @@ class MCPServer:
         """Start the server for a `with` or `async with` block, which gets a client that needs no model."""
         return Connecting(self._prepare)
 
+    def _trialrun_label(self) -> str:
+        """A command or an address holds paths and ports, which would make a test's id differ between machines."""
+        return "server" if self._server is None else str(self._server.name)
+
     def __repr__(self) -> str:
         return f"MCPServer({self._label})"
 

@@ -56,6 +56,9 @@ class Skill:
             _is_hidden=str(fields.get("disable-model-invocation")).lower() == "true",
         )
 
+    def _trialrun_label(self) -> str:
+        return f"{self.name}-always" if self.always else self.name
+
     def __repr__(self) -> str:
         return f"Skill({self.name!r}{', always=True' if self.always else ''})"
 
