@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from trialrun._cli.records import compare, report
+
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="trialrun")
@@ -26,3 +28,7 @@ def demo(arguments: tuple[str, ...]) -> None:
     names_folder = bool(arguments) and not arguments[0].startswith("-") and ".py" not in arguments[0]
     folder = Path(arguments[0] if names_folder else "trialrun-demo")
     raise SystemExit(run_demo(folder, list(arguments[names_folder:])))
+
+
+main.add_command(report)
+main.add_command(compare)

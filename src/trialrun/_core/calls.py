@@ -9,7 +9,7 @@ from trialrun._core.jsonish import JsonObject
 from trialrun._core.messages import Message, Tool, ToolCall
 from trialrun._core.usage import Usage
 
-Role = Literal["subject", "judge", "simulated_user"]
+Role = Literal["subject", "judge", "simulated_user", "analyst"]
 Source = Literal["live", "replayed", "mocked"]
 # "opaque" is a model API that is recorded but not read, such as speech or image generation.
 Kind = Literal["chat", "embedding", "opaque"]

@@ -53,6 +53,11 @@ def pytest_configure(config: pytest.Config) -> None:
         from trialrun._plugin.compared_models import ComparedModels
 
         config.pluginmanager.register(ComparedModels(chosen.flagged_models), "trialrun-compared-models")
+    if config.option.llm_shard:
+        from trialrun._plugin.shards import Shard
+
+        index, count = config.option.llm_shard
+        config.pluginmanager.register(Shard(index, count, config.stash[_RESULTS]), "trialrun-shard")
     if config.option.llm_prune:
         from trialrun._plugin.pruning import Pruning
 
@@ -89,10 +94,10 @@ def _start_budget_and_trace(chosen: Settings, config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["trialrun_run"] = settings().run_id
-    if settings().ledger is not None:
+    if (cap := options.read_budget(node.config, node.config.option)) is not None:
         from trialrun._plugin.whole_run import share_ledger
 
-        share_ledger(node)
+        share_ledger(node, cap)
 
 
 def pytest_make_parametrize_id(val: object) -> str | None:

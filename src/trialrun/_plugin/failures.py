@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import pytest
@@ -11,10 +12,13 @@ from trialrun._core.errors import BudgetExceeded, GuardError, ParseError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import shorten
 from trialrun._tap.cassettes.numbering import steady
+from trialrun._tap.redaction import redact
 
 # What a wrong answer raises. Anything else is a crash, which an eval set does not tolerate.
 _WRONG_ANSWERS = (AssertionError, pytest.fail.Exception, ParseError, GuardError, BudgetExceeded)
 _VALUE_LENGTH = 70
+_TRACEBACK_LENGTH = 6000
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def failure_to_json(
@@ -37,11 +41,12 @@ def failure_to_json(
         "message": "\n".join([message, *getattr(error, "__notes__", ())]),
         "summary": _one_line(summary),
         "crash": not _is_wrong_answer(error),
+        "traceback": redact(_COLOURS.sub("", report.longreprtext))[-_TRACEBACK_LENGTH:],
     }
 
 
 def plain_failure(message: str) -> JsonObject:
-    return {"type": None, "message": message, "summary": _one_line(message), "crash": False}
+    return {"type": None, "message": message, "summary": _one_line(message), "crash": False, "traceback": None}
 
 
 def describe_comparison(operator: str, left: object, right: object) -> str:

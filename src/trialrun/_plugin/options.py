@@ -28,7 +28,12 @@ def add_options(parser: pytest.Parser) -> None:
     add("--llm-bless", action="store_true", help="make this run's results the baseline")
     add("--llm-prune", action="store_true", help="delete the recordings and baselines of tests that no longer exist")
     add("--llm-trace", metavar="PATH", help="write a line of JSON here for each model call, tool call and step")
+    add("--llm-shard", type=_shard, metavar="I/N", help="run one share of the llm tests, and defer the gates")
     add("--llm-json", metavar="PATH", help="write the run record here")
+    add("--llm-html", metavar="PATH", help="write the report here, as one self-contained page")
+    add("--llm-markdown", metavar="PATH", help="write a pull-request comment here")
+    add("--llm-csv", metavar="PATH", help="write a row for each llm test here")
+    add("--llm-analyze", metavar="SPEC", help="add this model's analysis of the failures. It is a live call.")
     parser.addini("llm_mode", _MODE_HELP)
     parser.addini("llm_model", _MODEL_HELP)
     parser.addini("llm_judge", _JUDGE_HELP)
@@ -52,6 +57,13 @@ def _runs(text: str) -> int | str:
     if text != "auto" and not (text.isdecimal() and int(text)):
         raise argparse.ArgumentTypeError(f"must be a whole number above 0, or auto, but got {text!r}")
     return text if text == "auto" else int(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise argparse.ArgumentTypeError(f"must be I/N with I from 1 to N, such as 2/3, but got {text!r}")
+    return int(index), int(count)
 
 
 def read_budget(config: pytest.Config, flags: argparse.Namespace) -> float | None:

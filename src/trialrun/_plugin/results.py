@@ -1,4 +1,4 @@
-"""Gathering reports into the run record, on the controller under xdist, and ending the run with it.
+"""Gathering pytest's reports, on the controller under xdist, for the run record.
 
 This is loaded on every start, so it imports the record's modules only when there is something to record.
 """
@@ -7,24 +7,20 @@ from __future__ import annotations
 
 import json
 from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from trialrun._core.errors import UsageError
-from trialrun._tap.settings import settings
-
 if TYPE_CHECKING:
     from trialrun._core.calls import Call
     from trialrun._core.jsonish import JsonObject
+    from trialrun._plugin.closing import Closing
 
 # Attributes on a report, which xdist carries to the controller.
 TRIALS = "trialrun_trials"
 ERROR_KIND = "trialrun_error"
-# EX_TEMPFAIL: try again later.
-OUTAGE_STATUS = 75
 
+_WANT_A_RECORD = ("json", "html", "markdown", "csv", "bless")
 _SEVERITY = ("passed", "skipped", "failed", "error")
 
 
@@ -70,6 +66,7 @@ class _Test:
 class Results:
     def __init__(self, config: pytest.Config) -> None:
         self.pruned: list[str] = []
+        self.shard: JsonObject | None = None
         self._config = config
         self._tests: dict[str, _Test] = {}
         self._shared: list[JsonObject] = []
@@ -92,7 +89,12 @@ class Results:
             setattr(report, ERROR_KIND, "lasting")
         elif not hasattr(report, TRIALS):
             return
-        self._tests.setdefault(report.nodeid, _Test()).add(report)
+        test = self._tests.setdefault(report.nodeid, _Test())
+        test.add(report)
+        if report.when == "teardown" and self._config.getoption("xmlpath", None):
+            from trialrun._plugin.junit import properties_of
+
+            report.user_properties += properties_of(test.to_json(report.nodeid))
         self._outages += report.failed and getattr(report, ERROR_KIND, None) == "outage"
         if report.when == "call" and hasattr(report, ERROR_KIND):
             from trialrun._plugin.junit import report_as_error
@@ -109,28 +111,22 @@ class Results:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        shared, pruned = json.loads(getattr(node, "workeroutput", {}).pop("trialrun", "[[], []]"))
+        shared, pruned, shard = json.loads(getattr(node, "workeroutput", {}).pop("trialrun", "[[], [], null]"))
+        self.shard = shard or self.shard
         self._shared += shared
         self.pruned += pruned
 
-    # Inside the terminal's and xdist's wrappers, which use the result, and after the last fixture's teardown.
+    # Inside the terminal's and xdist's wrappers, which use the result, and around the writing of the JUnit file.
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
-        in_order = dict.fromkeys([*self._collected, *self._tests])
-        tests = [self._tests[test_id].to_json(test_id) for test_id in in_order if test_id in self._tests]
-        gates = self._apply_gates(session, tests) if tests else []
+        output = getattr(self._config, "workeroutput", None)
+        closing = self._begin_closing(session) if output is None else None
         yield
-        if (output := getattr(self._config, "workeroutput", None)) is not None:
-            output["trialrun"] = json.dumps([self._shared, self.pruned], default=repr)
+        if output is not None:
+            output["trialrun"] = json.dumps([self._shared, self.pruned, self.shard], default=repr)
             return
-        if self._outages and self._outages == session.testsfailed and _stopped_by_failures(session):
-            session.exitstatus = OUTAGE_STATUS
-        if self._tests or self._config.option.llm_json:
-            self._write_record(session, tests, gates)
-        if self._config.option.llm_bless:
-            self._bless(session, tests)
-        if session.exitstatus == OUTAGE_STATUS:
-            self._closing_lines.append(f"Every problem was an outage, so the exit status is {OUTAGE_STATUS}.")
+        if closing is not None:
+            self._closing_lines += closing.finish(self._shared)
         if self._config.option.llm_prune:
             self._closing_lines += [f"Pruned {path}" for path in self.pruned] or ["Found nothing to prune."]
 
@@ -140,45 +136,22 @@ class Results:
             for line in self._closing_lines:
                 terminalreporter.line(line)
 
-    def _apply_gates(self, session: pytest.Session, tests: list[JsonObject]) -> list[JsonObject]:
-        from trialrun._plugin.gates import announce
-        from trialrun._results.gates import build_gates
+    def _begin_closing(self, session: pytest.Session) -> Closing | None:
+        options = self._config.option
+        if not (self._tests or self.shard or any(getattr(options, f"llm_{name}") for name in _WANT_A_RECORD)):
+            return None
+        from trialrun._plugin.closing import Closing
+        from trialrun._results.record import OUTAGE_STATUS
 
-        gates = build_gates(tests, against_baselines=not self._config.option.llm_bless)
-        announce(session, gates)
-        return gates
-
-    def _bless(self, session: pytest.Session, tests: list[JsonObject]) -> None:
-        from trialrun._results.blessing import bless
-
-        try:
-            self._closing_lines += bless(tests, self._config.rootpath)
-        except (OSError, UsageError) as error:
-            self._closing_lines.append(f"Could not bless: {error}")
-            session.exitstatus = pytest.ExitCode.USAGE_ERROR
-
-    def _write_record(self, session: pytest.Session, tests: list[JsonObject], gates: list[JsonObject]) -> None:
-        from trialrun._report.terminal import summary_lines
-        from trialrun._results.leaderboards import build_leaderboards
-        from trialrun._results.record import build_record, encode_record, keep_as_last_run
-        from trialrun._tap.files import write_atomically
-
-        boards = build_leaderboards(tests)
-        record = build_record(tests, self._shared, gates, boards, run_id=settings().run_id, mode=settings().mode)
-        self._closing_lines += summary_lines(record, verbose=self._config.getoption("verbose", 0) > 0)
-        content = encode_record(record)
-        try:
-            keep_as_last_run(content, self._config.rootpath)
-        except OSError as error:
-            # A read-only checkout is no reason to fail a run.
-            self._closing_lines.append(f"Could not keep this run in .trialrun/runs: {error}")
-        if path := self._config.option.llm_json:
-            try:
-                write_atomically(self._config.invocation_params.dir / Path(path).expanduser(), content)
-                self._closing_lines.append(f"Run record: {path}")
-            except OSError as error:
-                self._closing_lines.append(f"Could not write --llm-json {path}: {error.strerror}")
-                session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+        if self.shard and self.shard["selection"] and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            # The other shards have them all.
+            session.exitstatus = pytest.ExitCode.OK
+        in_order = dict.fromkeys([*self._collected, *self._tests])
+        tests = [self._tests[test_id].to_json(test_id) for test_id in in_order if test_id in self._tests]
+        closing = Closing(session, tests, self.shard)
+        if self._outages and self._outages == session.testsfailed and _stopped_by_failures(session):
+            session.exitstatus = OUTAGE_STATUS
+        return closing
 
 
 def _is_crash(report: pytest.TestReport) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._tap.settings import Settings
+from trialrun._tap.settings import Settings, settings
 from trialrun._tap.spending.ledger import Ledger
 from trialrun._tap.tracer import Tracer
 
@@ -21,7 +21,7 @@ def start_ledger(chosen: Settings, config: pytest.Config, cap: float) -> None:
     chosen.ledger = Ledger(cap, share=share, path=path and Path(path))
 
 
-def share_ledger(node: Any) -> None:
+def share_ledger(node: Any, cap: float) -> None:
     """Workers on this host keep one account in a file. Each worker elsewhere gets an equal part of the cap."""
     specs = node.nodemanager.specs
     if not node.gateway.spec.popen:
@@ -32,7 +32,10 @@ def share_ledger(node: Any) -> None:
         node.config.add_cleanup(folder.cleanup)
         node.config.stash[_FOLDER] = Path(folder.name)
     here = sum(bool(spec.popen) for spec in specs)
-    node.workerinput["trialrun_ledger"] = (here / len(specs), str(node.config.stash[_FOLDER] / "ledger.json"))
+    share, path = here / len(specs), node.config.stash[_FOLDER] / "ledger.json"
+    node.workerinput["trialrun_ledger"] = (share, str(path))
+    # The controller spends too, on --llm-analyze.
+    settings().ledger = Ledger(cap, share=share, path=path)
 
 
 def start_tracer(chosen: Settings, config: pytest.Config, path: str) -> None:

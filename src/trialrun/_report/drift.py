@@ -1,26 +1,35 @@
-"""The terminal's account of what changed since the baseline."""
+"""What changed since the baseline, over a whole run."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural
 from trialrun._core.usage import total_cost
 from trialrun._results.baselines import is_unchanged, summarise
-from trialrun._results.changes import KINDS, changes_between
+from trialrun._results.changes import KINDS, Change, changes_between
 
 _TESTS = 8
 
 
-def drift_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
+class Drift(NamedTuple):
+    """`changed` holds each test's id and changes, the most pressing first."""
+
+    facts: list[str]
+    changed: list[tuple[str, list[Change]]]
+
+
+def drift_of(tests: list[JsonObject]) -> Drift | None:
+    """None if no test has a baseline to be compared with."""
     compared = [
         (test["id"], test["baseline"], now)
         for test in tests
         if test["baseline"] and not test["trials_errored"] and (now := _latest(test))
     ]
     if not compared:
-        return []
+        return None
     changed = [
         (name, changes)
         for name, before, now in compared
@@ -31,12 +40,21 @@ def drift_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
     tokens = (sum(each["input_tokens"] + each["output_tokens"] for each in side) for side in sides)
     costs = (total_cost(each["cost_usd"] for each in side) for side in sides)
     facts = [f"{len(changed):,} of {plural(len(compared), 'test')} changed"]
-    facts += _moved("tokens", "{:,.0f}".format, *tokens) + _moved("cost", dollars, *costs)
-    lines = [f"Since the baseline: {'; '.join(facts)}"]
-    shown = changed[: None if verbose else _TESTS]
+    return Drift(facts + _moved("tokens", "{:,.0f}".format, *tokens) + _moved("cost", dollars, *costs), changed)
+
+
+def drift_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
+    drift = drift_of(tests)
+    return [f"Since the baseline: {'; '.join(drift.facts)}", *changed_lines(drift, verbose=verbose)] if drift else []
+
+
+def changed_lines(drift: Drift, *, verbose: bool) -> list[str]:
+    shown = drift.changed[: None if verbose else _TESTS]
+    lines = []
     for name, changes in shown:
         lines += [f"  {name}", *(f"    {line}" for change in changes for line in change.lines)]
-    return lines + ([f"  ... and {len(changed) - len(shown):,} more, shown by -v"] if changed != shown else [])
+    left_out = len(drift.changed) - len(shown)
+    return lines + ([f"  ... and {left_out:,} more, shown by -v"] if left_out else [])
 
 
 def _latest(test: JsonObject) -> JsonObject | None:

@@ -7,16 +7,57 @@ from trialrun._core.text import dollars, plural, printable
 from trialrun._report.drift import drift_lines
 from trialrun._report.leaderboards import leaderboard_lines
 from trialrun._report.pass_rates import pass_rate_lines
-from trialrun._results.record import every_call
+from trialrun._results.record import OUTAGE_STATUS, every_call
 
 
 def summary_lines(record: JsonObject, *, verbose: bool = False) -> list[str]:
     gates = [f"Gate {gate['id']} {gate['outcome'].upper()}: {gate['reason']}" for gate in record["gates"]]
     tests = record["tests"]
     parts = [pass_rate_lines(tests, verbose=verbose), *map(leaderboard_lines, record["leaderboards"])]
-    parts += [drift_lines(tests, verbose=verbose), gates, _totals(record)]
+    parts += [
+        drift_lines(tests, verbose=verbose),
+        gates,
+        _totals(record) + exit_note(record),
+        _analysis(record["analysis"]),
+    ]
     lines = [line for part in parts if part for line in ["", *part]][1:]
     return [printable(line).replace("\n", "\\n") for line in lines]
+
+
+def problem_lines(record: JsonObject) -> list[str]:
+    """What pytest's own summary says, for when there is none."""
+    lines = []
+    for test in (test for test in record["tests"] if test["outcome"] in ("failed", "error")):
+        why = next((trial["failure"]["summary"] for trial in test["trials"] if trial["outcome"] == test["outcome"]), "")
+        lines.append(printable(f"{test['outcome'].upper()} {test['id']} - {why}"))
+    totals = record["totals"]
+    counts = ", ".join(f"{totals[name]:,} {name}" for name in ("failed", "errors", "passed", "skipped") if totals[name])
+    return [*lines, f"{'FAILED' if record['exit_status'] else 'PASSED'}: {counts or 'no llm test ran'}"]
+
+
+def exit_note(record: JsonObject) -> list[str]:
+    """Why the run ended as it did, where the llm tests' results do not say."""
+    status, totals = record["exit_status"], record["totals"]
+    if status == OUTAGE_STATUS:
+        return [f"Every problem was an outage, so the exit status is {status}."]
+    is_explained = totals["failed"] or totals["errors"] or any(gate["outcome"] == "failed" for gate in record["gates"])
+    why = {2: "it was interrupted, or could not collect a file", 5: "it found no test"}.get(status, "see its output")
+    return [] if status == 0 or (status == 1 and is_explained) else [f"pytest exited with status {status}: {why}."]
+
+
+def cost_line(record: JsonObject) -> str:
+    calls = list(every_call(record))
+    spent, recorded = ([call["cost_usd"] for call in calls if call["source"] == s] for s in ("live", "replayed"))
+    return f"Cost: {_sum(spent)} spent, {_sum(recorded)} recorded"
+
+
+def _analysis(analysis: JsonObject | None) -> list[str]:
+    if analysis is None:
+        return []
+    if analysis["text"] is None:
+        return [f"No analysis: {analysis['error']}"]
+    title = f"Analysis, model-written by {analysis['model']}. It may be wrong, and changes no result:"
+    return [title, *(f"  | {line}" for line in analysis["text"].splitlines())]
 
 
 def _totals(record: JsonObject) -> list[str]:
@@ -31,7 +72,7 @@ def _totals(record: JsonObject) -> list[str]:
         f"{plural(totals['calls'], 'model call')}: {', '.join(sources)}"
     ]
     if totals["calls"]:
-        lines += [_tokens(totals), *_costs(list(every_call(record)))]
+        lines += [_tokens(totals), cost_line(record), *_unknown_costs(list(every_call(record)))]
     return lines + _errors(record)
 
 
@@ -41,9 +82,8 @@ def _tokens(totals: JsonObject) -> str:
     return f"Tokens: {totals['input_tokens']:,} in{cached}, {totals['output_tokens']:,} out{reasoning}"
 
 
-def _costs(calls: list[JsonObject]) -> list[str]:
-    spent, recorded = ([call["cost_usd"] for call in calls if call["source"] == s] for s in ("live", "replayed"))
-    lines = [f"Cost: {_sum(spent)} spent, {_sum(recorded)} recorded"]
+def _unknown_costs(calls: list[JsonObject]) -> list[str]:
+    lines = []
     unknown = [call for call in calls if call["cost_usd"] is None]
     if unpriced := sorted({call["model"] for call in unknown if call["usage"]["input_tokens"]}):
         lines.append(f"No price is known for {', '.join(unpriced)}. Add `model input output` lines to llm_prices.")

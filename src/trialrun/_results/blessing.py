@@ -11,19 +11,24 @@ from trialrun._results.baselines import is_unchanged, summarise
 from trialrun._results.gates import underpowered
 from trialrun._results.golden import read_golden, write_golden
 from trialrun._results.plans import plan_of
+from trialrun._tap.cassettes.sharing import exclusive
 
 
-def bless(tests: list[JsonObject], root: Path) -> list[str]:
+def bless(tests: list[JsonObject], root: Path, *, is_whole: bool = True) -> list[str]:
     """Write the golden files, and return what there is to say. The baselines of other tests stay as they are."""
     blessed = [test for test in tests if _deserves_it(test)]
     by_file = defaultdict(list)
     for test in blessed:
         by_file[test["golden"]["file"]].append(test)
-    changed = sum(_update(root / file, each) for file, each in by_file.items())
+    changed = 0
+    for file, each in by_file.items():
+        with exclusive(root / file):
+            changed += _update(root / file, each)
     lines = [f"Blessed {plural(len(blessed), 'test')}: {changed:,} new or changed in .trialrun/golden."]
     if refused := sum(test["outcome"] in ("failed", "error") for test in tests):
         lines.append(f"Not blessed: {plural(refused, 'test')} that failed or errored.")
-    return [*lines, *underpowered(blessed)]
+    # A shard holds only some cases of each gate.
+    return [*lines, *(underpowered(blessed) if is_whole else ())]
 
 
 def _deserves_it(test: JsonObject) -> bool:

@@ -14,7 +14,7 @@ from trialrun._results.record import scores_of, variant_name
 from trialrun._stats.comparison import paired_gap, pass_hat_k
 from trialrun._stats.intervals import clustered_mean
 
-_ALPHA = 0.05
+NOISE_LEVEL = 0.05
 # A variant's measured trials, by function and case.
 _Trials = dict[tuple[str, str], list[JsonObject]]
 
@@ -38,7 +38,7 @@ def _board(tests: list[JsonObject]) -> JsonObject:
     for test in tests:
         name = variant_name(test["variant"])
         errored[name] += test["trials_errored"]
-        if trials := _comparable(test):
+        if trials := comparable_trials(test):
             measured[name].setdefault((test["function"], test["case"]), []).extend(trials)
     cases = dict.fromkeys((test["function"], test["case"]) for test in tests)
     ranked = [name for name in variants if measured[name]]
@@ -57,7 +57,7 @@ def _board(tests: list[JsonObject]) -> JsonObject:
     }
 
 
-def _comparable(test: JsonObject) -> list[JsonObject]:
+def comparable_trials(test: JsonObject) -> list[JsonObject]:
     """A sequential test goes on only after failures, so just the trials that it always runs are a fair sample."""
     return [trial for trial in test["trials"][: plan_of(test).fewest_trials] if trial["score"] is not None]
 
@@ -77,7 +77,7 @@ def _rank(entrants: dict[str, list[list[JsonObject]]]) -> dict[str, JsonObject]:
             rows[name] |= {"gap": 0.0, "gap_stderr": None, "within_noise": None}
         else:
             gap = paired_gap(*(list(map(scores_of, entrants[each])) for each in (order[0], name)))
-            within_noise = gap.p_value * comparisons > _ALPHA
+            within_noise = gap.p_value * comparisons > NOISE_LEVEL
             rows[name] |= {"gap": max(gap.size, 0.0), "gap_stderr": gap.stderr, "within_noise": within_noise}
     return {name: rows[name] for name in order}
 

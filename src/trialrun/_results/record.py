@@ -7,13 +7,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import fmean
 
+from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, to_json, to_utf8
 from trialrun._core.usage import Usage, total_cost
 from trialrun._results.plans import Plan
-from trialrun._tap.files import write_atomically
+from trialrun._tap.files import read_versioned_json, write_atomically
 from trialrun._tap.redaction import redact
 
 FORMAT = 1
+# EX_TEMPFAIL: try again later.
+OUTAGE_STATUS = 75
 
 
 # What is known of a test whose worker died before it could say.
@@ -64,13 +67,21 @@ def build_record(
     shared: list[JsonObject],
     gates: list[JsonObject],
     leaderboards: list[JsonObject],
-    *,
-    run_id: str,
-    mode: str,
+    about: JsonObject,
 ) -> JsonObject:
-    """`shared` holds the calls of wider-scoped fixtures and named cassettes."""
-    record = {"tests": tests, "shared": shared, "gates": gates, "leaderboards": leaderboards}
-    return {"format": FORMAT, "run": run_id, "mode": mode, "totals": _totals(record), **record}
+    """`shared` holds the calls that no trial owns, and `about` the facts of the run, such as its mode."""
+    results = {"tests": tests, "shared": shared, "gates": gates, "leaderboards": leaderboards}
+    return {"format": FORMAT, "shard": None, "analysis": None, **about, "totals": _totals(results), **results}
+
+
+def with_shared_calls(record: JsonObject, owner: JsonObject) -> JsonObject:
+    grown = record | {"shared": [*record["shared"], owner]}
+    return grown | {"totals": _totals(grown)}
+
+
+def tokens_of(trials: list[JsonObject]) -> dict[str, int]:
+    calls = [call for trial in trials for call in trial["calls"]]
+    return {name: sum(call["usage"][name] for call in calls) for name in ("input_tokens", "output_tokens")}
 
 
 def every_call(record: JsonObject) -> Iterator[JsonObject]:
@@ -103,8 +114,15 @@ def encode_record(record: JsonObject) -> bytes:
     return to_utf8(to_json(record) + "\n")
 
 
-def keep_as_last_run(content: bytes, root: Path) -> None:
+def read_record(path: Path) -> JsonObject:
+    record = read_versioned_json(path, "run record", FORMAT, UsageError, "run pytest again with --llm-json") or {}
+    if missing := [name for name in ("totals", "tests", "gates", "exit_status") if name not in record]:
+        raise UsageError(f"{path} is not a run record: it has no {missing[0]!r}. Write one with pytest --llm-json.")
+    return record
+
+
+def keep_as_last_run(record: JsonObject, root: Path) -> None:
     folder = root / ".trialrun" / "runs"
     if not (folder / ".gitignore").exists():
         write_atomically(folder / ".gitignore", b"*\n")
-    write_atomically(folder / "last.json", content)
+    write_atomically(folder / "last.json", encode_record(record))

@@ -12,6 +12,11 @@ from trialrun._core.jsonish import JsonObject
 
 def write_atomically(path: Path, content: bytes) -> None:
     """A kill leaves the old file or the new one, never half of either."""
+    if path.exists() and not path.is_file():
+        # A pipe or a device, such as /dev/stdout, must not be replaced.
+        path.write_bytes(content)
+        return
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:

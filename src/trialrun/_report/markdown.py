@@ -1,0 +1,133 @@
+"""`--llm-markdown`: a run as a pull-request comment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from trialrun._core.jsonish import JsonObject, to_utf8
+from trialrun._core.text import plural, shorten
+from trialrun._report.drift import drift_of
+from trialrun._report.leaderboards import board_rows, cases_compared
+from trialrun._report.markup import code, fenced, table_head, table_row
+from trialrun._report.terminal import cost_line, exit_note
+from trialrun._results.record import variant_name
+
+# GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the Action's additions.
+_LIMIT = 64_000
+# What the failures leave for the other sections, if those need it.
+_KEPT_FOR_THE_REST = 16_000
+_FAILURES_IN_FULL, _CHANGES_IN_FULL = 10, 20
+_MARKS = {"passed": "\u2705", "failed": "\u274c", "error": "\u26a0\ufe0f", "deferred": "\u23f3"}
+
+
+@dataclass
+class _Section:
+    head: str
+    items: list[str]
+
+    def within(self, room: int) -> str:
+        """As many whole items as fit, so that no cut leaves a block of code open."""
+        room -= _size(self.head) + 100
+        kept: list[str] = []
+        for item in self.items:
+            if (room := room - _size(item) - 1) < 0:
+                break
+            kept.append(item)
+        left_out = len(self.items) - len(kept)
+        more = [f"\n{left_out:,} more did not fit. The HTML report has them all."] if left_out else []
+        return "\n".join([self.head, *kept, *more]) + "\n\n" if self.items else ""
+
+
+def render_markdown(record: JsonObject) -> str:
+    rest = [_gates(record["gates"]), _changes(record["tests"]), *map(_leaderboard, record["leaderboards"][:5])]
+    rest.append(_analysis(record.get("analysis")))
+    share = _KEPT_FOR_THE_REST // len(rest)
+    needs = [_size(section.within(share)) for section in rest]
+    text = _summary(record)
+    text += _failures(record["tests"]).within(_LIMIT - _size(text) - sum(needs))
+    for position, section in enumerate(rest):
+        text += section.within(_LIMIT - _size(text) - sum(needs[position + 1 :]))
+    return text.rstrip() + "\n"
+
+
+def _summary(record: JsonObject) -> str:
+    totals, gates = record["totals"], [gate["outcome"] for gate in record["gates"]]
+    counts = [
+        f"{totals[name]:,} {word}" for name, word in (("failed", "failed"), ("errors", "errored")) if totals[name]
+    ]
+    counts += [f"{plural(gates.count('failed'), 'gate')} failed"] if "failed" in gates else []
+    xfailed = sum(test["xfailed"] and test["outcome"] == "skipped" for test in record["tests"])
+    others = {"passed": totals["passed"], "xfailed": xfailed, "skipped": totals["skipped"] - xfailed}
+    counts += [f"{count:,} {word}" for word, count in others.items() if count]
+    outcome = "deferred" if "deferred" in gates else "passed" if totals["tests"] else "error"
+    if totals["failed"] or "failed" in gates:
+        outcome = "failed"
+    elif totals["errors"] or record["exit_status"]:
+        outcome = "error"
+    calls = f"{plural(totals['calls'], 'model call')}, {totals['live_calls']:,} live. {cost_line(record)}."
+    lines = [f"## {_MARKS[outcome]} trialrun: {', '.join(counts) or 'no llm test ran'}", *exit_note(record), calls]
+    return "\n\n".join(lines) + "\n\n"
+
+
+def _failures(tests: list[JsonObject]) -> _Section:
+    red = sorted(
+        (test for test in tests if test["outcome"] in ("failed", "error")), key=lambda t: t["outcome"] != "failed"
+    )
+    items = []
+    for position, test in enumerate(red):
+        wanted = [trial for trial in test["trials"] if trial["outcome"] == test["outcome"] and trial["failure"]]
+        summaries = [trial["failure"]["summary"] for trial in wanted]
+        line = f"- {_MARKS[test['outcome']]} {code(test['id'])}"
+        if len(test["trials"]) > 1:
+            line += f" ({test['trials_passed']} of {len(test['trials'])} trials passed)"
+        if wanted:
+            failure = wanted[summaries.index(max(summaries, key=summaries.count))]["failure"]
+            in_full = position < _FAILURES_IN_FULL
+            line += f"\n\n{fenced(shorten(failure['message'], 1500))}\n" if in_full else f": {code(failure['summary'])}"
+        items.append(line)
+    return _Section("### Failures\n", items)
+
+
+def _gates(gates: list[JsonObject]) -> _Section:
+    ordered = sorted(gates, key=lambda gate: gate["outcome"] != "failed")
+    rows = [
+        [f"{_MARKS[gate['outcome']]} {gate['outcome']}", code(gate["id"]), code(gate["reason"], 500)]
+        for gate in ordered
+    ]
+    return _Section(f"### Gates\n\n{table_head('Outcome', 'Gate', 'Why')}", list(map(table_row, rows)))
+
+
+def _changes(tests: list[JsonObject]) -> _Section:
+    if (drift := drift_of(tests)) is None:
+        return _Section("", [])
+    items = [f"{'; '.join(drift.facts)}.\n"]
+    for position, (name, changes) in enumerate(drift.changed):
+        if position < _CHANGES_IN_FULL:
+            lines = [
+                line.removeprefix("  ") if line[2:3] in "+-" else line for change in changes for line in change.lines
+            ]
+            items.append(f"- {code(name)}\n\n{fenced(shorten(chr(10).join(lines), 1500), 'diff')}\n")
+        elif changes[0].kind in ("worse", "missing", "better"):
+            items.append(f"- {code(name)}: {code(changes[0].lines[0])}")
+    return _Section("### Since the baseline\n", items)
+
+
+def _leaderboard(board: JsonObject) -> _Section:
+    head, *rows = board_rows(board, quote=code) or [[]]
+    items = [table_row(cell.strip() for cell in row) for row in rows]
+    items += [f"\nNot ranked: {code(variant_name(variant))}" for variant in board["unranked"]]
+    title = f"### Leaderboard by {' and '.join(map(code, board['varies']))}\n\nOn {cases_compared(board, quote=code)}."
+    return _Section(f"{title}\n\n{table_head(*head)}" if rows else title, items)
+
+
+def _analysis(analysis: JsonObject | None) -> _Section:
+    if analysis is None:
+        return _Section("", [])
+    head = (
+        f"### Analysis, model-written by {code(analysis['model'])}\n\nIt may be wrong, and changes no result above.\n"
+    )
+    return _Section(head, [fenced(shorten(analysis["text"] or f"There is none: {analysis['error']}", 6000))])
+
+
+def _size(text: str) -> int:
+    return len(to_utf8(text))

@@ -1,0 +1,37 @@
+"""Writing the files that a run or `trialrun report` was asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from trialrun._core.jsonish import JsonObject, to_utf8
+from trialrun._results.record import encode_record
+from trialrun._tap.files import write_atomically
+
+FORMATS = {"json": "Run record", "markdown": "Markdown", "csv": "CSV", "html": "Report"}
+
+
+def write_reports(record: JsonObject, paths: Mapping[str, str], base: Path) -> tuple[list[str], bool]:
+    """A line about each file, and whether all were written. One that cannot be does not stop the rest."""
+    lines, all_written = [], True
+    for name, path in paths.items():
+        try:
+            write_atomically(base / Path(path).expanduser(), _render(name, record))
+            lines.append(f"{FORMATS[name]}: {path}")
+        except OSError as error:
+            lines.append(f"Could not write {path}: {error.strerror or error}")
+            all_written = False
+    return lines, all_written
+
+
+def _render(name: str, record: JsonObject) -> bytes:
+    if name == "markdown":
+        from trialrun._report.markdown import render_markdown
+
+        return to_utf8(render_markdown(record))
+    if name == "csv":
+        from trialrun._report.spreadsheet import render_csv
+
+        return to_utf8(render_csv(record))
+    return encode_record(record)
