@@ -47,7 +47,7 @@ def timed(work):
 
 def measure(cases: int, graded: bool, folder: Path) -> str:
     first = run_of(cases, 0.9, graded, {})
-    _, blessing = timed(lambda: bless(first, folder))
+    _, blessing = timed(lambda: bless(first, [], folder))
     baselines, reading = timed(lambda: read_golden(folder / "golden.json"))
     second = run_of(cases, 0.89, graded, baselines)
     gates, gating = timed(lambda: build_gates(second, against_baselines=True))

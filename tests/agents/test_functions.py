@@ -168,3 +168,12 @@ def test_runs_at_the_same_time_keep_their_calls_apart():
 
     with mock_llm(lambda call: "Done." if len(call.messages) > 1 else ToolCall("meet", {"who": call.messages[0].text})):
         assert [[call.result for call in result.tool_calls] for result in asyncio.run(main())] == [["a"], ["b"]]
+
+
+def test_an_assertion_inside_an_exception_group_still_fails_the_test():
+    def check():
+        """Check."""
+        raise ExceptionGroup("tasks", [AssertionError("no")])
+
+    with pytest.raises(ExceptionGroup):
+        use(check)

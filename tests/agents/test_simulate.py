@@ -131,3 +131,16 @@ def test_the_judge_plays_the_user_before_the_default_model(provider, monkeypatch
 def test_bad_input_names_the_fix(provider, agent, options, said):
     with pytest.raises(UsageError, match=said):
         talk(agent, **options)
+
+
+def test_a_conversation_that_the_agents_own_limit_ends_cannot_show_absence(provider):
+    def look():
+        """Look."""
+
+    def refund():
+        """Refund."""
+
+    with mock_llm(lambda call: ToolCall("look")):
+        result = talk(Agent(tools=[look, refund], max_turns=2), max_turns=5)
+    with pytest.raises(AssertionError, match="cut short"):
+        result.called("refund")

@@ -98,6 +98,20 @@ def test_a_whole_number_is_a_float_and_a_bool_is_not():
     assert not trace_of(ToolCall("issue_refund", {"amount": True})).called("issue_refund", amount=float)
 
 
+def test_a_number_sent_as_text_is_that_number_only_where_the_schema_wants_one():
+    trace = trace_of(ToolCall("issue_refund", {"order_id": "7310", "amount": "5"}))
+    assert trace.called("issue_refund", order_id="7310", amount=5)
+    assert trace.tool_calls[0].args["amount"] == "5"
+
+
+def test_an_async_predicate_is_refused():
+    async def is_large(amount):
+        return False
+
+    with pytest.raises(UsageError, match="plain function"):
+        trace_of(REFUND).called("issue_refund", amount=is_large)
+
+
 def test_a_tool_the_model_made_up_can_be_checked_for():
     assert trace_of(ToolCall("invented")).called("invented")
 

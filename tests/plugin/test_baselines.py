@@ -222,3 +222,49 @@ def test_another_plugin_keeps_its_bless_flag(suite):
     suite.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--bless', action='store_true')")
     suite.run("--bless").assert_outcomes(passed=1)
     assert not suite.golden.exists()
+
+
+def test_a_renamed_case_says_that_it_has_lost_its_baseline(suite):
+    suite.run("--bless")
+    suite.write_suite(words="ab")
+    suite.run().assert_outcomes(passed=2, warnings=0)
+    suite.write_suite(words="b")
+    assert "has one that no case owns: test_it[a]" in suite.run().text
+
+
+def test_compared_models_are_held_to_the_plain_baseline_until_they_have_their_own(suite):
+    suite.run("--bless")
+    suite.answer(lambda seen: "rude" if seen.body["model"] == "other" else "kind")
+    suite.run("--llm-model=openai:gpt-5-mini", "--llm-model=openai:other").assert_outcomes(passed=1, failed=1)
+
+
+def test_criteria_with_few_trials_each_are_tested_together(suite):
+    suite.write_suite("runs=5", "abcd")
+    suite.edit('"Is it polite?"', 'f"Is {word} polite?"')
+    assert "too few" not in suite.run("--bless").text
+    suite.answer("rude")
+    assert suite.run("--llm-mode=live").ret == 1
+    assert "'the other criteria, together' 1.00 -> 0.00" in suite.record["gates"][0]["reason"]
+
+
+def test_more_trials_do_not_turn_a_lost_pass_green(suite):
+    suite.run("--bless")
+    assert "too few trials to show any fall" in suite.run("--llm-runs=4").text
+    suite.answer("rude")
+    assert suite.run("--llm-mode=live", "--llm-runs=4").ret == 1
+
+
+def test_a_set_that_fails_its_gate_is_not_blessed(suite):
+    suite.write_suite("min_score=0.5", "ab")
+    suite.run("--bless")
+    before = suite.blessed()
+    suite.answer("wrong")
+    assert "Blessed 0 tests" in suite.run("--bless", "--llm-mode=live").text
+    assert suite.blessed() == before
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+def test_a_failed_subtest_is_a_failure_in_the_record_and_is_not_blessed(project):
+    project.tests("def test_it(llm, subtests):\n    with subtests.test(): assert not llm.complete('hi')")
+    assert "Blessed 0 tests" in project.run("--bless").text
+    assert project.record["totals"]["failed"] == 1

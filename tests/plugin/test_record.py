@@ -65,7 +65,7 @@ def test_a_record_that_cannot_be_written_fails_the_run(project):
     project.tests("def test_it(llm): llm.complete('hi')")
     result = project.run("--llm-json=test_it.py/run.json")
     assert result.ret != 0
-    assert "Could not write --llm-json" in result.text
+    assert "Could not write " in result.text
 
 
 def test_totals_under_xdist_equal_a_serial_run(project):

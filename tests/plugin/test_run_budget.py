@@ -83,3 +83,21 @@ def test_the_trace_flag_covers_every_worker_and_starts_afresh(project):
     lines = [json.loads(line) for line in (project.path / "logs/run.jsonl").read_text().splitlines()]
     assert sorted((line["test"][-2], line["trial"]) for line in lines) == [(n, t) for n in "012" for t in (1, 2)]
     assert {line["run"] for line in lines} == {project.record["run"]}
+
+
+def test_a_fixtures_budget_reaches_a_test_whose_loop_started_before_it(project):
+    project.tests("""
+        @pytest.fixture
+        def anyio_backend(): return "asyncio"
+        @pytest.fixture
+        async def client(): yield
+        @pytest.fixture
+        def limit():
+            with Budget(calls=1): yield
+        @pytest.mark.anyio
+        async def test_it(llm, client, limit):
+            await llm.acomplete("hi")
+            with pytest.raises(BudgetExceeded): await llm.acomplete("hi")
+        def test_next(llm): llm.complete("hi")
+    """)
+    project.run().assert_outcomes(passed=2)

@@ -267,3 +267,43 @@ def test_a_seeded_simulation_agrees_with_the_computed_error_rates(project):
     assert sum(len(test["trials"]) for test in healthy) / 300 == pytest.approx(4.13, abs=0.35)
     assert sum(test["outcome"] == "failed" for test in broken) / 300 == pytest.approx(0.952, abs=0.037)
     assert sum(len(test["trials"]) for test in broken) / 300 == pytest.approx(8.13, abs=0.65)
+
+
+@pytest.mark.parametrize("replies", [["x", "1", "1", "x"], ["1", "x", "x", "1"]])
+def test_a_wrong_reply_in_a_fixture_is_a_failed_trial(project, provider, replies):
+    provider.script(*replies)
+    project.tests("""
+        @pytest.fixture
+        def number(llm): return llm.complete("hi", returns=int)
+        @pytest.mark.llm(runs=4, pass_rate=0.5)
+        def test_it(number): assert number == 1
+    """)
+    project.run().assert_outcomes(passed=1)
+    assert counts(project) == ("passed", 2, 2, 0)
+    project.edit("runs=4, pass_rate=0.5", "min_score=0")
+    project.replay().assert_outcomes(**{"xfailed" if replies[0] == "x" else "passed": 1})
+
+
+def test_trials_and_variants_do_not_share_a_case(project):
+    project.tests("""
+        @pytest.mark.llm(runs=2)
+        @pytest.mark.parametrize("version", "ab")
+        @cases([{"id": "one", "history": []}])
+        def test_it(llm, case, version):
+            case["history"].append(llm.complete("hi"))
+            assert len(case["history"]) == 1
+    """)
+    project.run().assert_outcomes(passed=2)
+
+
+def test_a_plan_that_only_measures_fails_when_every_trial_crashes(project):
+    project.tests(marked("runs=2, pass_rate=0", "def test_it(llm): llm.compleet('hi')"))
+    result = project.run()
+    result.assert_outcomes(failed=1)
+    assert "every one crashed" in result.text
+
+
+def test_repeating_only_a_judge_warns(project, provider):
+    provider.default = "PASS"
+    project.tests(marked("runs=2", "def test_it(): assert judge('cached', 'Fine?', model='openai:j')"))
+    assert "every trial sees the same ones" in project.run().text

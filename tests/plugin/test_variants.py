@@ -117,3 +117,19 @@ def test_agents_that_go_by_one_name_are_still_two_variants(project, provider):
     """)
     project.run()
     assert standings(project) == [(1, "agent-1", 1), (2, "agent-2", 0)]
+
+
+@pytest.mark.parametrize(
+    "values", ["[Bot('yes'), Bot('no')]", "[Bot('yes'), Bot('no')], ids=['a@shop.test', 'b@shop.test']"]
+)
+def test_variants_that_read_the_same_have_their_own_gates(project, values):
+    project.ini(llm_redact=r"\w+@shop\.test")
+    project.tests(f"""
+        class Bot:
+            def __init__(self, says): self.says = says
+        @pytest.mark.llm(min_score=0.5, compare=["bot"])
+        @pytest.mark.parametrize("bot", {values})
+        def test_it(bot): assert bot.says == "yes"
+    """)
+    assert project.run().ret == 1
+    assert [gate["outcome"] for gate in project.record["gates"]] == ["passed", "failed"]

@@ -104,7 +104,7 @@ def test_a_collapse_is_significant_but_never_0(count: int, runs: int) -> None:
 
 def test_a_collapse_of_pass_counts_is_never_0() -> None:
     assert 0 < regression_p_value([([1] * 5, [0] * 5)] * 5000) < 1e-15
-    assert 0 < smallest_p_value([[1] * 5] * 5000) < 1e-300
+    assert 0 < smallest_p_value([([1] * 5, [1] * 5)] * 5000) < 1e-300
 
 
 @pytest.mark.parametrize("case", [([], [1]), ([1], []), ([2], [1]), ([1], [math.nan])])
@@ -131,7 +131,7 @@ def test_the_smallest_p_value_is_that_of_a_collapse() -> None:
     for _ in range(100):
         cases = [rng.choices([0, 0.25, 1], k=rng.randint(1, 4)) for _ in range(rng.randint(0, 4))]
         collapse = regression_p_value([(scores, [0] * len(scores)) for scores in cases])
-        assert smallest_p_value(cases) == pytest.approx(collapse, rel=1e-9)
+        assert smallest_p_value([(case, case) for case in cases]) == pytest.approx(collapse, rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,9 @@ def test_more_runs_are_needed_exactly_when_the_present_ones_fall_short() -> None
     for _ in range(500):
         runs, threshold = rng.randint(1, 10), rng.choice([0.01, 0.0025, 0.001])
         cases = [[1, *rng.choices([0, 1], k=runs - 1)] for _ in range(rng.randint(1, 4))]
-        assert (runs_needed(cases, threshold) in range(1, runs + 1)) == (smallest_p_value(cases) <= threshold)
+        assert (runs_needed(cases, threshold) in range(1, runs + 1)) == (
+            smallest_p_value([(case, case) for case in cases]) <= threshold
+        )
 
 
 @pytest.mark.parametrize("threshold", [0, 1, math.nan])

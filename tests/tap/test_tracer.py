@@ -6,7 +6,7 @@ import openai
 import pytest
 from support.provider import fault
 
-from trialrun import Model, ToolCall, Trace, Tracer, UsageError, mock_llm, step
+from trialrun import Model, ParseError, ToolCall, Trace, Tracer, UsageError, mock_llm, step
 
 MODEL = Model("openai:gpt-5-mini")
 USER = {"role": "user", "content": "hi"}
@@ -119,3 +119,11 @@ def test_a_step_narrows_the_trace():
             with step(agent=agent):
                 MODEL.complete("hi")
     assert mock.trace.where(agent="planner").final_text == "plan"
+
+
+def test_content_stays_out_of_errors_and_of_calls_inside_a_tool(path):
+    with mock_llm("private"), Tracer(path, content=False), pytest.raises(ParseError), step(kind="tool") as record:  # noqa: PT012
+        record["args"] = {"card": "private"}
+        MODEL.complete("hi", returns=int)
+    assert [line["error"] for line in lines(path)] == [None, "ParseError"]
+    assert "private" not in path.read_text(encoding="utf-8")

@@ -84,11 +84,17 @@ async def _call(function: Callable[..., Any], arguments: _Arguments, call: ToolC
     try:
         returned = await finish(function(*positional, **named), within)
     except Exception as error:
-        # These speak to the test. Telling only the model would turn them green.
-        if isinstance(error, AssertionError | BudgetExceeded | OutOfTimeError) or measured_nothing(error):
+        if _speaks_to_the_test(error):
             raise
         return failed(call, f"{type(error).__name__}: {error}".removesuffix(": "))
     return replace(call, result=_as_text(returned, call.name))
+
+
+def _speaks_to_the_test(error: BaseException) -> bool:
+    """Telling only the model of these would turn them green."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_speaks_to_the_test, error.exceptions))
+    return isinstance(error, AssertionError | BudgetExceeded | OutOfTimeError) or measured_nothing(error)
 
 
 def _as_text(returned: object, name: str) -> str:

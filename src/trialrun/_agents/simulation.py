@@ -77,6 +77,9 @@ async def _converse(
         calls += latest._all_calls
         if not latest.success or said.is_last:
             stop_reason = latest.stop_reason
+            if stop_reason == "max_turns" and not said.is_last and turn < max_turns:
+                # The agent's own limit ended it, with more still to be said.
+                latest.calls[-1]._cut_short = "the agent's max_turns"
             break
         said = await user.reply_to(latest.final_text)
         if not said.text or turn == max_turns:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import latched
@@ -37,10 +41,26 @@ def _value_satisfies(value: object, wanted: object) -> bool:
         kinds = (int, float) if wanted is float else wanted
         return isinstance(value, kinds) and not (isinstance(value, bool) and wanted in (int, float))
     if callable(wanted):
-        return bool(wanted(value))
+        if inspect.iscoroutine(answer := wanted(value)):
+            answer.close()
+            raise latched(UsageError("A predicate on an argument must be a plain function, not `async def`."))
+        return bool(answer)
     if isinstance(wanted, tuple):
         wanted = list(wanted)
     return wanted == value and {type(wanted), type(value)} != {bool, int}
+
+
+def as_understood(call: ToolCall, offered: Sequence[Tool]) -> ToolCall:
+    """With "7310" as 7310 where the schema wants a number. Most tools read it so, and then they have acted on it."""
+    schema = next((tool.parameters for tool in offered if tool.name == call.name), {})
+    args = dict(call.args)
+    for name, value in call.args.items():
+        declared = _declared_types(as_object(as_object(schema.get("properties")).get(name)))
+        if isinstance(value, str) and "string" not in declared:
+            with suppress(ValueError, RecursionError):
+                parsed = json.loads(value)
+                args[name] = parsed if declared & _JSON_TYPES.get(type(parsed), set()) else value
+    return replace(call, args=args)
 
 
 def first_missing_in_order(made: Sequence[ToolCall], expected: Sequence[ToolCall]) -> int | None:

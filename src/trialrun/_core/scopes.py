@@ -19,9 +19,15 @@ _Entries = tuple[list[object], ...]
 _entries: ContextVar[_Entries] = ContextVar("trialrun.scopes", default=())
 
 
+# Those that a test's fixtures opened. An async plugin may run the test in a context that was copied before them.
+_of_fixtures: list[list[object]] = []
+_opened_in_setup: list[list[list[object]]] = []
+
+
 def open_scopes(kind: type[T]) -> list[T]:
     """Outermost first, each once."""
-    found = {id(scope): scope for entry in _entries.get() for scope in entry[:1] if isinstance(scope, kind)}
+    entries = (*_of_fixtures, *_entries.get())
+    found = {id(scope): scope for entry in entries for scope in entry[:1] if isinstance(scope, kind)}
     return list(found.values())
 
 
@@ -30,10 +36,23 @@ def scoped(scope: object) -> Iterator[None]:
     _follow_into_threads()
     entry = [scope]
     _entries.set((*filter(None, _entries.get()), entry))
+    for opened in _opened_in_setup[-1:]:
+        opened.append(entry)
     try:
         yield
     finally:
         entry.clear()
+
+
+@contextmanager
+def setting_up_fixtures() -> Iterator[None]:
+    """Scopes that are opened now, and left open, reach the whole process."""
+    _of_fixtures[:] = filter(None, _of_fixtures)
+    _opened_in_setup.append([])
+    try:
+        yield
+    finally:
+        _of_fixtures.extend(filter(None, _opened_in_setup.pop()))
 
 
 @functools.cache

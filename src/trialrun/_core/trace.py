@@ -182,6 +182,7 @@ class Trace:
         made = self.tool_calls
         self._require_chats(check)
         offered = self._offered()
+        made = [expectations.as_understood(call, offered or ()) for call in made]
         expected = []
         for call in calls:
             wanted = ToolCall(call) if isinstance(call, str) else call

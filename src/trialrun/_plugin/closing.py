@@ -57,7 +57,7 @@ class Closing:
         from trialrun._results.blessing import bless
 
         try:
-            return bless(self._tests, self._session.config.rootpath, is_whole=self._shard is None)
+            return bless(self._tests, self._gates, self._session.config.rootpath, is_whole=self._shard is None)
         except (OSError, UsageError) as error:
             self._session.exitstatus = pytest.ExitCode.USAGE_ERROR
             return [f"Could not bless: {error}"]

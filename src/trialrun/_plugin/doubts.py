@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from trialrun._core.journal import Journal
+from trialrun._core.text import shorten
 from trialrun._models.providers import parse_spec
 from trialrun._plugin.compared_models import flagged_model
 from trialrun._plugin.series import Series
@@ -17,8 +18,12 @@ _FLAG_UNUSED = (
     "a model of their own, or are made in a wider-scoped fixture. Your own code can read the choice from `llm.spec`."
 )
 _ONE_REPLY = (
-    "This test is repeated, but its replies come from a wider-scoped fixture, so every trial sees the same ones. "
-    "Make the fixture function-scoped to sample the model."
+    "This test is repeated, but does not call the model under test. If its replies come from a cache or a wider-scoped "
+    "fixture, every trial sees the same ones. Make the call in the test or a function-scoped fixture."
+)
+_ORPHAN = (
+    "This test has no baseline, but its function has one that no case owns: {name}. If the case was renamed, as when "
+    "its id is a prompt's text, it is no longer guarded. Fix its id with ids=, then use --llm-bless --llm-prune."
 )
 
 
@@ -26,11 +31,13 @@ def warn_of_missing_calls(series: Series, journal: Journal, *, in_fixtures: bool
     """`in_fixtures` says that a wider-scoped fixture of the test made calls."""
     if journal.errors:
         return
+    if series.setup.orphan is not None:
+        journal.warn(_ORPHAN.format(name=shorten(series.setup.orphan, 120)))
     if not (journal.calls or in_fixtures or journal.warnings):
         journal.warn(_NO_CALL)
     elif (spec := flagged_model(series.item)) and _ignores(spec, journal, in_fixtures=in_fixtures):
         journal.warn(_FLAG_UNUSED.format(spec=spec))
-    elif series.plan.runs != 1 and in_fixtures and not any(call._role == "subject" for call in journal.calls):
+    elif series.plan.runs != 1 and not any(call._role == "subject" for call in journal.calls):
         journal.warn(_ONE_REPLY)
 
 

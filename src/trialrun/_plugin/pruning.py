@@ -16,7 +16,7 @@ from trialrun._core.errors import CassetteError, UsageError
 from trialrun._core.jsonish import JsonObject, without
 from trialrun._plugin.owners import cassette_path, owner_name, stored_name
 from trialrun._plugin.results import Results
-from trialrun._results.golden import golden_folder, golden_path, read_golden, write_golden
+from trialrun._results.golden import golden_folder, golden_path, owner_of, read_golden, write_golden
 from trialrun._tap.cassettes.misses import shown
 from trialrun._tap.cassettes.named import NAMED_FOLDER
 from trialrun._tap.cassettes.naming import cassettes_folder, module_folder
@@ -87,9 +87,7 @@ class Pruning:
 
     def _trim_baselines(self, path: Path, held: _Module) -> None:
         baselines, owned = _baselines(path), {stored_name(owner_name(test)) for test in held.tests}
-        if gone := [
-            name for name in baselines if not owned & {name, _without_model(name)} and held.lacks(_without_model(name))
-        ]:
+        if gone := [name for name in baselines if not owned & {name, owner_of(name)} and held.lacks(owner_of(name))]:
             write_golden(path, without(baselines, *gone))
             self._results.pruned += [f"the baseline of {name} from {shown(path)}" for name in gone]
 
@@ -126,10 +124,6 @@ def _baselines(path: Path) -> dict[str, JsonObject]:
         return read_golden(path)
     except UsageError:
         return {}
-
-
-def _without_model(name: str) -> str:
-    return name.rpartition(" @ ")[0] or name
 
 
 def _function(owner: str) -> str:

@@ -5,6 +5,7 @@ pytest has no public way to do that, so every use of its private parts for it is
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ def run_trials(
             _renew(item, markers, properties)
             setup = call_and_report(item, "setup", log=False)
             if len(series.trials) == 1:
-                log(report=setup)
+                log(report=setup if setup.when == "setup" else _passed_setup(setup))
             else:
                 seconds += setup.duration
             if setup.passed:
@@ -44,7 +45,7 @@ def run_trials(
             seconds += teardowns[-1].duration
             item._request = False
             between()
-        if setup.passed or len(series.trials) > 1:
+        if series.trials[0].verdicts is not None or setup.passed or len(series.trials) > 1:
             log(report=_as_call(series.verdict(), seconds))
         stopping = item.session.shouldfail or item.session.shouldstop
         teardowns.append(call_and_report(item, "teardown", log=False, nextitem=None if stopping else nextitem))
@@ -65,6 +66,12 @@ def _renew(item: Any, markers: list[pytest.Mark], properties: list[object]) -> N
     item._initrequest()
     item._report_sections.clear()
     item.own_markers[:], item.user_properties[:] = markers, properties
+
+
+def _passed_setup(failed_trial: pytest.TestReport) -> pytest.TestReport:
+    setup = copy.copy(failed_trial)
+    setup.when, setup.outcome, setup.longrepr = "setup", "passed", None
+    return setup
 
 
 def _as_call(report: pytest.TestReport, seconds: float) -> pytest.TestReport:

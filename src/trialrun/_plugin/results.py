@@ -45,6 +45,8 @@ class _Test:
         carried = json.loads(vars(report).pop(TRIALS, "{}"))
         self.trials += carried.get("trials", [])
         self.about |= carried.get("about", {})
+        if carried.get("failed"):
+            self.outcome = max(self.outcome, "failed", key=_SEVERITY.index)
         if report.when == "teardown":
             self.cut_short = None
         elif _is_crash(report):

@@ -29,8 +29,13 @@ class Series:
         self.setup = setup
         self.plan = setup.plan
         self.trials: list[Trial] = []
+        self._params: dict[str, object] = getattr(getattr(item, "callspec", None), "params", {})
+        self._case = self._params.get("case")
 
     def begin_trial(self) -> Trial:
+        if self._case is not None:
+            # Trials and variants share one case, and appending to its messages is a natural thing to do.
+            self._params["case"] = _copied(self._case)
         number = len(self.trials) + 1
         journal = Journal(model=self.setup.model)
         journal.budget = self.setup.budget and self.setup.budget._fresh()
@@ -58,7 +63,9 @@ class Series:
         crashed = [trial for trial in failed if trial.failure and trial.failure["crash"]]
         # A trial that errored in its teardown has a report of its own for that.
         errored = [trial for trial in by_outcome["error"] if reports[trial].failed]
-        fails = bool(crashed) if self.plan.min_score is not None else self.plan.fails(self._outcomes())
+        # Even a plan that only measures cannot pass on code that never once ran to its end.
+        only_crashes = bool(crashed) and len(crashed) == len(reports)
+        fails = bool(crashed) if self.plan.min_score is not None else only_crashes or self.plan.fails(self._outcomes())
         decisive = (crashed if self.plan.min_score is not None else failed) if fails else []
         # An expected failure cannot stand for a real one, nor for an error.
         if red := [trial for trial in decisive if reports[trial].failed]:
@@ -118,6 +125,8 @@ class Series:
                 if plan.min_score is not None
                 else f"it needs {plan.passes_needed} of {plan.runs}"
             )
+        if plan.min_score is None and not plan.fails(self._outcomes()) and "error" not in self._outcomes():
+            rule = "every one crashed"
         numbers: dict[str, list[str]] = {}
         for trial in self.trials:
             if trial.failure is not None:
@@ -134,6 +143,13 @@ def _leans_on(trial: Trial, other: Trial) -> bool:
     kinds = {call._kind for call in other.journal.calls if call._role == "subject"}
     own = {call._kind for call in trial.journal.calls if call._role == "subject" and not call._shared}
     return trial.outcome in ("passed", "failed") and bool(kinds) and ("chat" not in own if "chat" in kinds else not own)
+
+
+def _copied(value: object) -> object:
+    """Lists and dicts only: any other object may be meant to be shared."""
+    if type(value) is dict:
+        return {name: _copied(item) for name, item in value.items()}
+    return list(map(_copied, value)) if type(value) is list else value
 
 
 def _summary(trial: Trial) -> str:

@@ -30,6 +30,7 @@ class Trial:
         # None until the body has run.
         self.verdicts: list[Verdict] | None = None
         self.last_comparison: str | None = None
+        self.failed_a_subtest = False
         self._reported: list[BaseException] = []
         self._stack = ExitStack()
         self._stack.enter_context(listening(journal, recorder))

@@ -8,8 +8,9 @@ from typing import Any
 
 import pytest
 
-from trialrun._core.errors import TrialrunWarning, UsageError
+from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, TrialrunWarning, UsageError
 from trialrun._core.journal import Journal
+from trialrun._core.scopes import setting_up_fixtures
 from trialrun._core.text import printable
 from trialrun._plugin import checkpoints, outcomes
 from trialrun._plugin.doubts import warn_of_missing_calls
@@ -25,6 +26,8 @@ from trialrun._plugin.shared_fixtures import SharedFixtures
 from trialrun._plugin.trial import Trial
 from trialrun._tap.install import install
 from trialrun._tap.settings import settings
+
+_WRONG_REPLIES = (ParseError, GuardError, BudgetExceeded)
 
 
 def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Results) -> None:
@@ -61,9 +64,12 @@ class Trials:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        """A test with one trial runs by pytest's own protocol, or another plugin's."""
+        """A plain test with one trial runs by pytest's own protocol, or another plugin's."""
         self._series = series = Series(item, self._setups.of(item)) if is_llm_test(item) else None
-        self._repeating = series is not None and series.plan.runs != 1 and not item.config.getoption("setuponly", False)
+        is_plain = series is None or (series.plan.runs == 1 and series.plan.min_score is None)
+        self._repeating = (
+            not is_plain and isinstance(item, pytest.Function) and not item.config.getoption("setuponly", False)
+        )
         if series is None or not self._repeating:
             return None
         run_trials(series, nextitem, lambda: self._restart_timeout(item), self._conclude)
@@ -78,7 +84,8 @@ class Trials:
             self._series, self._repeating = Series(item, self._setups.of(item)), False
         self.running = trial = self._series.begin_trial()
         try:
-            yield
+            with setting_up_fixtures():
+                yield
         finally:
             self._shared_fixtures.pass_on_errors(item, trial.journal)
         if self._series.setup.problem is not None:
@@ -134,12 +141,21 @@ class Trials:
             return report
         self._in_body = False
         error = outcomes.apply_errors(item, call, report, trial.errors_for(report))
+        if (
+            self._repeating
+            and error is None
+            and report.failed
+            and isinstance(raised, _WRONG_REPLIES)
+            and call.when == "setup"
+        ):
+            # A fixture that samples the model has measured it, so this is a failed trial and no broken set-up.
+            report.when, trial.verdicts = "call", list(trial.journal.verdicts)
         trial.note(report, error or raised)
         if report.failed and error is None:
             outcomes.add_hints(item, report, trial.journal, self._regression)
         outcomes.make_safe_to_show(report)
         # As ASCII text, since xdist cannot send every string that a model can write.
-        setattr(report, TRIALS, json.dumps({"about": series.setup.about} if report.when == "setup" else {}))
+        setattr(report, TRIALS, json.dumps({"about": series.setup.about} if call.when == "setup" else {}))
         if report.when != "teardown":
             trial.report = report
             return report if self._repeating or report.when == "setup" else series.verdict()
@@ -179,7 +195,9 @@ class Trials:
 
     def _conclude(self, teardown: pytest.TestReport) -> None:
         if (series := self._series) is not None:
-            result = {"trials": series.to_json(), "about": {"recordings": series.recordings()}}
+            result: dict[str, object] = {"trials": series.to_json(), "about": {"recordings": series.recordings()}}
+            # pytest reports a failed subtest apart from its test.
+            result["failed"] = any(trial.failed_a_subtest for trial in series.trials)
             setattr(teardown, TRIALS, json.dumps(result, default=repr))
         self._series = None
 
@@ -194,6 +212,7 @@ def _note_subtest(trial: Trial, report: pytest.TestReport, raised: BaseException
     """pytest reports a subtest by itself. The test's own report answers for any error."""
     if report.failed:
         trial.note(report, raised)
+        trial.failed_a_subtest = True
     outcomes.make_safe_to_show(report)
 
 

@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -18,30 +18,58 @@ from trialrun._tap.redaction import redact
 
 _USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
 _LABEL_LENGTH = 60
-# On a function's first case: for each parameter, its different values by label.
-_NAMESAKES = pytest.StashKey[dict[str, dict[str, list[object]]]]()
+
+
+class _Part(NamedTuple):
+    """A parameter, or several that go by one id. `dimension` is None for a part of the case."""
+
+    dimension: str | None
+    label: str
+    value: object
 
 
 class Variants:
     def __init__(self) -> None:
-        self._names: dict[tuple[int, object], list[str]] = {}
-        self._sizes: dict[tuple[int, object], Counter[object]] = {}
+        self._known: dict[tuple[pytest.Item, object], dict[pytest.Item, dict[str, Any]]] = {}
 
     def describe(self, item: pytest.Item, compare: Sequence[str] | None) -> dict[str, Any]:
         # Node ids on the command line leave the other cases out of the run, but not out of this list.
         family = item.stash.get(SIBLINGS, [item])
-        key = (id(family[0]), compare and tuple(compare))
-        if key not in self._names:
-            self._names[key] = names = _compared(item, family, compare)
-            self._sizes[key] = Counter(tuple(_split(each, names)[0].items()) for each in family)
-        variant, case = _split(item, self._names[key])
+        key = (family[0], compare and tuple(compare))
+        if key not in self._known:
+            self._known[key] = _describe_all(family, _compared(item, family, compare))
         parent = item.parent.nodeid if item.parent else ""
-        return {
-            "function": redact(f"{parent}::{getattr(item, 'originalname', item.name)}"),
-            "case": case,
-            "variant": variant,
-            "cases_in_set": self._sizes[key][tuple(variant.items())],
-        }
+        function = redact(f"{parent}::{getattr(item, 'originalname', item.name)}")
+        # Another plugin may have swapped the item for one of its own.
+        described = self._known[key].get(item) or _describe_all([item], _compared(item, [item], compare))[item]
+        return {"function": function, **described}
+
+
+def _describe_all(family: list[pytest.Item], compared: list[str]) -> dict[pytest.Item, dict[str, Any]]:
+    parts = {item: list(_parts(item, compared)) for item in family}
+    # Different values may read the same, and their trials must not be pooled.
+    namesakes: dict[tuple[int, str], list[object]] = defaultdict(list)
+    numbers = {
+        item: [_place(part.value, namesakes[n, part.label]) for n, part in enumerate(parts[item])] for item in family
+    }
+    described: dict[pytest.Item, dict[str, Any]] = {}
+    for item in family:
+        named = [
+            (part.dimension, f"{part.label}-{number}" if len(namesakes[n, part.label]) > 1 else part.label)
+            for n, (part, number) in enumerate(zip(parts[item], numbers[item], strict=True))
+        ]
+        variant = dict(sorted((dimension, label) for dimension, label in named if dimension))
+        described[item] = {"case": "-".join(label for dimension, label in named if not dimension), "variant": variant}
+    sizes = Counter(tuple(each["variant"].items()) for each in described.values())
+    return {item: each | {"cases_in_set": sizes[tuple(each["variant"].items())]} for item, each in described.items()}
+
+
+def _place(value: object, seen: list[object]) -> int:
+    """The value's number among those seen, from 1. A new one is added."""
+    number = next((number for number, other in enumerate(seen, 1) if _alike(value, other)), None)
+    if number is None:
+        seen.append(value)
+    return number or len(seen)
 
 
 def check_compare(item: pytest.Item, compare: object) -> None:
@@ -70,22 +98,20 @@ def _compared(item: pytest.Item, family: list[pytest.Item], compare: Sequence[st
     ]
 
 
-def _split(item: pytest.Item, compared: list[str]) -> tuple[dict[str, str], str]:
+def _parts(item: pytest.Item, compared: list[str]) -> Iterator[_Part]:
+    params = _params(item)
     if not compared:
-        return {}, redact(item.callspec.id) if hasattr(item, "callspec") else ""
-    params, variant, case = _params(item), {}, []
+        yield from [_Part(None, redact(item.callspec.id), item.callspec.id)] if hasattr(item, "callspec") else ()
+        return
     for names, given_id in _groups(item):
-        if not set(names) & set(compared):
-            case.append(given_id or "-".join(_label(params[name]) for name in names))
-        elif len(names) == 1 and given_id and not re.fullmatch(rf"{names[0]}\d+", given_id):
-            variant[names[0]] = _label(given_id)
+        if names == [MODEL_FLAG]:
+            yield _Part("llm_model" if "model" in compared else "model", _label(params[MODEL_FLAG]), given_id)
+        elif given_id and not set(names) & set(compared):
+            yield _Part(None, redact(given_id), given_id)
+        elif given_id and len(names) == 1 and not re.fullmatch(rf"{names[0]}\d+", given_id):
+            yield _Part(names[0], _label(given_id), given_id)
         else:
-            variant |= {name: _distinct_label(item, name) for name in names if name in compared}
-            case += [_label(params[name]) for name in names if name not in compared]
-    if MODEL_FLAG in variant:
-        del variant[MODEL_FLAG]
-        variant["llm_model" if "model" in variant else "model"] = _label(params[MODEL_FLAG])
-    return dict(sorted(variant.items())), redact("-".join(case))
+            yield from (_Part(name if name in compared else None, _label(params[name]), params[name]) for name in names)
 
 
 def _groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
@@ -100,30 +126,20 @@ def _groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
     return zip(map(list, groups), ids if len(ids) == len(groups) else [None] * len(groups), strict=True)
 
 
-def _distinct_label(item: pytest.Item, name: str) -> str:
-    """Two agents, say, may go by one name, and their trials must not be pooled."""
-    value = _params(item)[name]
-    if label_of(value) is None:
-        return _label(value)
-    first = item.stash.get(SIBLINGS, [item])[0]
-    known = first.stash.setdefault(_NAMESAKES, {})
-    if name not in known:
-        known[name] = defaultdict(list)
-        for other in (_params(each).get(name) for each in item.stash.get(SIBLINGS, [item])):
-            if label_of(other) and not any(_alike(other, seen) for seen in known[name][_label(other)]):
-                known[name][_label(other)].append(other)
-    namesakes = known[name][_label(value)]
-    number = next(number for number, other in enumerate(namesakes, 1) if _alike(value, other))
-    return f"{_label(value)}-{number}" if len(namesakes) > 1 else _label(value)
-
-
 def _alike(first: object, second: object) -> bool:
-    return first is second or (type(first) is type(second) and vars(first) == vars(second))
+    if first is second or type(first) is not type(second):
+        return first is second
+    try:
+        return bool(vars(first) == vars(second) if label_of(first) else first == second)
+    except Exception:
+        # An array, say, has no one answer.
+        return False
 
 
 def _label(value: object) -> str:
     # An address in a repr would differ between workers.
     text = label_of(value) or getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
+    text = re.sub(r"^<[\w.<>]*?(\w+) object>$", r"\1", str(text))
     text = " ".join(redact(str(text)).split())
     digest = hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:6]
     return text if len(text) <= _LABEL_LENGTH else f"{shorten(text, _LABEL_LENGTH - 7)} {digest}"

@@ -11,12 +11,15 @@ from trialrun._results.baselines import is_unchanged, summarise
 from trialrun._results.gates import underpowered
 from trialrun._results.golden import read_golden, write_golden
 from trialrun._results.plans import plan_of
+from trialrun._results.record import variant_name
 from trialrun._tap.cassettes.sharing import exclusive
 
 
-def bless(tests: list[JsonObject], root: Path, *, is_whole: bool = True) -> list[str]:
+def bless(tests: list[JsonObject], gates: list[JsonObject], root: Path, *, is_whole: bool = True) -> list[str]:
     """Write the golden files, and return what there is to say. The baselines of other tests stay as they are."""
-    blessed = [test for test in tests if _deserves_it(test)]
+    red = {(gate["function"], variant_name(gate["variant"])) for gate in gates if gate["outcome"] == "failed"}
+    in_red_sets = {test["id"] for test in tests if (test["function"], variant_name(test["variant"])) in red}
+    blessed = [test for test in tests if _deserves_it(test) and test["id"] not in in_red_sets]
     by_file = defaultdict(list)
     for test in blessed:
         by_file[test["golden"]["file"]].append(test)
@@ -25,8 +28,10 @@ def bless(tests: list[JsonObject], root: Path, *, is_whole: bool = True) -> list
         with exclusive(root / file):
             changed += _update(root / file, each)
     lines = [f"Blessed {plural(len(blessed), 'test')}: {changed:,} new or changed in .trialrun/golden."]
-    if refused := sum(test["outcome"] in ("failed", "error") for test in tests):
-        lines.append(f"Not blessed: {plural(refused, 'test')} that failed or errored.")
+    if refused := sum(test["outcome"] in ("failed", "error") or test["id"] in in_red_sets for test in tests):
+        lines.append(
+            f"Not blessed: {plural(refused, 'test')} that failed or errored{', or whose set did' * bool(red)}."
+        )
     # A shard holds only some cases of each gate.
     return [*lines, *(underpowered(blessed) if is_whole else ())]
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -12,12 +10,9 @@ from trialrun._core.text import plural, shorten
 from trialrun._results.baselines import is_unchanged, summarise
 from trialrun._results.plans import plan_of
 from trialrun._results.record import by_function_and_variant, scores_of
+from trialrun._results.regression import ALPHA, Case, measure
 from trialrun._stats.intervals import clustered_mean
-from trialrun._stats.permutation import holm, regression_p_value, runs_needed, smallest_p_value
-
-ALPHA = 0.01
-# For each measure, each case's scores in the baseline and now. The trial's own score is the measure None.
-_Pairs = dict[str | None, list[tuple[list[float], list[float]]]]
+from trialrun._stats.permutation import runs_needed
 
 
 def build_gates(tests: list[JsonObject], *, against_baselines: bool) -> list[JsonObject]:
@@ -34,12 +29,14 @@ def underpowered(tests: list[JsonObject]) -> Iterator[str]:
     """A warning for each group of freshly blessed tests whose baseline gate could never fail."""
     for cases in _noisy_groups(tests):
         summaries = [summary for test in cases if (summary := summarise(test["trials"]))]
-        scores = [summary["scores"] for summary in summaries]
-        collapse = _pairs([(summary, [0.0] * len(summary["scores"]), {}) for summary in summaries])
-        if smallest_p_value(scores) * len(_family(collapse)) > ALPHA:
-            runs = runs_needed(scores, ALPHA / len(collapse))
+        measures = measure([Case(summary, [0.0] * len(summary["scores"]), {}) for summary in summaries])
+        if measures[0]["lowest_p_value"] > ALPHA:
+            criteria = any(summary["verdicts"] for summary in summaries)
+            runs = runs_needed([summary["scores"] for summary in summaries], ALPHA / max(len(measures), 1 + criteria))
             remedy = f"runs={runs} would do, or more cases" if runs else "no trial scored above 0"
             yield f"{_name(cases, 'baseline')} has too few trials ever to fail at p <= {ALPHA}: {remedy}."
+        elif len(measures) == 1 and any(summary["verdicts"] for summary in summaries):
+            yield f"{_name(cases, 'baseline')} has too few trials ever to fail on a criterion: raise runs a little."
 
 
 def _noisy_groups(tests: list[JsonObject]) -> Iterator[list[JsonObject]]:
@@ -68,67 +65,47 @@ def _min_score_gate(cases: list[JsonObject]) -> JsonObject:
 
 
 def _baseline_gate(cases: list[JsonObject]) -> JsonObject:
-    compared = []
-    for test in cases:
-        now = summarise(test["trials"], test["recordings"])
-        # They hold no new evidence, and their ties would only hide a drop in the rest.
-        if now is None or _has_error(test) or not is_unchanged(test["baseline"], now):
-            scores = _at_best(test)
-            unmeasured = len(scores) - len(now["scores"] if now else ())
-            verdicts = now["verdicts"] if now else {}
-            passes = {
-                key: verdicts.get(key, {"passed": 0})["passed"] + unmeasured for key in test["baseline"]["verdicts"]
-            }
-            compared.append((test["baseline"], scores, passes))
-    pairs = _pairs(compared)
-    family = _family(pairs)
-    measures = [
-        {
-            "criterion": name,
-            "before": fmean(fmean(before) for before, _ in pairs[name]),
-            "after": fmean(fmean(after) for _, after in pairs[name]),
-            "p_value": p_value,
-        }
-        for name, p_value in zip(family, holm([regression_p_value(pairs[name]) for name in family]), strict=True)
-    ]
-    fallen = [each for each in measures if each["p_value"] <= ALPHA]  # type: ignore[operator]
+    compared = [case for test in cases if (case := _as_evidence(test))]
+    measures = measure(compared)
+    fallen = [each for each in measures if each["p_value"] <= ALPHA]
     said = [_describe(each) for each in fallen[:5] or measures[:1]]
     if compared:
         said[-1] += f" over {plural(len(compared), 'case')}"
+    if compared and not fallen and all(each["lowest_p_value"] > ALPHA for each in measures):
+        said.append("too few trials to show any fall")
     if unchanged := len(cases) - len(compared):
         said.append(f"{plural(unchanged, 'case')} replayed unchanged")
-    drops = [fmean(scores_of(t["trials"])) - fmean(t["baseline"]["scores"]) for t in cases if t["score"] is not None]
-    return _gate(cases, "baseline", failed=bool(fallen), said=said) | {
-        "value": fmean(drops) if drops else None,
-        "p_value": min((each["p_value"] for each in measures), default=1.0),  # type: ignore[type-var]
+    lost = [] if any(test["plan"]["min_score"] is not None for test in cases) else _lost_outright(compared)
+    said += [f"{shorten(key, 80)!r} was blessed as PASS in one trial, and now fails in most" for key in lost[:5]]
+    gains = [test["score"] - fmean(test["baseline"]["scores"]) for test in cases if test["score"] is not None]
+    return _gate(cases, "baseline", failed=bool(fallen or lost), said=said) | {
+        "value": fmean(gains) if gains else None,
+        "p_value": min((each["p_value"] for each in measures), default=1.0),
         "measures": measures,
     }
 
 
-def _pairs(compared: list[tuple[JsonObject, list[float], dict[str, int]]]) -> _Pairs:
-    """From each case's baseline, its scores now, and its passes now by criterion."""
-    pairs: _Pairs = defaultdict(list)
-    for baseline, scores, passes in compared:
-        pairs[None].append((baseline["scores"], scores))
-        for key, verdict in baseline["verdicts"].items():
-            pairs[key].append(
-                (_ones(verdict["passed"], len(baseline["scores"])), _ones(passes.get(key, 0), len(scores)))
-            )
-    return pairs
+def _as_evidence(test: JsonObject) -> Case | None:
+    """A case that replayed unchanged holds none, and its tie would only hide a fall in the rest."""
+    now = summarise(test["trials"], test["recordings"])
+    if now is not None and not _has_error(test) and is_unchanged(test["baseline"], now):
+        return None
+    scores = _at_best(test)
+    unmeasured = len(scores) - len(now["scores"] if now else ())
+    verdicts = now["verdicts"] if now else {}
+    passes = {key: verdicts.get(key, {"passed": 0})["passed"] + unmeasured for key in test["baseline"]["verdicts"]}
+    return Case(test["baseline"], scores, passes)
 
 
-def _family(pairs: _Pairs) -> list[str | None]:
-    """A criterion with too few trials ever to reach significance would only raise the bar for the others."""
-
-    def could_fail(cases: list[tuple[list[float], list[float]]]) -> bool:
-        deals = (math.comb(len(before) + len(after), len(after)) for before, after in cases[:8])
-        return math.prod(deals) >= 1 / ALPHA
-
-    return [name for name, cases in pairs.items() if name is None or could_fail(cases)]
-
-
-def _ones(passes: int, trials: int) -> list[float]:
-    return [1.0] * passes + [0.0] * (trials - passes)
+def _lost_outright(cases: list[Case]) -> list[str]:
+    """One blessed trial is too few for a statistical test, and more trials now must not turn a red test green."""
+    return [
+        key
+        for case in cases
+        if len(case.baseline["scores"]) == 1
+        for key, verdict in case.baseline["verdicts"].items()
+        if verdict["verdict"] == "PASS" and case.passes[key] < len(case.scores) / 2
+    ]
 
 
 def _at_best(test: JsonObject) -> list[float]:

@@ -31,6 +31,11 @@ def golden_path(module: Path) -> Path:
     return golden_folder(module.parent) / f"{module.stem}.json"
 
 
+def owner_of(name: str) -> str:
+    """The name of a baseline, less the compared model that may end it."""
+    return name if name.endswith("]") else name.rpartition(" @ ")[0] or name
+
+
 def read_golden(path: Path) -> dict[str, JsonObject]:
     """Each test's baseline by its name, or nothing if there is no file."""
     document = read_versioned_json(path, "baseline", FORMAT, UsageError, _REMEDY)

@@ -33,10 +33,10 @@ def regression_p_value(cases: Sequence[tuple[Sequence[float], Sequence[float]]])
     return max(_SMALLEST_P, estimated_chance(problem) if exact is None else exact)
 
 
-def smallest_p_value(cases: Sequence[Sequence[float]]) -> float:
-    """The exact p-value if each case's baseline scores were followed by as many trials that all scored 0."""
-    tallies = _tally(cases)
-    return _collapse_p_value([(scoring, runs, repeats) for (scoring, runs), repeats in tallies.items()])
+def smallest_p_value(cases: Sequence[tuple[Sequence[float], Sequence[float]]]) -> float:
+    """The exact p-value had every current trial scored 0."""
+    shapes = Counter((len(before) - to_units(before).count(0), len(before), len(now)) for before, now in cases)
+    return _collapse_p_value([(*shape, repeats) for shape, repeats in shapes.items()])
 
 
 def runs_needed(cases: Sequence[Sequence[float]], threshold: float) -> int | None:
@@ -51,7 +51,7 @@ def runs_needed(cases: Sequence[Sequence[float]], threshold: float) -> int | Non
         return None
 
     def p_value_with(runs: int) -> float:
-        return _collapse_p_value([(scoring * runs // had, runs, n) for (scoring, had), n in tallies.items()])
+        return _collapse_p_value([(scoring * runs // had, runs, runs, n) for (scoring, had), n in tallies.items()])
 
     return next(runs for runs in itertools.count(1) if p_value_with(runs) <= threshold)
 
@@ -75,8 +75,11 @@ def _tally(cases: Sequence[Sequence[float]]) -> Counter[tuple[int, int]]:
     return Counter((len(scores) - to_units(scores).count(0), len(scores)) for scores in cases)
 
 
-def _collapse_p_value(tallies: Sequence[tuple[int, int, int]]) -> float:
-    """Only a deal that leaves every scoring trial in the baseline is as extreme as a collapse."""
-    extreme: int = math.prod(math.perm(runs, scoring) ** repeats for scoring, runs, repeats in tallies)
-    possible: int = math.prod(math.perm(2 * runs, scoring) ** repeats for scoring, runs, repeats in tallies)
+def _collapse_p_value(shapes: Sequence[tuple[int, int, int, int]]) -> float:
+    """Only a deal that leaves every scoring trial in the baseline is as extreme as a collapse.
+
+    Each shape is a case's scoring trials, its trials before and now, and how many cases are like that.
+    """
+    extreme: int = math.prod(math.perm(before, scoring) ** repeats for scoring, before, _, repeats in shapes)
+    possible: int = math.prod(math.perm(before + now, scoring) ** repeats for scoring, before, now, repeats in shapes)
     return max(_SMALLEST_P, extreme / possible)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import threading
 import time
 from collections import Counter
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple, Self
 from trialrun._core.calls import Call
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import current_journal, warn
-from trialrun._core.jsonish import JsonObject, present, to_utf8
+from trialrun._core.jsonish import JsonObject, present, to_utf8, without
 from trialrun._core.messages import Message, ToolCall
 from trialrun._core.pairing import pair_calls
 from trialrun._core.scopes import open_scopes, scoped
@@ -26,6 +27,7 @@ from trialrun._tap.settings import new_run_id, settings
 FORMAT = 1
 # How many tool calls may wait for a result, and failed requests for a retry, before the oldest is given up on.
 _REMEMBERED = 256
+_TOOL_FIELDS = ("args", "result")
 _KINDS = {"chat": "llm", "opaque": "llm", "embedding": "embedding"}
 
 
@@ -126,7 +128,7 @@ class Tracer:
         if kind == "tool":
             self._claim(labels, record)
         said = error and f"{type(error).__name__}: {error}"
-        own = {name: item for name, item in _plain(record).items() if name not in ("args", "result")}
+        own = {name: item for name, item in _plain(record).items() if name not in _TOOL_FIELDS}
         line = _head(labels) | {"kind": kind, "ms": ms, "error": said} | own
         self._write(line, {name: item for name, item in _plain(record).items() if name not in own})
 
@@ -164,7 +166,11 @@ class Tracer:
     def _write(self, fields: JsonObject, content: JsonObject) -> None:
         stamp = {"format": FORMAT, "run": self.run, "ts": datetime.now(UTC).isoformat(timespec="milliseconds")}
         defaults = {"tokens": 0, "status": "error" if fields["error"] else "ok", "attempt": 1, "input_chars": 0}
-        kept = redact_json(fields, numbers=False) | (redact_json(content) if self._content else {})
+        kept = redact_json(fields, numbers=False) | redact_json(content if self._content else {})
+        if not self._content and isinstance(kept["error"], str):
+            # Messages quote replies and tool data. A leading exception's name is safe.
+            kind = re.match(r"\w+(?:Error|Exception|Exceeded)(?=:|$)", kept["error"])
+            kept["error"] = kind[0] if kind else "error"
         # ASCII, since some readers also split lines at U+2028.
         text = json.dumps(stamp | {"agent": None, "task": None, "kind": None} | defaults | kept | stamp)
         try:
@@ -181,7 +187,11 @@ def tracers_in_force() -> list[Tracer]:
 
 def _head(labels: Labels) -> JsonObject:
     journal = current_journal.get()
-    return _plain(labels.record) | {"agent": labels.agent, "task": labels.task} | (journal.labels if journal else {})
+    return (
+        _plain(without(labels.record, *_TOOL_FIELDS, "tool"))
+        | {"agent": labels.agent, "task": labels.task}
+        | (journal.labels if journal else {})
+    )
 
 
 def _plain(record: dict[str, Any]) -> JsonObject:
