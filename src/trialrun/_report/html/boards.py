@@ -1,0 +1,104 @@
+"""A leaderboard's headings, and where its variants fall on a plot against cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import shorten
+from trialrun._report.leaderboards import cases_compared
+from trialrun._results.record import variant_name
+
+# The plot's frame, in the units of the SVG in templates/boards.html.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 340, 14, 184
+_DOT, _LETTER, _LINE = 12, 6.4, 14
+# Beyond this ratio of dearest to cheapest, a linear axis would pile the cheap ones together.
+_LOGARITHMIC_FROM = 30
+_Box = tuple[float, float, float, float]
+
+
+class Point(NamedTuple):
+    """`label_x` is where the label starts, or None if there is no room for it."""
+
+    rank: int
+    name: str
+    x: float
+    y: float
+    low: float
+    high: float
+    label: str
+    label_x: float | None = None
+
+
+def describe_board(board: JsonObject) -> JsonObject:
+    rows = board["rows"]
+    return board | {
+        "compared": cases_compared(board),
+        "measure": "Score" if any(abs(row["score"] - row["pass_rate"]) > 1e-9 for row in rows) else "Pass rate",
+        "k": min((len(row["pass_hat_k"]) for row in rows), default=0),
+        "unranked": [variant_name(variant) for variant in board["unranked"]],
+        "plot": _plot(rows, board["varies"]),
+    }
+
+
+def _plot(rows: list[JsonObject], varies: list[str]) -> JsonObject | None:
+    """Against time when cost cannot tell the variants apart, as with local models."""
+    by_cost = any(row["cost_usd"] for row in rows)
+    key = "cost_usd" if by_cost else "ms"
+    placed = [row for row in rows if row[key] is not None]
+    if not any(row[key] for row in placed):
+        return None
+    ticks, across, logarithmic = _axis([row[key] for row in placed])
+    points = []
+    for row in placed:
+        name = " · ".join(row["variant"].get(dimension, "-") for dimension in varies)
+        y, low, high = (round(_BOTTOM - value * (_BOTTOM - _TOP), 1) for value in (row["score"], *row["interval"]))
+        points.append(Point(row["rank"], name, across(row[key]), y, low, high, shorten(name, 28)))
+    return {
+        "by_cost": by_cost,
+        "logarithmic": logarithmic,
+        "ticks": [(across(tick), f"${_plain(tick)}" if by_cost else f"{_plain(tick / 1000)} s") for tick in ticks],
+        "points": _labelled(points),
+        "left_out": len(rows) - len(placed),
+    }
+
+
+def _axis(values: list[float]) -> tuple[list[float], Callable[[float], float], bool]:
+    low, high = min(values), max(values)
+    logarithmic = low > 0 and high / low > _LOGARITHMIC_FROM
+    if logarithmic:
+        first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+        stride = math.ceil((last - first) / 4)
+        ticks = [10.0**power for power in range(first, last + stride, stride)]
+    else:
+        unit = 10.0 ** math.floor(math.log10(high / 4))
+        step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor * 4 >= high)
+        ticks = [step * count for count in range(math.ceil(high / step) + 1)]
+    scale: Callable[[float], float] = math.log10 if logarithmic else float
+    start, span = scale(ticks[0]), scale(ticks[-1]) - scale(ticks[0])
+    return ticks, lambda value: round(_LEFT + (scale(value) - start) / span * (_RIGHT - _LEFT), 1), logarithmic
+
+
+def _plain(number: float) -> str:
+    return f"{number:,.12f}".rstrip("0").rstrip(".")
+
+
+def _labelled(points: list[Point]) -> list[Point]:
+    """Better ranks choose first, to the right of their dot or else to the left."""
+    taken = [(point.x - _DOT, point.y - _LINE / 2, point.x + _DOT, point.y + _LINE / 2) for point in points]
+    labelled = []
+    for point in points:
+        width = len(point.label) * _LETTER
+        starts = (point.x + _DOT + 1, point.x - _DOT - 1 - width)
+        boxes = [(start, point.y - _LINE / 2, start + width, point.y + _LINE / 2) for start in starts]
+        inside = [box for box in boxes if box[0] >= _LEFT and box[2] <= _RIGHT + 2 * _DOT]
+        free = [box for box in inside if not any(_overlap(box, other) for other in taken)]
+        taken += free[:1]
+        labelled.append(point._replace(label_x=round(free[0][0], 1) if free else None))
+    return labelled
+
+
+def _overlap(a: _Box, b: _Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]

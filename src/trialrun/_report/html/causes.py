@@ -1,0 +1,82 @@
+"""The failures that the first screen shows, most pressing first."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from trialrun._core.jsonish import JsonObject, to_json
+from trialrun._core.text import shorten
+from trialrun._report.html.entries import BEHIND_A_GATE, FINE, TOLERATED, Entry, plan_in_words
+from trialrun._results.baselines import own_calls
+
+_SHOWN, _SHOWN_IF_TOLERATED = 5, 3
+_EXCERPT = 220
+
+
+class Cause(NamedTuple):
+    """One test, standing for the `alike` others of its function that went wrong in the same way."""
+
+    entry: Entry
+    tone: str
+    plan: str
+    summary: str
+    evidence: list[tuple[str, str]]
+    alike: int
+
+
+class Causes(NamedTuple):
+    shown: list[Cause]
+    tolerated: bool
+    tests: int
+
+
+def find_causes(entries: list[Entry]) -> Causes:
+    """Failures that the plans tolerate are shown only when nothing else went wrong."""
+    troubled = [entry for entry in entries if entry.urgency < TOLERATED]
+    tolerated = not troubled
+    troubled = troubled or [entry for entry in entries if entry.urgency < FINE]
+    groups: dict[tuple[int, str, str], list[Entry]] = defaultdict(list)
+    for entry in troubled:
+        groups[entry.urgency, entry.test["function"], _summary(entry)].append(entry)
+    # Functions take turns, so that one with a hundred different failures cannot crowd out the rest.
+    turns, order = Counter[str](), {}
+    for key in sorted(groups, key=lambda key: (key[0], -len(groups[key]))):
+        turns[key[1]] += 1
+        order[key] = turns[key[1]]
+    picked = sorted(order, key=order.__getitem__)[: _SHOWN_IF_TOLERATED if tolerated else _SHOWN]
+    return Causes([_cause(groups[key], key[2]) for key in picked], tolerated, len(troubled))
+
+
+def _cause(group: list[Entry], summary: str) -> Cause:
+    entry = min(group, key=lambda each: each.test["score"] or 0)
+    tone = "tolerated" if entry.urgency == TOLERATED else "error" if entry.test["outcome"] == "error" else "failed"
+    trial = entry.telling_trial
+    evidence = [(label, shorten(" ".join(text.split()), _EXCERPT)) for label, text in _evidence(trial)] if trial else []
+    return Cause(entry, tone, plan_in_words(entry.test), summary, evidence, len(group) - 1)
+
+
+def _summary(entry: Entry) -> str:
+    trial = entry.telling_trial
+    if trial and trial["failure"]:
+        return str(trial["failure"]["summary"])
+    if "baseline" in entry.failed_gates:
+        return entry.changes[0].lines[0]
+    if trial and entry.urgency >= BEHIND_A_GATE:
+        return f"scored {trial['score'] or 0:.3g}"
+    return "No trial explains this outcome, as with a strict xfail that passed. See pytest's output."
+
+
+def _evidence(trial: JsonObject) -> list[tuple[str, str]]:
+    calls = [call for call in own_calls(trial) if call["kind"] == "chat"]
+    attempts = [call for call in trial["calls"] if call["role"] == "subject" and not call["shared"]]
+    asked = [message["text"] for call in attempts for message in call["messages"] if message["role"] == "user"]
+    tools = [f"{tool['name']} {to_json(tool['args'])}" for c in calls for tool in c["reply"].get("tool_calls", ())]
+    reasons = [verdict["reason"] for verdict in trial["verdicts"] if not verdict["passed"]]
+    found = {
+        "Asked": "".join(asked[-1:]),
+        "Called": " → ".join(tools),
+        "Replied": calls[-1]["reply"]["text"] if calls else "",
+        "Judge": "".join(reasons[-1:]),
+    }
+    return [(label, text) for label, text in found.items() if text]

@@ -1,0 +1,82 @@
+"""The HTML report: one file that holds everything, and is allowed to fetch nothing."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+from markupsafe import Markup
+
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import dollars, plural, printable, shorten
+from trialrun._report.drift import drift_of
+from trialrun._report.html.boards import describe_board
+from trialrun._report.html.causes import find_causes
+from trialrun._report.html.entries import link_to, link_to_cases, list_entries
+from trialrun._report.html.grid import grid_data
+from trialrun._report.html.packing import pack
+from trialrun._report.html.summary import cost_of, gates_in_order, verdict_of
+from trialrun._report.html.tools import tool_use
+
+_STYLES = ("base", "overview", "boards", "grid", "trial", "conversation")
+# They share one scope, and `main` starts the page.
+_SCRIPTS = ("dom", "data", "address", "grid", "diff", "conversation", "trial", "keys", "main")
+
+
+def render_html(record: JsonObject) -> str:
+    drift = drift_of(record["tests"])
+    entries = list_entries(record, drift)
+    style = "".join(_read(f"styles/{name}.css") for name in _STYLES)
+    script = "".join(_read(f"scripts/{name}.js") for name in _SCRIPTS)
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            record=record,
+            verdict=verdict_of(record),
+            causes=find_causes(entries),
+            gates=gates_in_order(record),
+            drift=drift,
+            cost=cost_of(record),
+            boards=[describe_board(board) for board in record["leaderboards"]],
+            tools=tool_use(record),
+            data=Markup(pack(grid_data(entries, record["shared"]))),
+            style=Markup(style),
+            script=Markup(script),
+            policy=_policy(style, script),
+        )
+    )
+
+
+def _policy(style: str, script: str) -> str:
+    """Only these very bytes may run, so even text that escaped its quoting could do nothing."""
+    style, script = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (style, script))
+    allowed = f"style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:"
+    return f"default-src 'none'; {allowed}; base-uri 'none'; form-action 'none'"
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=FunctionLoader(lambda name: _read(f"templates/{name}")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_spelt_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"plural": plural, "dollars": dollars, "shorten": shorten, "link": link_to}
+    environment.filters |= {"cases_link": link_to_cases, "thousands": "{:,.0f}".format}
+    return environment
+
+
+def _spelt_out(value: object) -> object:
+    """A bidi control would reorder the text around it, and a lone surrogate cannot be saved as UTF-8."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _read(name: str) -> str:
+    return files("trialrun._report.html").joinpath(name).read_text(encoding="utf-8")

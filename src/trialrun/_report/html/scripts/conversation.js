@@ -1,0 +1,117 @@
+// A trial's model calls: a timeline, and then everything that was said.
+
+const CALLERS = { subject: "Model", judge: "Judge", simulated_user: "Simulated user" };
+const USUAL_ENDINGS = ["", "stop", "tool_calls"];
+
+const callerOf = (call) => (call.role === "subject" && call.agent) || CALLERS[call.role];
+
+function price(cost) {
+  if (cost === null) return "cost unknown";
+  return cost ? `$${cost >= 1 ? cost.toFixed(2) : Number(cost.toPrecision(2)).toFixed(9).replace(/0+$/, "")}` : "$0";
+}
+
+function bubble(kind, label, ...content) {
+  return element(`div.message.${kind}`, null, element("span.role", null, label), element("div", null, content));
+}
+
+function toolView(tool, isReply) {
+  const result = tool.result ?? tool.error;
+  const outcome = [
+    tool.error !== null ? element("small.word.error", null, "error") : element("small.quiet", null, "result"),
+    result === null ? element("i.quiet", null, "None was sent back.") : folded("pre", result),
+    tool.error !== null && !result.includes(tool.error) && folded("pre", tool.error),
+  ];
+  const name = element("pre", null, element("b", null, highlighted(tool.name)));
+  // In a history, the result is a message of its own.
+  return bubble("tool", "tool call", name, folded("pre", tool.args), isReply && element("div.result", null, outcome));
+}
+
+function messageView(message, isReply = false) {
+  const reasoning = () => folded("div.prose.quiet", message.reasoning);
+  const said = [
+    message.reasoning && disclosure("Reasoning", reasoning, searchPattern()?.test(message.reasoning) ?? false),
+    message.text && folded(message.role === "tool" ? "pre" : "div.prose", message.text),
+    !message.text && !message.tools.length && element("i.quiet", null, "No text"),
+  ].filter(Boolean);
+  return [
+    said.length && bubble(isReply ? "reply" : "sent", isReply ? "reply" : message.role, said),
+    message.tools.map((tool) => toolView(tool, isReply)),
+  ];
+}
+
+/** The messages that a call repeats from earlier ones. */
+function repeatedBy(call, calls) {
+  const chain = [];
+  for (let each = call; each.continues; each = calls[each.continues.call]) chain.unshift(each.continues);
+  return chain.reduce((history, { call: source, messages }) => {
+    return [...history, ...calls[source].messages, calls[source].reply].slice(0, messages);
+  }, []);
+}
+
+function historyView(call, position, calls) {
+  if (!call.continues) return null;
+  const { call: source, messages } = call.continues;
+  const whole = (calls[source].continues?.messages ?? 0) + calls[source].messages.length + 1;
+  if (source === position - 1 && messages === whole) return null;
+  const summary = `Starts with ${messages === whole ? "all" : `the first ${plural(messages, "message")}`} of call ${source + 1}`;
+  return disclosure(summary, () => repeatedBy(call, calls).map((message) => messageView(message)));
+}
+
+function callView(call, position, calls) {
+  const facts = dotted(
+    call.model,
+    call.kind !== "chat" && call.kind,
+    call.source,
+    call.shared && "shared",
+    duration(call.ms),
+    `${thousands(call.tokens[0])} in, ${thousands(call.tokens[1])} out`,
+    price(call.cost),
+  );
+  const cutOff = !USUAL_ENDINGS.includes(call.finish) && element("span.tag", null, `ended: ${call.finish}`);
+  const about = element("span.about", null, element("b", null, callerOf(call)), ` ${facts} `, cutOff);
+  const newParams = call.params && call.params !== calls[call.continues?.call]?.params;
+  const content = () => [
+    newParams && disclosure("Parameters", () => folded("pre.lines", call.params)),
+    historyView(call, position, calls),
+    call.messages.filter((message) => !message.repeat).map((message) => messageView(message)),
+    call.error === null ? messageView(call.reply, true) : bubble("error", "error", folded("pre", call.error)),
+  ];
+  const wanted = call.error !== null || calls.length === 1 || holdsSearch(call);
+  const view = call.role === "subject" ? [about, content()] : disclosure(about, content, wanted);
+  return element("li.call", { "data-number": position + 1, tabindex: -1 }, view);
+}
+
+/** The record has each model call's duration, but no start times and nothing for tools. So bars share an origin. */
+function timelineView(calls, views) {
+  const longest = calls.reduce((most, call) => Math.max(most, call.ms), 1);
+  const rows = calls.map((call, position) => {
+    const tools = call.reply.tools.map((tool) => tool.name + (tool.error === null ? "" : " (error)")).join(", ");
+    const text = call.error === null ? clipped(call.reply.text, 120) : `error: ${clipped(call.error, 120)}`;
+    const did = tools ? element("code", null, tools) : element("span.quiet", null, text);
+    const bar = element("span.bar");
+    bar.style.width = `${(100 * call.ms) / longest}%`;
+    const cells = [
+      element("span.quiet", null, String(position + 1)),
+      element("span.what", null, `${callerOf(call)}${tools ? " calls" : ":"} `, did),
+      bar,
+      element("span.number.quiet", null, duration(call.ms)),
+    ];
+    const jump = () => {
+      views[position].focus({ preventScroll: true });
+      views[position].scrollIntoView();
+    };
+    return element(call.role === "subject" ? "li" : "li.aside", null, button(cells, jump));
+  });
+  return element("ol.timeline", null, rows);
+}
+
+function conversationSections(calls) {
+  if (!calls.length) return section("Conversation", "", element("p.quiet", null, "No model call was made."));
+  const views = calls.map(callView);
+  const toolCalls = calls.reduce((count, call) => count + call.reply.tools.length, 0);
+  const counts = dotted(plural(calls.length, "model call"), toolCalls && plural(toolCalls, "tool call"));
+  return [
+    calls.length > 1 && section("Timeline", counts, timelineView(calls, views)),
+    section("Conversation", "", element("ol.conversation", null, views)),
+  ];
+}

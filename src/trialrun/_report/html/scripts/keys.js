@@ -1,0 +1,54 @@
+// The keyboard.
+
+const STEPS = { j: 1, k: -1, ArrowDown: 1, ArrowUp: -1, ArrowRight: 1, ArrowLeft: -1 };
+const isSideways = (key) => key === "ArrowLeft" || key === "ArrowRight";
+
+/** Each of these returns whether it used the key. */
+function keyInTrial(key) {
+  const test = testsByKey.get(state.test);
+  if (key === "j" || key === "k") {
+    const other = neighbour(test, STEPS[key]);
+    if (other) openTest(other);
+    return true;
+  }
+  if (!isSideways(key)) return false;
+  const trial = test.trials[test.trials.indexOf(currentTrial(test)) + STEPS[key]];
+  if (trial) go(placeOf(test, trial));
+  return true;
+}
+
+function keyInPage(key) {
+  const focused = document.activeElement;
+  const cell = focused.closest(".cell");
+  if (key === "/") {
+    byId("search").select();
+    byId("search").focus();
+    return true;
+  }
+  // Away from the grid, the arrows scroll as usual.
+  if (!Object.hasOwn(STEPS, key) || (key.startsWith("Arrow") && !cell)) return false;
+  if (isSideways(key)) {
+    const marks = [...cell.closest("tr").querySelectorAll("a.mark")];
+    marks[marks.indexOf(focused) + STEPS[key]]?.focus();
+  } else {
+    const cells = [...byId("grid").querySelectorAll(".cell:not(.unmatched)")];
+    focusCell(cell ? cells[cells.indexOf(cell) + STEPS[key]] : cells[0]);
+  }
+  return true;
+}
+
+function keyInSearch(key) {
+  if (key !== "Enter" && key !== "ArrowDown") return false;
+  focusCell(byId("grid").querySelector(".cell:not(.unmatched)"));
+  return true;
+}
+
+function focusCell(cell) {
+  cell?.querySelector('a[tabindex="0"]').focus();
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const handle = panel.open ? keyInTrial : event.target === byId("search") ? keyInSearch : keyInPage;
+  if (handle(event.key)) event.preventDefault();
+}

@@ -1,0 +1,72 @@
+"""The verdict, gates and cost at the top of the page."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import plural
+from trialrun._report.terminal import cost_line, exit_note, totals_lines
+from trialrun._results.record import OUTAGE_STATUS
+
+_GATE_ORDER = ("failed", "error", "deferred", "passed")
+# By pytest's exit status, for when no llm test or gate explains it. Any other is a failure.
+_ENDINGS = {2: "Interrupted", 5: "No tests ran", OUTAGE_STATUS: "Errored"}
+
+
+class Verdict(NamedTuple):
+    """`tone` is an outcome, or "open" when the run proves nothing either way."""
+
+    tone: str
+    headline: str
+    counts: str
+    notes: list[str]
+
+
+def verdict_of(record: JsonObject) -> Verdict:
+    totals, gates = record["totals"], Counter(gate["outcome"] for gate in record["gates"])
+    status, shard = record.get("exit_status") or 0, record.get("shard")
+    failed, errored = totals["failed"] + gates["failed"], totals["errors"] + gates["error"]
+    notes = exit_note(record | {"exit_status": status})
+    if failed:
+        tone, headline = "failed", "Failed"
+    elif errored:
+        tone, headline = "error", "Errored"
+        notes.append("A trial that errors measures nothing, so it is neither a pass nor a failure.")
+    elif status:
+        tone, headline = "error" if status in _ENDINGS else "failed", _ENDINGS.get(status, "Failed")
+    elif shard or gates["deferred"]:
+        tone, headline = "open", "No verdict yet"
+    elif not totals["passed"] and not gates["passed"]:
+        tone, headline = "open", "No llm test passed or failed"
+    else:
+        tone, headline = "passed", "Passed"
+    if shard:
+        notes.append(
+            f"This is shard {shard['index']} of {shard['count']}. The verdict comes from `trialrun report` on all."
+        )
+    return Verdict(tone, headline, _counts(record, gates), notes)
+
+
+def _counts(record: JsonObject, gates: Counter[str]) -> str:
+    tests = Counter("xfailed" if _xfailed(test) else test["outcome"] for test in record["tests"])
+    parts = []
+    for noun, counts in (("llm test", tests), ("gate", gates)):
+        present = [outcome for outcome in (*_GATE_ORDER, "xfailed", "skipped") if counts[outcome]]
+        said = ", ".join(f"{counts[outcome]:,} {outcome.replace('error', 'errored')}" for outcome in present)
+        parts += [f"{plural(counts.total(), noun)}: {said}."] if present else []
+    return " ".join(parts)
+
+
+def _xfailed(test: JsonObject) -> bool:
+    return bool(test["xfailed"] and test["outcome"] == "skipped")
+
+
+def gates_in_order(record: JsonObject) -> list[JsonObject]:
+    return sorted(record["gates"], key=lambda gate: _GATE_ORDER.index(gate["outcome"]))
+
+
+def cost_of(record: JsonObject) -> JsonObject:
+    cost = cost_line(record)
+    return {"amounts": cost.removeprefix("Cost: "), "lines": [line for line in totals_lines(record) if line != cost]}
