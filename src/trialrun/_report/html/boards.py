@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -60,7 +61,7 @@ def _plot(rows: list[JsonObject], varies: list[str]) -> JsonObject | None:
         "by_cost": by_cost,
         "logarithmic": logarithmic,
         "ticks": [(across(tick), f"${_plain(tick)}" if by_cost else f"{_plain(tick / 1000)} s") for tick in ticks],
-        "points": _labelled(points),
+        "points": _labelled(_merged(points)),
         "left_out": len(rows) - len(placed),
     }
 
@@ -83,6 +84,19 @@ def _axis(values: list[float]) -> tuple[list[float], Callable[[float], float], b
 
 def _plain(number: float) -> str:
     return f"{number:,.12f}".rstrip("0").rstrip(".")
+
+
+def _merged(points: list[Point]) -> list[Point]:
+    """Variants that tie would hide each other."""
+    places: dict[tuple[float, float], list[Point]] = defaultdict(list)
+    for point in points:
+        places[point.x, point.y].append(point)
+    return [
+        first._replace(name=", ".join(each.name for each in (first, *rest)), label=f"{first.label} +{len(rest)}")
+        if rest
+        else first
+        for first, *rest in places.values()
+    ]
 
 
 def _labelled(points: list[Point]) -> list[Point]:

@@ -6,16 +6,16 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from trialrun._core.jsonish import JsonObject, to_json
-from trialrun._core.text import shorten
-from trialrun._report.html.entries import BEHIND_A_GATE, FINE, TOLERATED, Entry, plan_in_words
+from trialrun._report.html.entries import BEHIND_A_GATE, ERRORED, FINE, TOLERATED, Entry, plan_in_words
+from trialrun._report.html.wording import both_ends
 from trialrun._results.baselines import own_calls
 
 _SHOWN, _SHOWN_IF_TOLERATED = 5, 3
-_EXCERPT = 220
+_EXCERPT = 180
 
 
 class Cause(NamedTuple):
-    """One test, standing for the `alike` others of its function that went wrong in the same way."""
+    """One test, standing for the `alike` others that went wrong in the same way."""
 
     entry: Entry
     tone: str
@@ -38,12 +38,15 @@ def find_causes(entries: list[Entry]) -> Causes:
     troubled = troubled or [entry for entry in entries if entry.urgency < FINE]
     groups: dict[tuple[int, str, str], list[Entry]] = defaultdict(list)
     for entry in troubled:
-        groups[entry.urgency, entry.test["function"], _summary(entry)].append(entry)
+        # One outage or one missing setting reaches many functions.
+        function = "" if entry.urgency == ERRORED else entry.test["function"]
+        groups[entry.urgency, function, _summary(entry)].append(entry)
     # Functions take turns, so that one with a hundred different failures cannot crowd out the rest.
     turns, order = Counter[str](), {}
     for key in sorted(groups, key=lambda key: (key[0], -len(groups[key]))):
-        turns[key[1]] += 1
-        order[key] = turns[key[1]]
+        function = groups[key][0].test["function"]
+        turns[function] += 1
+        order[key] = turns[function]
     picked = sorted(order, key=order.__getitem__)[: _SHOWN_IF_TOLERATED if tolerated else _SHOWN]
     return Causes([_cause(groups[key], key[2]) for key in picked], tolerated, len(troubled))
 
@@ -52,7 +55,7 @@ def _cause(group: list[Entry], summary: str) -> Cause:
     entry = min(group, key=lambda each: each.test["score"] or 0)
     tone = "tolerated" if entry.urgency == TOLERATED else "error" if entry.test["outcome"] == "error" else "failed"
     trial = entry.telling_trial
-    evidence = [(label, shorten(" ".join(text.split()), _EXCERPT)) for label, text in _evidence(trial)] if trial else []
+    evidence = [(label, both_ends(text, _EXCERPT)) for label, text in _evidence(trial)] if trial else []
     return Cause(entry, tone, plan_in_words(entry.test), summary, evidence, len(group) - 1)
 
 

@@ -20,6 +20,7 @@ from trialrun._report.html.grid import grid_data
 from trialrun._report.html.packing import pack
 from trialrun._report.html.summary import cost_of, gates_in_order, verdict_of
 from trialrun._report.html.tools import tool_use
+from trialrun._report.html.wording import both_ends, with_arrows
 
 _STYLES = ("base", "overview", "boards", "grid", "trial", "conversation")
 # They share one scope, and `main` starts the page.
@@ -70,6 +71,7 @@ def _templates() -> Environment:
     )
     environment.filters |= {"plural": plural, "dollars": dollars, "shorten": shorten, "link": link_to}
     environment.filters |= {"cases_link": link_to_cases, "thousands": "{:,.0f}".format}
+    environment.filters |= {"both_ends": both_ends, "arrows": with_arrows}
     return environment
 
 

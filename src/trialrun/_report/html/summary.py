@@ -64,7 +64,7 @@ def _xfailed(test: JsonObject) -> bool:
 
 
 def gates_in_order(record: JsonObject) -> list[JsonObject]:
-    return sorted(record["gates"], key=lambda gate: _GATE_ORDER.index(gate["outcome"]))
+    return sorted(record["gates"], key=lambda gate: (_GATE_ORDER.index(gate["outcome"]), gate["kind"] != "min_score"))
 
 
 def cost_of(record: JsonObject) -> JsonObject:

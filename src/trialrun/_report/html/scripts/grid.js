@@ -5,6 +5,8 @@ const TABLES_AT_FIRST = 20;
 const ROWS_AT_FIRST = 15;
 const ROWS_PER_CLICK = 200;
 const MARKS_PER_CELL = 40;
+// From this many, tables out of view are not laid out. That makes the scroll bar a guess, so small runs go without.
+const MANY_TRIALS = 1000;
 const MARK_WORDS = { partial: "scored under 1", error: "errored", tolerated: "failed, but its test did not" };
 
 // The tests that pass the filter and the search, in the grid's order.
@@ -31,13 +33,13 @@ function trialsToMark(test, first) {
 }
 
 function gridCell(test, matching, alone) {
-  if (!test) return element("td.quiet", null, "not run");
+  if (!test) return element("span.quiet", null, "not run");
   const first = firstToOpen(test);
   const trials = trialsToMark(test, first);
   const marks = trials.map((trial) => trialMark(test, trial, { tabindex: trial === first ? 0 : -1 }));
   const hidden = test.trials.length - trials.length;
   const bare = { href: fragmentWith(placeOf(test)), tabindex: 0, "aria-label": test.status };
-  const cell = element(
+  return element(
     matching.has(test) ? "div.cell" : "div.cell.unmatched",
     { "data-test": test.key },
     marks.length ? marks : element(`a.mark.${test.tone}`, bare),
@@ -47,7 +49,6 @@ function gridCell(test, matching, alone) {
     test.flags.includes("changed") && element("span.changed", null, "changed"),
     alone && first?.failure && element("span.why.quiet", null, first.failure.summary),
   );
-  return element("td", null, cell);
 }
 
 /** Adds `items` to `parent` a part at a time. Returns the button that asks for more, if there are more. */
@@ -70,7 +71,10 @@ function gridTable({ table, rows }, matching) {
   const alone = table.columns.length === 1;
   const gridRow = (row) => {
     const label = element("th", { scope: "row" }, highlighted(clipped(row.label, 160)));
-    return element("tr", null, label, row.cells.map((test) => gridCell(test, matching, alone)));
+    const cells = row.cells.map((test, column) =>
+      element("td", { "data-variant": clipped(table.columns[column], 120) || null }, gridCell(test, matching, alone)),
+    );
+    return element("tr", null, label, cells);
   };
   const names = table.columns.map((name) => element("th", { scope: "col" }, clipped(name, 120)));
   const head = table.columns.some(Boolean) && element("thead", null, element("tr", null, element("td"), names));
@@ -93,6 +97,7 @@ function drawGrid() {
   const grid = byId("grid");
   grid.replaceChildren();
   grid.classList.toggle("narrowed", isNarrowed());
+  grid.classList.toggle("large", listed.reduce((count, test) => count + test.trials.length, 0) > MANY_TRIALS);
   const sizes = { first: TABLES_AT_FIRST, next: TABLES_AT_FIRST, noun: "table" };
   const more = inParts(grid, parts, (part) => gridTable(part, matching), sizes);
   more.addEventListener("click", () => grid.append(more));

@@ -1,7 +1,7 @@
 // The panel for one trial: why it failed, what the judges said, what changed, and then the evidence.
 
 const panel = byId("trial");
-const TRACEBACK_LINES = 14;
+const TRACEBACK_LINES = 20;
 
 function section(title, note, ...content) {
   return element("section", null, element("h3", null, title, " ", note && element("span.quiet", null, note)), content);
@@ -15,8 +15,12 @@ function tracebackView(text) {
     return element(spec, null, highlighted(`${line}\n`));
   };
   const raised = lines.findIndex((line) => line.startsWith("E "));
-  const start = lines.length > TRACEBACK_LINES ? Math.max(raised - 4, 0) : 0;
-  const excerpt = lines.slice(start, start + TRACEBACK_LINES).map((line) => clipped(line, 400));
+  const failing = lines.findLastIndex((line, position) => position < raised && line.startsWith(">"));
+  const start = Math.max((failing < 0 ? raised : failing) - 3, raised - TRACEBACK_LINES / 2, 0);
+  const end = start + TRACEBACK_LINES;
+  // The last line gives the file and the line number.
+  const kept = lines.length > end + 2 ? [...lines.slice(start, end), "…", lines.at(-1)] : lines.slice(start);
+  const excerpt = kept.map((line) => clipped(line, 400));
   const whole = () => element("pre", null, lines.map(styled));
   const isCut = excerpt.join("\n") !== lines.join("\n");
   const rest = isCut && disclosure(`Whole traceback, ${plural(lines.length, "line")}`, whole);
