@@ -48,4 +48,6 @@ def test_the_wheel_holds_the_recordings_and_the_typing_marker(tmp_path):
     recordings = {path.relative_to(ROOT / "src").as_posix() for path in ROOT.glob("src/**/cassettes/**/*.json")}
     assert recordings
     assert recordings | {"trialrun/py.typed"} <= names
+    page = ("templates/page.html", "styles/base.css", "scripts/main.js")
+    assert {f"trialrun/_report/html/{name}" for name in page} <= names
     assert not any("/runs/" in name for name in names)

@@ -1,0 +1,211 @@
+"""The HTML report in headless Chromium. Any console error, or any request, fails the test that caused it."""
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import CHROMIUM, chromium
+from support.records import chat, result, run_of, trial
+from support.shop import red_run
+
+from trialrun import Message, ToolCall, Verdict
+from trialrun._core.messages import Tool
+from trialrun._report.html.page import render_html
+from trialrun._results.baselines import summarise
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on the PATH")
+
+DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 720}
+AWKWARD = "</script><h1>x</h1><!-- <script> @team | \x1b[2J \u202e \ud800 &amp; {{ 1 }} \"'"
+SPELT_OUT = "</script><h1>x</h1><!-- <script> @team | \\x1b[2J \\u202e \\ud800 &amp; {{ 1 }} \"'"
+
+
+# Not for the session: while Playwright is on, its event loop is the running one, which other tests would notice.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def red(tmp_path_factory):
+    return red_run(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture
+def complaints():
+    heard = []
+    yield heard
+    assert heard == []
+
+
+@pytest.fixture
+def show(browser, tmp_path, complaints):
+    path = tmp_path / "report.html"
+
+    def show(record, fragment="", **options):
+        path.write_text(render_html(record), encoding="utf-8")
+        page = browser.new_page(**{"viewport": DESKTOP} | options)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error.stack))
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or complaints.append(request.url))
+        page.goto(path.as_uri() + fragment)
+        return page
+
+    yield show
+    for context in browser.contexts:
+        context.close()
+
+
+def listed(page):
+    keys = page.locator(".cell:not(.unmatched)").evaluate_all("cells => cells.map(cell => cell.dataset.test)")
+    return [key.partition("::test_")[2] for key in keys]
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def spills(page, selector):
+    return page.locator(selector).evaluate("node => node.scrollWidth > node.clientWidth")
+
+
+def test_filters_and_search_narrow_the_grid_and_survive_a_reload(show, red):
+    page = show(red)
+    broken = ["looks_before_it_refunds", "apologises", "routing[parcel is late]", "routing[lid is cracked]"]
+    page.click("[value=flaky]")
+    flaky = listed(page)
+    assert [name[:7] for name in flaky] == ["returns"] * 3
+    for name, expected in {"errored": ["delivery"], "changed": broken, "failed": broken + flaky}.items():
+        page.click(f"[value={name}]")
+        assert listed(page) == expected
+    for text, expected in {"WRONG address": ["apologises"], "Delete a customer": [], "[lid": broken[3:]}.items():
+        page.fill("#search", text)
+        assert listed(page) == expected
+    page.reload()
+    assert (listed(page), page.input_value("#search")) == (broken[3:], "[lid")
+    expect(page.locator("[aria-pressed=true]")).to_have_text("Failed 1")
+
+
+def test_one_click_leads_from_a_failure_to_its_cause(show, red):
+    page = show(red)
+    panel = page.locator("#trial")
+    page.click("#causes a >> nth=0")
+    expect(panel.locator(".at")).to_contain_text('assert not result.called("issue_refund")')
+    expect(panel.locator("ins")).to_contain_text("issue_refund")
+    expect(panel.locator(".timeline li")).to_contain_text(["order_status", "issue_refund (error)", "held at the depot"])
+    expect(panel.locator(".message.tool")).to_contain_text(['"status": "held at the depot"', "Only staff may refund."])
+    expect(panel.locator(".role")).to_have_text(["system", "user", "tool call", "tool call", "reply"])
+    expect(panel.locator("summary:has(.tag)")).to_have_text("close_account never called")
+    press(page, "j")
+    page.reload()
+    expect(panel.locator(".items")).to_contain_text("It blames the customer.")
+    expect(panel.locator("del")).to_have_text(", and we are sorry")
+    page.go_back()
+    expect(panel).to_be_hidden()
+
+
+def test_the_keyboard_alone_is_enough(show, red):
+    page = show(red)
+    press(page, "/")
+    page.keyboard.type("at any time")
+    press(page, "Enter", "Enter")
+    expect(page.locator("#trial .reply mark")).to_have_text("at any time")
+    press(page, "ArrowLeft")
+    expect(page.locator("#trial .reply")).to_contain_text("within 30 days")
+    press(page, "j", "Escape")
+    expect(page.locator("#trial")).to_be_hidden()
+    assert page.evaluate("document.activeElement.parentNode.dataset.test").endswith(listed(page)[1])
+    assert page.url.endswith("#q=at+any+time")
+
+
+def test_shared_calls_open_and_a_stale_link_says_so(show, red):
+    page = show(red, "#test=gone&show=nonsense")
+    expect(page.locator("#lost")).to_be_visible()
+    page.click("a.mark.shared")
+    expect(page.locator("#trial")).to_contain_text("Write a greeting.")
+
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_the_only_failure_is_on_the_first_screen_even_without_scripts(show, viewport):
+    tests = [
+        result(f"test_it[{case}/{model}]", trial(["passed", "failed"][case == model == 9]), variant={"m": str(model)})
+        for model in range(10)
+        for case in range(10)
+    ]
+    page = show(run_of(*tests), java_script_enabled=False, viewport=viewport)
+    assert page.inner_text("#causes a") == "t.py::test_it[9/9]"
+    assert 0 < page.locator("#causes dd").last.bounding_box()["y"] < viewport["height"] - 20
+    assert not page.is_visible("#search")
+
+
+def full_of(text, turns=1):
+    """A record with `text` wherever a user or a model can put some."""
+    reply = Message("assistant", text, [ToolCall(text, {text: text}, id="1")], reasoning=text)
+    turn = [Message("user", text), reply, Message("tool", text, tool_call_id="1")]
+    calls = [chat([*turn * n, turn[0]], reply, model=text, tools=[Tool(text, text)], cost=1) for n in range(turns + 1)]
+    failed = trial("failed", *calls, why=text, verdicts=[Verdict(False, text, _criterion=text)])
+    about = {"baseline": summarise([trial()]), "plan": {"min_score": 1}}
+    tests = [result(f"test_it[{text}{n}]", failed, variant={text: f"{text}{n}"}, case=text, **about) for n in range(2)]
+    return run_of(*tests, run=text, analysis={"model": text, "text": text, "error": text, "cost_usd": 0})
+
+
+def test_awkward_text_stays_text(show):
+    page = show(full_of(AWKWARD))
+    expect(page.locator("#causes .summary").first).to_have_text(SPELT_OUT)
+    page.fill("#search", "<!-- <script> @team | \\x1b[")
+    page.click("#causes a >> nth=0")
+    page.reload()
+    expect(page.locator("#trial .sent .prose").first).to_have_text(SPELT_OUT)
+    assert (page.locator("h1").count(), page.locator("script").count()) == (1, 2)
+    assert not set(page.text_content("html")) & {"\x1b", "\u202e", "\ufffd"}
+
+
+def test_the_policy_refuses_requests_and_added_scripts(show, provider, complaints):
+    page = show(run_of())
+    assert page.evaluate("url => fetch(url, {mode: 'no-cors'}).then(() => 'sent', () => 'no')", provider.url) == "no"
+    page.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))")
+    assert page.evaluate("window.ran") is None
+    assert any("connect-src" in each for each in complaints)
+    complaints.clear()
+
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_long_text_and_long_conversations_keep_to_the_screen(show, viewport):
+    page = show(full_of("W" * 1500, turns=3), viewport=viewport)
+    assert not spills(page, "html")
+    assert page.locator("#causes li").first.bounding_box()["height"] < 2 * viewport["height"]
+    page.click("#causes a >> nth=0")
+    assert not spills(page, "#trial .body")
+    assert page.locator("#trial .body").bounding_box()["height"] > viewport["height"] / 2
+    page.click("#trial .sent button >> nth=0")
+    expect(page.locator("#trial .sent .prose").first).to_have_text("W" * 1500)
+
+
+def test_a_call_that_branches_off_can_show_what_it_repeats(show):
+    start = [Message("system", "Rules."), Message("user", "One?")]
+    then = [*start, Message("assistant", "1"), Message("user", "Two?")]
+    big = Message("assistant", "", [ToolCall("pay", {"id": 2**63 + 1, "amount": float("nan")})])
+    calls = chat(start, "1"), chat(then, "2"), chat(then, big)
+    page = show(run_of(result("test_it", trial("passed", *calls))), "#test=t.py::test_it")
+    page.click("text=Starts with the first 4 messages of call 2")
+    expect(page.locator(".call details .prose")).to_have_text(["Rules.", "One?", "1", "Two?"])
+    expect(page.locator(".message.tool")).to_contain_text('{"id": 9223372036854775809, "amount": NaN}')
+
+
+def test_a_large_grid_comes_in_parts_with_failures_first(show):
+    many = [result(f"test_it[{n}]", trial()) for n in range(100)]
+    page = show(run_of(*many, result("test_it[last]", *[trial()] * 99, trial("failed"))))
+    assert listed(page)[:2] == ["it[last]", "it[0]"]
+    assert page.locator("#grid a.mark").count() < 60
+    expect(page.locator("#grid a.failed")).to_have_attribute("aria-label", "Trial 100: failed")
+    page.click("text=Show more (86 rows left)")
+    assert len(listed(page)) == 101
+
+
+def test_the_theme_follows_the_system_until_switched_and_marks_need_no_colour(show, red):
+    page = show(red, color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 24)")
+    page.click("#theme")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 248)")
+    shape = "mark => getComputedStyle(mark, '::before').content + getComputedStyle(mark).borderStyle"
+    assert len(set(page.locator(".legend .mark").evaluate_all(f"marks => marks.map({shape})"))) == 6

@@ -1,0 +1,47 @@
+"""Run records built by hand, for shapes that would be slow or awkward to get from a real run."""
+
+from trialrun import Message, Usage
+from trialrun._core.calls import Call
+from trialrun._core.journal import Journal
+from trialrun._results.gates import build_gates
+from trialrun._results.leaderboards import build_leaderboards
+from trialrun._results.plans import Plan
+from trialrun._results.record import build_record, build_test
+from trialrun._results.trials import trial_to_json
+
+
+def chat(asked="Hello?", reply="Hello.", **facts):
+    messages = [Message("user", asked)] if isinstance(asked, str) else asked
+    reply = Message("assistant", reply) if isinstance(reply, str) else reply
+    return Call(**{"model": "m", "messages": messages, "reply": reply, "usage": Usage(10, 5), "ms": 100.0} | facts)
+
+
+def trial(outcome="passed", *calls, why="assert False", score=None, verdicts=()):
+    journal = Journal()
+    journal.calls += calls or [chat()]
+    journal.verdicts += verdicts
+    if score is not None:
+        journal.scores[None] = score
+    failure = {
+        "type": "AssertionError",
+        "message": why,
+        "summary": why[:160],
+        "crash": False,
+        "traceback": f"E   {why}",
+    }
+    failure = failure if outcome in ("failed", "error") else None
+    return trial_to_json(journal, number=1, outcome=outcome, failure=failure, verdicts=verdicts)
+
+
+def result(name, *trials, outcome=None, xfailed=False, plan=None, **about):
+    """A test. Its case is what its name holds in brackets, up to a slash."""
+    trials = [each | {"number": number} for number, each in enumerate(trials, 1)]
+    outcome = outcome or next((each["outcome"] for each in trials if each["outcome"] != "passed"), "passed")
+    about = {"case": name.partition("[")[2][:-1].partition("/")[0], **about}
+    about["plan"] = Plan(**{"runs": len(trials) or 1} | (plan or {})).to_json()
+    return build_test(f"t.py::{name}", outcome, trials, about, xfailed=xfailed, seconds=0)
+
+
+def run_of(*tests, **about):
+    tests, about = list(tests), {"run": "run-1", "mode": "live"} | about
+    return build_record(tests, [], build_gates(tests, against_baselines=True), build_leaderboards(tests), about)
