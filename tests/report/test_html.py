@@ -87,6 +87,11 @@ def test_a_failure_comes_with_its_most_common_reason_and_what_was_said():
     assert 'failed · 1/4 · needs 4 of 4 assert common Asked Refund me Called refund {"id": 7} Replied Paid.' in causes
 
 
+def test_a_long_templated_prompt_keeps_its_input():
+    failed = trial("failed", chat(f"Sort this. {'Be careful. ' * 50}Email: my kettle leaks"))
+    assert re.search("Sort this.{,70}….{,130}my kettle leaks", said(run_of(result("test_it", failed)), "causes"))
+
+
 def test_one_noisy_function_cannot_crowd_out_another():
     noisy = [result(f"test_noisy[{n}]", trial("failed", why=f"assert {n}")) for n in range(30)]
     outage = [result(f"test_down_{n}", ERRORED) for n in range(9)]
@@ -108,7 +113,7 @@ def test_a_failed_baseline_gate_is_explained_by_the_cases_that_fell():
     fell = result("test_it[fell]", *[trial(score=0.5)] * 8, baseline=before)
     record = run_of(result("test_it[same]", *[PASSED] * 8, baseline=before), fell)
     assert "1 test t.py::test_it[fell] lowers a failed gate" in said(record, "causes")
-    assert "1 of 2 tests changed t.py::test_it[fell] worse: 8/8 passed -> score 0.5" in said(record, "drift")
+    assert "1 of 2 tests changed t.py::test_it[fell] worse: 8/8 passed → score 0.5" in said(record, "drift")
 
 
 def test_a_failure_that_no_trial_explains_is_still_listed():

@@ -170,8 +170,8 @@ def test_the_policy_refuses_requests_and_added_scripts(show, provider, complaint
 
 
 @pytest.mark.parametrize("viewport", [DESKTOP, PHONE], ids=["desktop", "phone"])
-def test_long_text_and_long_conversations_keep_to_the_screen(show, viewport):
-    page = show(full_of("W" * 1500, turns=3), viewport=viewport)
+def test_long_text_keeps_to_the_screen(show, viewport):
+    page = show(full_of("W" * 1500), viewport=viewport)
     assert not spills(page, "html")
     assert page.locator("#causes li").first.bounding_box()["height"] < 2 * viewport["height"]
     page.click("#causes a >> nth=0")
@@ -179,6 +179,13 @@ def test_long_text_and_long_conversations_keep_to_the_screen(show, viewport):
     assert page.locator("#trial .body").bounding_box()["height"] > viewport["height"] / 2
     page.click("#trial .sent button >> nth=0")
     expect(page.locator("#trial .sent .prose").first).to_have_text("W" * 1500)
+
+
+def test_the_timeline_of_a_hundred_turns_is_short_and_leads_to_each(show):
+    page = show(full_of("turn", turns=99), "#test=t.py::test_it[turn0]")
+    assert page.locator(".timeline").bounding_box()["height"] < 300
+    page.click(".timeline button >> nth=99")
+    expect(page.locator(".call[data-number='100']")).to_be_in_viewport()
 
 
 def test_a_call_that_branches_off_can_show_what_it_repeats(show):

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from trialrun._core.jsonish import JsonObject, to_json
+from trialrun._core.text import shorten
 from trialrun._report.html.entries import BEHIND_A_GATE, ERRORED, FINE, TOLERATED, Entry, plan_in_words
 from trialrun._report.html.wording import both_ends
 from trialrun._results.baselines import own_calls
 
 _SHOWN, _SHOWN_IF_TOLERATED = 5, 3
-_EXCERPT = 180
+_ASKED_LENGTH, _EXCERPT_LENGTH = 170, 260
 
 
 class Cause(NamedTuple):
@@ -55,8 +56,7 @@ def _cause(group: list[Entry], summary: str) -> Cause:
     entry = min(group, key=lambda each: each.test["score"] or 0)
     tone = "tolerated" if entry.urgency == TOLERATED else "error" if entry.test["outcome"] == "error" else "failed"
     trial = entry.telling_trial
-    evidence = [(label, both_ends(text, _EXCERPT)) for label, text in _evidence(trial)] if trial else []
-    return Cause(entry, tone, plan_in_words(entry.test), summary, evidence, len(group) - 1)
+    return Cause(entry, tone, plan_in_words(entry.test), summary, _evidence(trial) if trial else [], len(group) - 1)
 
 
 def _summary(entry: Entry) -> str:
@@ -77,9 +77,9 @@ def _evidence(trial: JsonObject) -> list[tuple[str, str]]:
     tools = [f"{tool['name']} {to_json(tool['args'])}" for c in calls for tool in c["reply"].get("tool_calls", ())]
     reasons = [verdict["reason"] for verdict in trial["verdicts"] if not verdict["passed"]]
     found = {
-        "Asked": "".join(asked[-1:]),
+        "Asked": both_ends("".join(asked[-1:]), _ASKED_LENGTH),
         "Called": " → ".join(tools),
         "Replied": calls[-1]["reply"]["text"] if calls else "",
         "Judge": "".join(reasons[-1:]),
     }
-    return [(label, text) for label, text in found.items() if text]
+    return [(label, shorten(" ".join(text.split()), _EXCERPT_LENGTH)) for label, text in found.items() if text]

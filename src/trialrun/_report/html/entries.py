@@ -41,6 +41,8 @@ class Entry:
             return "lowers a failed gate"
         if self.test["outcome"] == "skipped" and self.test["xfailed"]:
             return "xfailed"
+        if self.urgency == TOLERATED and self.test["outcome"] == "passed":
+            return "test passed"
         return "errored" if self.urgency == ERRORED else str(self.test["outcome"])
 
     @property

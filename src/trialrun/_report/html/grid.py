@@ -20,7 +20,7 @@ def grid_data(entries: list[Entry], shared: list[JsonObject]) -> JsonObject:
     described = [_table(title, rows) for (title, _), rows in tables]
     if shared:
         rows = [{"label": each["owner"], "cells": [_shared(each, number)]} for number, each in enumerate(shared, 1)]
-        described.append({"title": "Calls shared between tests", "columns": [""], "rows": rows})
+        described.append({"title": "Calls that no one test owns", "columns": [""], "rows": rows})
     return {"tables": described}
 
 
@@ -41,8 +41,8 @@ def _tables(entries: list[Entry]) -> dict[tuple[str, tuple[str, ...]], _Rows]:
     return tables
 
 
-def _urgency(row: dict[str, Entry]) -> int:
-    return min(entry.urgency for entry in row.values())
+def _urgency(row: dict[str, Entry]) -> tuple[int, float]:
+    return min((entry.urgency, 1 if entry.test["score"] is None else entry.test["score"]) for entry in row.values())
 
 
 def _table(title: str, rows: _Rows) -> JsonObject:

@@ -42,7 +42,9 @@ def render_html(record: JsonObject) -> str:
             gates=gates_in_order(record),
             drift=drift,
             cost=cost_of(record),
-            boards=[describe_board(board) for board in record["leaderboards"]],
+            boards=[
+                describe_board(board) for board in sorted(record["leaderboards"], key=lambda b: -b["shared_cases"])
+            ],
             tools=tool_use(record),
             data=Markup(pack(grid_data(entries, record["shared"]))),
             style=Markup(style),

@@ -1,9 +1,9 @@
 // A trial's model calls: a timeline, and then everything that was said.
 
-const CALLERS = { subject: "Model", judge: "Judge", simulated_user: "Simulated user" };
+const CALLERS = { subject: "Model", judge: "Judge", simulated_user: "Simulated user", analyst: "Analyst" };
 const USUAL_ENDINGS = ["", "stop", "tool_calls"];
 
-const callerOf = (call) => (call.role === "subject" && call.agent) || CALLERS[call.role];
+const callerOf = (call) => (call.role === "subject" && call.agent) || (CALLERS[call.role] ?? call.role);
 
 function price(cost) {
   if (cost === null) return "cost unknown";

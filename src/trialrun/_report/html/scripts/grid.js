@@ -45,7 +45,7 @@ function gridCell(test, matching, alone) {
     marks.length ? marks : element(`a.mark.${test.tone}`, bare),
     hidden && element("span.quiet", null, `+${thousands(hidden)}`),
     test.standing && element("span.quiet", null, test.standing),
-    test.status !== "passed" && element(`span.word.${test.tone}`, null, test.status),
+    !test.status.endsWith("passed") && element(`span.word.${test.tone}`, null, test.status),
     test.flags.includes("changed") && element("span.changed", null, "changed"),
     alone && first?.failure && element("span.why.quiet", null, first.failure.summary),
   );
