@@ -116,6 +116,16 @@ def test_a_failed_baseline_gate_is_explained_by_the_cases_that_fell():
     assert "1 of 2 tests changed t.py::test_it[fell] worse: 8/8 passed → score 0.5" in said(record, "drift")
 
 
+def test_the_misses_from_one_edit_are_one_cause_that_shows_the_edit(project):
+    project.tests("\n".join(f"def test_{name}(llm): llm.complete('{name}?', system='Be kind.')" for name in "ab"))
+    project.run()
+    project.edit("kind", "curt")
+    project.replay()
+    causes = said(project.record, "causes")
+    assert "1 more test like it CassetteMiss" in causes
+    assert "- Be kind. + Be curt." in causes
+
+
 def test_a_failure_that_no_trial_explains_is_still_listed():
     assert "No trial explains" in said(run_of(result("test_xpass", PASSED, outcome="failed")), "causes")
 

@@ -199,6 +199,11 @@ def test_a_call_that_branches_off_can_show_what_it_repeats(show):
     expect(page.locator(".message.tool")).to_contain_text('{"id": 9223372036854775809, "amount": NaN}')
 
 
+def test_a_low_score_is_not_marked_as_a_pass(show):
+    page = show(run_of(result("test_it", *(trial(score=each) for each in (1, 0.5, 0)), plan={"min_score": 0.4})))
+    expect(page.locator("#grid a")).to_have_class(["mark passed", "mark partial", "mark tolerated"])
+
+
 def test_a_large_grid_comes_in_parts_with_failures_first(show):
     many = [result(f"test_it[{n}]", trial()) for n in range(100)]
     page = show(run_of(*many, result("test_it[last]", *[trial()] * 99, trial("failed"))))

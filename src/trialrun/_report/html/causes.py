@@ -13,6 +13,7 @@ from trialrun._results.baselines import own_calls
 
 _SHOWN, _SHOWN_IF_TOLERATED = 5, 3
 _ASKED_LENGTH, _EXCERPT_LENGTH = 170, 260
+_MISS_LINES = 5
 
 
 class Cause(NamedTuple):
@@ -62,12 +63,20 @@ def _cause(group: list[Entry], summary: str) -> Cause:
 def _summary(entry: Entry) -> str:
     trial = entry.telling_trial
     if trial and trial["failure"]:
-        return str(trial["failure"]["summary"])
+        failure = trial["failure"]
+        return _missed(failure["message"]) if failure["type"] == "CassetteMiss" else str(failure["summary"])
     if "baseline" in entry.failed_gates:
         return entry.changes[0].lines[0]
     if trial and entry.urgency >= BEHIND_A_GATE:
         return f"scored {trial['score'] or 0:.3g}"
     return "No trial explains this outcome, as with a strict xfail that passed. See pytest's output."
+
+
+def _missed(message: str) -> str:
+    """The lines that name the test are dropped, so that all the misses from one edit to a prompt read the same."""
+    difference = [line for line in message.split("\n")[1:] if not line.startswith("Record it with")]
+    lines = [shorten(line, _EXCERPT_LENGTH) for line in difference[:_MISS_LINES]]
+    return "\n".join(["CassetteMiss: a request is not recorded.", *lines])
 
 
 def _evidence(trial: JsonObject) -> list[tuple[str, str]]:

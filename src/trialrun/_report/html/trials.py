@@ -20,7 +20,7 @@ def describe_trial(trial: JsonObject, baseline: JsonObject | None) -> JsonObject
     figures = {"score": trial["score"]} if partial else {}
     return {
         "number": trial["number"],
-        "mark": "partial" if partial else trial["outcome"],
+        "mark": ("partial" if trial["score"] else "failed") if partial else trial["outcome"],
         "figures": [f"{name} {value:.4g}" for name, value in [*figures.items(), *trial["figures"].items()]],
         "failure": trial["failure"] and _failure(trial["failure"]),
         "verdicts": [

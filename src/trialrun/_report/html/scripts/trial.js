@@ -63,7 +63,8 @@ function offeredSection(tools) {
     const content = () => [folded("p.prose", description), folded("pre.lines", schema)];
     return disclosure([element("code", null, name), " ", use], content);
   };
-  const note = `${tools.filter((tool) => !tool.count).length} of ${tools.length} never called in this trial`;
+  const unused = tools.filter((tool) => !tool.count).length;
+  const note = unused && `${unused} of ${tools.length} never called in this trial`;
   return tools.length && section("Tools offered", note, element("div.offered", null, tools.map(item)));
 }
 
