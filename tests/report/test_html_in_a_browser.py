@@ -3,13 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 from support.browser import CHROMIUM, chromium
-from support.records import chat, result, run_of, trial
+from support.records import chat, full_of, result, run_of, trial
 from support.shop import red_run
 
-from trialrun import Message, ToolCall, Verdict
-from trialrun._core.messages import Tool
+from trialrun import Message, ToolCall
 from trialrun._report.html.page import render_html
-from trialrun._results.baselines import summarise
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on the PATH")
 
@@ -136,17 +134,6 @@ def test_the_only_failure_is_on_the_first_screen_even_without_scripts(show, view
     assert page.inner_text("#causes a") == "t.py::test_it[9/9]"
     assert 0 < page.locator("#causes dd").last.bounding_box()["y"] < viewport["height"] - 20
     assert not page.is_visible("#search")
-
-
-def full_of(text, turns=1):
-    """A record with `text` wherever a user or a model can put some."""
-    reply = Message("assistant", text, [ToolCall(text, {text: text}, id="1")], reasoning=text)
-    turn = [Message("user", text), reply, Message("tool", text, tool_call_id="1")]
-    calls = [chat([*turn * n, turn[0]], reply, model=text, tools=[Tool(text, text)], cost=1) for n in range(turns + 1)]
-    failed = trial("failed", *calls, why=text, verdicts=[Verdict(False, text, _criterion=text)])
-    about = {"baseline": summarise([trial()]), "plan": {"min_score": 1}}
-    tests = [result(f"test_it[{text}{n}]", failed, variant={text: f"{text}{n}"}, case=text, **about) for n in range(2)]
-    return run_of(*tests, run=text, analysis={"model": text, "text": text, "error": text, "cost_usd": 0})
 
 
 def test_awkward_text_stays_text(show):

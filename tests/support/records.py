@@ -1,8 +1,10 @@
 """Run records built by hand, for shapes that would be slow or awkward to get from a real run."""
 
-from trialrun import Message, Usage
+from trialrun import Message, ToolCall, Usage, Verdict
 from trialrun._core.calls import Call
 from trialrun._core.journal import Journal
+from trialrun._core.messages import Tool
+from trialrun._results.baselines import summarise
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.plans import Plan
@@ -45,3 +47,14 @@ def result(name, *trials, outcome=None, xfailed=False, plan=None, **about):
 def run_of(*tests, **about):
     tests, about = list(tests), {"run": "run-1", "mode": "live"} | about
     return build_record(tests, [], build_gates(tests, against_baselines=True), build_leaderboards(tests), about)
+
+
+def full_of(text, turns=1):
+    """A record with `text` wherever a user or a model can put some."""
+    reply = Message("assistant", text, [ToolCall(text, {text: text}, id="1")], reasoning=text)
+    turn = [Message("user", text), reply, Message("tool", text, tool_call_id="1")]
+    calls = [chat([*turn * n, turn[0]], reply, model=text, tools=[Tool(text, text)], cost=1) for n in range(turns + 1)]
+    failed = trial("failed", *calls, why=text, verdicts=[Verdict(False, text, _criterion=text)])
+    about = {"baseline": summarise([trial()]), "plan": {"min_score": 1}}
+    tests = [result(f"test_it[{text}{n}]", failed, variant={text: f"{text}{n}"}, case=text, **about) for n in range(2)]
+    return run_of(*tests, run=text, analysis={"model": text, "text": text, "error": text, "cost_usd": 0})
