@@ -141,7 +141,7 @@ def test_an_unpriced_model_wins_no_tie_and_is_not_plotted_as_free():
     assert (first[:8], second[:10]) == ("1 priced", "2 unpriced")
     assert "unknown" in second
     assert re.findall("<title>(.*)</title>", markup_of(record, "leaderboard")) == ["priced"]
-    assert "plus an unknown amount" in said(record, "cost")
+    assert re.search("plus an unknown amount.* 2 model calls: 2 live .* No price", said(record, "cost"))
 
 
 def test_a_board_says_when_variants_ran_different_cases():

@@ -17,7 +17,7 @@ def summary_lines(record: JsonObject, *, verbose: bool = False) -> list[str]:
     parts += [
         drift_lines(tests, verbose=verbose),
         gates,
-        totals_lines(record) + exit_note(record),
+        _totals(record) + exit_note(record),
         _analysis(record["analysis"]),
     ]
     lines = [line for part in parts if part for line in ["", *part]][1:]
@@ -60,7 +60,7 @@ def _analysis(analysis: JsonObject | None) -> list[str]:
     return [title, *(f"  | {line}" for line in analysis["text"].splitlines())]
 
 
-def totals_lines(record: JsonObject) -> list[str]:
+def _totals(record: JsonObject) -> list[str]:
     totals = record["totals"]
     sources = [f"{totals['live_calls']:,} live", f"{totals['replayed_calls']:,} replayed"]
     if totals["unanswered_calls"]:

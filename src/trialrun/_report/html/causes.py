@@ -76,7 +76,7 @@ def _missed(message: str) -> str:
     """The lines that name the test are dropped, so that all the misses from one edit to a prompt read the same."""
     difference = [line for line in message.split("\n")[1:] if not line.startswith("Record it with")]
     lines = [shorten(line, _EXCERPT_LENGTH) for line in difference[:_MISS_LINES]]
-    return "\n".join(["CassetteMiss: a request is not recorded.", *lines])
+    return "\n".join(["CassetteMiss: a request is not recorded. Record it with --llm-mode=auto.", *lines])
 
 
 def _evidence(trial: JsonObject) -> list[tuple[str, str]]:

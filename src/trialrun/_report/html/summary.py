@@ -6,9 +6,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.text import plural
-from trialrun._report.terminal import cost_line, exit_note, totals_lines
-from trialrun._results.record import OUTAGE_STATUS
+from trialrun._core.text import plural, shorten
+from trialrun._report.terminal import cost_line, exit_note
+from trialrun._results.record import OUTAGE_STATUS, every_call
 
 _GATE_ORDER = ("failed", "error", "deferred", "passed")
 # By pytest's exit status, for when no llm test or gate explains it. Any other is a failure.
@@ -68,5 +68,10 @@ def gates_in_order(record: JsonObject) -> list[JsonObject]:
 
 
 def cost_of(record: JsonObject) -> JsonObject:
-    cost = cost_line(record)
-    return {"amounts": cost.removeprefix("Cost: "), "lines": [line for line in totals_lines(record) if line != cost]}
+    totals = record["totals"]
+    sources = ", ".join(f"{n:,} {name}" for name in ("live", "replayed", "mocked") if (n := totals[f"{name}_calls"]))
+    lines = [f"{plural(totals['calls'], 'model call')}{sources and ': '}{sources}"]
+    lines += [f"{totals['input_tokens']:,} tokens in, {totals['output_tokens']:,} out"] if totals["calls"] else []
+    if unknown := sorted({call["model"] for call in every_call(record) if call["cost_usd"] is None}):
+        lines.append(f"No price or no token count for {shorten(', '.join(unknown), 200)}")
+    return {"amounts": cost_line(record).removeprefix("Cost: "), "lines": lines}
