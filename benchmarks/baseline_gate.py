@@ -51,7 +51,9 @@ def measure(cases: int, graded: bool, folder: Path) -> str:
     baselines, reading = timed(lambda: read_golden(folder / "golden.json"))
     second = run_of(cases, 0.89, graded, baselines)
     gates, gating = timed(lambda: build_gates(second, against_baselines=True))
-    _, showing = timed(lambda: summary_lines(build_record(second, [], gates, [], {"mode": "live", "exit_status": 0})))
+    _, showing = timed(
+        lambda: summary_lines(build_record(second, [], gates, [], {"mode": "live", "jobs": 1, "exit_status": 0}))
+    )
     return f"bless {blessing:.1f} s, read {reading:.1f} s, gates {gating:.1f} s, summary {showing:.1f} s"
 
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
+from trialrun._core.lanes import carried_in_lanes, current_lane
+
 T = TypeVar("T")
 
 
@@ -22,18 +24,20 @@ class Ambient(Generic[T]):
     """The innermost open value of this context, or else of the process.
 
     A context variable alone misses plain threads, and tasks or servers that started before the value was set.
-    Their calls would escape the tap, so they get the value that was opened last.
+    Their calls would escape the tap, so they get the value that was opened last. Code in a lane does not, since
+    that value may be another trial's.
     """
 
     def __init__(self, name: str) -> None:
         self._inherited: ContextVar[tuple[_Entry[T], ...]] = ContextVar(f"trialrun.{name}", default=())
         self._open: list[_Entry[T]] = []
+        carried_in_lanes.append(self._inherited)
 
     def get(self) -> T | None:
         for entry in reversed(self._inherited.get()):
             if entry.open:
                 return entry.value
-        return next((entry.value for entry in self._open[-1:]), None)
+        return None if current_lane() is not None else next((entry.value for entry in self._open[-1:]), None)
 
     @contextmanager
     def using(self, value: T) -> Iterator[T]:

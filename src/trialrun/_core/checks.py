@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections import deque
 
+from trialrun._core.lanes import current_lane
 from trialrun._core.text import indented, printable, shorten
 
 # pytest cuts any repr in an assertion to 240 characters.
 _REPR_LIMIT = 200
 _recently_shown: deque[CheckResult] = deque(maxlen=16)
+
+
+def recently_shown() -> deque[CheckResult]:
+    return _recently_shown if (lane := current_lane()) is None else lane.checks_shown
 
 
 class CheckResult:
@@ -26,7 +31,7 @@ class CheckResult:
         return printable(f"{self._headline()}\n{self._evidence}".rstrip())
 
     def __repr__(self) -> str:
-        _recently_shown.append(self)
+        recently_shown().append(self)
         return self._brief()
 
     def _headline(self) -> str:

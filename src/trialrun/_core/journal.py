@@ -11,7 +11,8 @@ from typing import TypeVar
 from trialrun._core.ambient import Ambient
 from trialrun._core.calls import Call
 from trialrun._core.checks import Verdict
-from trialrun._core.errors import NotMeasuredError, ProviderError, TrialrunWarning
+from trialrun._core.errors import NotMeasuredError, ProviderError, TrialrunWarning, UsageError
+from trialrun._core.lanes import current_lane, open_lanes
 
 E = TypeVar("E", bound=NotMeasuredError)
 # Says whether a later answered call, with its request body, makes up for an error.
@@ -86,6 +87,21 @@ def _depth_of_users_code() -> int:
     while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("trialrun."):
         depth, frame = depth + 1, frame.f_back
     return depth
+
+
+def require_an_owner() -> None:
+    """Before a model call: while trials overlap, it has to be clear whose it is."""
+    lane = current_lane()
+    if lane is not None and lane.is_abandoned:
+        raise UsageError("The run has gone on without this trial, so it may make no more model calls.")
+    if lane is None and len(open_lanes) > 1:
+        error = UsageError(
+            "A model call came from a thread or task that no running trial started, such as a shared server's, so "
+            "with --llm-jobs it cannot be told whose it is. Mark the test llm(serial=True)."
+        )
+        for other in list(open_lanes):
+            other.owner.trial.journal.latch(error)
+        raise error
 
 
 def forgive(error: ProviderError) -> None:

@@ -5,18 +5,19 @@ Unlike an `Ambient`, a scope never reaches other code, so concurrent requests of
 
 from __future__ import annotations
 
-import functools
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from trialrun._core.lanes import always_carried, current_lane, follow_into_threads
 
 T = TypeVar("T")
 
 # Each entry holds its scope until the block ends, and is then emptied, also for the tasks that inherited it.
 _Entries = tuple[list[object], ...]
 _entries: ContextVar[_Entries] = ContextVar("trialrun.scopes", default=())
+always_carried.append(_entries)
 
 
 # Those that a test's fixtures opened. An async plugin may run the test in a context that was copied before them.
@@ -33,11 +34,11 @@ def open_scopes(kind: type[T]) -> list[T]:
 
 @contextmanager
 def scoped(scope: object) -> Iterator[None]:
-    _follow_into_threads()
+    follow_into_threads()
     entry = [scope]
     _entries.set((*filter(None, _entries.get()), entry))
-    for opened in _opened_in_setup[-1:]:
-        opened.append(entry)
+    if _opened_in_setup and current_lane() is None:
+        _opened_in_setup[-1].append(entry)
     try:
         yield
     finally:
@@ -53,33 +54,3 @@ def setting_up_fixtures() -> Iterator[None]:
         yield
     finally:
         _of_fixtures.extend(filter(None, _opened_in_setup.pop()))
-
-
-@functools.cache
-def _follow_into_threads() -> None:
-    """Python gives a new thread, or a pool's job, an empty context."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    start = threading.Thread.start
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
-
-    @functools.wraps(start)
-    def start_in_scope(thread: threading.Thread) -> None:
-        if entries := tuple(filter(None, _entries.get())):
-            thread.run = functools.partial(_within, entries, thread.run)  # type: ignore[method-assign]
-        start(thread)
-
-    @functools.wraps(submit)
-    def submit_in_scope(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # Even with no scope open, since the pool's thread may have been started inside another caller's.
-        entries = tuple(filter(None, _entries.get()))
-        return submit(pool, functools.partial(_within, entries, job), *args, **kwargs)
-
-    threading.Thread.start = start_in_scope  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign, assignment]
-
-
-def _within(entries: _Entries, job: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    __tracebackhide__ = True
-    _entries.set(entries)
-    return job(*args, **kwargs)

@@ -37,6 +37,7 @@ class Closing:
         about = {
             "run": settings().run_id,
             "mode": settings().mode,
+            "jobs": settings().jobs,
             "exit_status": int(self._session.exitstatus),
             "blessing": self._options.llm_bless,
             "ignore": [pattern.pattern for pattern in settings().ignore],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -47,7 +47,8 @@ def pytest_configure(config: pytest.Config) -> None:
         chosen.run_id, chosen.workers = worker["trialrun_run"], worker["workercount"]
     _start_budget_and_trace(chosen, config)
     if capture := config.pluginmanager.getplugin("capturemanager"):
-        chosen.visible = capture.global_and_fixture_disabled
+        # Suspending capture from an overlapping trial would garble that of the test being reported.
+        chosen.visible = lambda: capture.global_and_fixture_disabled() if _is_serial() else nullcontext()
     config.pluginmanager.register(config.stash[_RESULTS], "trialrun-results")
     if len(chosen.flagged_models) > 1:
         from trialrun._plugin.compared_models import ComparedModels
@@ -62,6 +63,12 @@ def pytest_configure(config: pytest.Config) -> None:
         from trialrun._plugin.pruning import Pruning
 
         config.pluginmanager.register(Pruning(config.stash[_RESULTS]), "trialrun-pruning")
+
+
+def _is_serial() -> bool:
+    from trialrun._core.lanes import current_lane
+
+    return current_lane() is None
 
 
 def _start(config: pytest.Config, flags: Any) -> None:
@@ -94,6 +101,7 @@ def _start_budget_and_trace(chosen: Settings, config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["trialrun_run"] = settings().run_id
+    node.workerinput["trialrun_steals"] = node.config.getoption("dist") == "worksteal"
     if (cap := options.read_budget(node.config, node.config.option)) is not None:
         from trialrun._plugin.whole_run import share_ledger
 

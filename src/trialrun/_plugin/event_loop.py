@@ -26,15 +26,15 @@ class EventLoop:
         body = pyfuncitem.obj
         # A plain decorator hides an `async def`, and hands back its coroutine.
         is_async = any(map(inspect.iscoroutinefunction, (body, inspect.unwrap(body))))
-        if not (self._in_llm_test() and is_async) or self._is_claimed(pyfuncitem):
+        if not (self._in_llm_test() and is_async) or self.is_claimed(pyfuncitem):
             return (yield)
 
         def run(**arguments: object) -> object:
             __tracebackhide__ = True
             started = body(**arguments)
-            return self._run(started, contextvars.copy_context()) if inspect.iscoroutine(started) else started
+            return self.run(started, contextvars.copy_context()) if inspect.iscoroutine(started) else started
 
-        with _replaced(pyfuncitem, "obj", run):
+        with replaced(pyfuncitem, "obj", run):
             return (yield)
 
     # Innermost, so that a fixture which pytest-asyncio or anyio takes is no longer async when it gets here.
@@ -42,22 +42,22 @@ class EventLoop:
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, object, object]:
         function = fixturedef.func
         is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
-        if not (is_async and self._in_llm_test()) or self._is_claimed(request._pyfuncitem):
+        if not (is_async and self._in_llm_test()) or self.is_claimed(request._pyfuncitem):
             return (yield)
         if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
             function = function.__func__.__get__(request.instance)
-        with _replaced(fixturedef, "func", functools.partial(self._drive_fixture, function)):
+        with replaced(fixturedef, "func", functools.partial(self._drive_fixture, function)):
             return (yield)
 
     def pytest_unconfigure(self) -> None:
         if self._runner is not None:
             self._runner.close()
 
-    def _is_claimed(self, item: pytest.Function) -> bool:
+    def is_claimed(self, item: pytest.Function) -> bool:
         by_asyncio = self._config.pluginmanager.has_plugin("asyncio") and item.get_closest_marker("asyncio")
         return bool(by_asyncio) or "anyio_backend" in item.fixturenames
 
-    def _loop(self) -> asyncio.Runner:
+    def runner(self) -> asyncio.Runner:
         import asyncio
 
         if self._runner is None:
@@ -65,19 +65,19 @@ class EventLoop:
             self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         return self._runner
 
-    def _run(self, coroutine: Coroutine[Any, Any, Any], context: contextvars.Context | None = None) -> Any:
+    def run(self, coroutine: Coroutine[Any, Any, Any], context: contextvars.Context | None = None) -> Any:
         __tracebackhide__ = True
-        return self._loop().run(coroutine, context=context)
+        return self.runner().run(coroutine, context=context)
 
     def _drive_fixture(self, function: Callable[..., Any], /, **arguments: object) -> Iterator[object]:
         """Set-up and teardown share one task, as task groups and cancel scopes demand."""
         import asyncio
 
-        loop = self._loop().get_loop()
+        loop = self.runner().get_loop()
         ready, finish = loop.create_future(), loop.create_future()
         context = contextvars.copy_context()
         task = loop.create_task(_live(function(**arguments), ready, finish), context=context)
-        self._run(asyncio.wait([ready, task], return_when=asyncio.FIRST_COMPLETED))
+        self.run(asyncio.wait([ready, task], return_when=asyncio.FIRST_COMPLETED))
         if not ready.done():
             task.result()
         # Tests see the context variables that a fixture sets, as they do with a sync fixture.
@@ -89,7 +89,7 @@ class EventLoop:
             if var.name.startswith("trialrun."):
                 context.run(var.set, value)
         finish.set_result(None)
-        self._run(asyncio.wait([task]))
+        self.run(asyncio.wait([task]))
         task.result()
 
 
@@ -110,7 +110,7 @@ async def _live(
 
 
 @contextmanager
-def _replaced(holder: object, name: str, value: object) -> Iterator[None]:
+def replaced(holder: object, name: str, value: object) -> Iterator[None]:
     original = getattr(holder, name)
     setattr(holder, name, value)
     try:

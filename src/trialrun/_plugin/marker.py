@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from trialrun._models.model import Model
     from trialrun._tap.spending.budget import Budget
 
-_OPTIONS = ("model", "runs", "pass_rate", "healthy", "broken", "min_score", "budget", "compare")
+_OPTIONS = ("model", "runs", "pass_rate", "healthy", "broken", "min_score", "budget", "compare", "serial")
 DESCRIPTION = (
     f"llm({', '.join(f'{name}=' for name in _OPTIONS)}): record, replay, trace and cost this test's model calls"
 )
@@ -32,9 +32,12 @@ def prompt_test(
     min_score: float | None = None,
     budget: Budget | float | None = None,
     compare: Sequence[str] | None = None,
+    serial: bool | None = None,
 ) -> pytest.MarkDecorator:
     """`@pytest.mark.llm` with a signature that editors and type checkers can see."""
-    given = dict(zip(_OPTIONS, (model, runs, pass_rate, healthy, broken, min_score, budget, compare), strict=True))
+    given = dict(
+        zip(_OPTIONS, (model, runs, pass_rate, healthy, broken, min_score, budget, compare, serial), strict=True)
+    )
     return pytest.mark.llm(**{name: value for name, value in given.items() if value is not None})
 
 

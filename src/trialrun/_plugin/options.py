@@ -15,6 +15,7 @@ _MODE_HELP = "auto records what is new; replay never calls; record calls and rep
 _MODEL_HELP = "the default model, such as openai:gpt-5.4-mini"
 _COMPARE_HELP = "It overrides markers. Repeat it to compare models."
 _JUDGE_HELP = "the default judge model"
+_JOBS_HELP = "how many trials, and cases of one function, run at once in each process. Default: 1."
 _BUDGET_HELP = "the most that the whole run may spend on live calls, in dollars"
 
 
@@ -24,6 +25,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--llm-model", action="append", default=[], metavar="SPEC", help=f"{_MODEL_HELP}. {_COMPARE_HELP}")
     add("--llm-judge", metavar="SPEC", help=_JUDGE_HELP)
     add("--llm-runs", type=_runs, metavar="N|auto", help="how many trials each llm test gets. It overrides markers.")
+    add("--llm-jobs", metavar="N", help=_JOBS_HELP)
     add("--llm-budget", metavar="USD", help=_BUDGET_HELP)
     add("--llm-bless", action="store_true", help="make this run's results the baseline")
     add("--llm-prune", action="store_true", help="delete the recordings and baselines of tests that no longer exist")
@@ -37,6 +39,7 @@ def add_options(parser: pytest.Parser) -> None:
     parser.addini("llm_mode", _MODE_HELP)
     parser.addini("llm_model", _MODEL_HELP)
     parser.addini("llm_judge", _JUDGE_HELP)
+    parser.addini("llm_jobs", _JOBS_HELP)
     parser.addini("llm_budget", _BUDGET_HELP)
     parser.addini("llm_prices", "lines of `model input output [cached]`, in USD per million tokens", type="linelist")
     parser.addini("llm_ignore", "regexes for text that changes between runs, such as dates", type="linelist")
@@ -82,6 +85,10 @@ def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Names
     chosen.flagged_models = list(dict.fromkeys(flags.llm_model))
     chosen.model = next(iter(flags.llm_model), None) or config.getini("llm_model") or None
     chosen.judge = flags.llm_judge or config.getini("llm_judge") or None
+    jobs = str(config.getini("llm_jobs") or 1 if flags.llm_jobs is None else flags.llm_jobs)
+    if not (jobs.isdecimal() and int(jobs)):
+        raise pytest.UsageError(f"--llm-jobs and llm_jobs take a whole number above 0, but got {jobs!r}.")
+    chosen.jobs = int(jobs)
     chosen.prices = "\n".join(config.getini("llm_prices"))
     try:
         chosen.ignore, chosen.redact, chosen.record_urls = (

@@ -31,18 +31,34 @@ class Series:
         self.trials: list[Trial] = []
         self._params: dict[str, object] = getattr(getattr(item, "callspec", None), "params", {})
         self._case = self._params.get("case")
+        self._recorder = recorder_for(item)
+        # Trials that have begun before pytest has come to them, by number.
+        self.ahead: dict[int, Trial] = {}
+        self.function = getattr(item, "obj", None) if isinstance(item.parent, pytest.Module) else None
 
     def begin_trial(self) -> Trial:
-        if self._case is not None:
-            # Trials and variants share one case, and appending to its messages is a natural thing to do.
-            self._params["case"] = _copied(self._case)
+        self._params.update(self.fresh_params())
         number = len(self.trials) + 1
+        self.trials.append(self.ahead.pop(number) if number in self.ahead else self._new_trial(number))
+        return self.trials[-1]
+
+    def begin_ahead(self, number: int) -> Trial:
+        self.ahead[number] = self._new_trial(number)
+        return self.ahead[number]
+
+    def trials_to_come(self) -> range:
+        """The numbers of those that are sure to follow the latest, whatever its outcome."""
+        return range(len(self.trials) + 1, self.plan.fewest_trials_after(self._outcomes()[:-1]) + 1)
+
+    def fresh_params(self) -> dict[str, object]:
+        """Trials and variants share one case, and appending to its messages is a natural thing to do."""
+        return self._params | ({} if self._case is None else {"case": _copied(self._case)})
+
+    def _new_trial(self, number: int) -> Trial:
         journal = Journal(model=self.setup.model)
         journal.budget = self.setup.budget and self.setup.budget._fresh()
         journal.labels = {"test": self.item.nodeid, "trial": number}
-        recorder = self.trials[-1].recorder.next_trial() if self.trials else recorder_for(self.item)
-        self.trials.append(Trial(number, journal, recorder))
-        return self.trials[-1]
+        return Trial(number, journal, self._recorder.for_trial(number))
 
     def is_finished(self) -> bool:
         """Ask once the body of the latest trial has run."""

@@ -26,6 +26,7 @@ class Setup:
     model: object = None
     budget: Budget | None = None
     compare: list[str] | None = None
+    serial: bool = False
     # The test's part of the run record, as far as it is known before the test runs.
     about: JsonObject = field(default_factory=dict)
     problem: UsageError | None = None
@@ -79,7 +80,9 @@ def read_markers(item: pytest.Item) -> Setup:
         budget = Budget(usd=budget)
     if options.get("compare") is not None:
         check_compare(item, options["compare"])
-    return Setup(plan, flagged_model(item) or options.get("model"), budget, options.get("compare"))
+    return Setup(
+        plan, flagged_model(item) or options.get("model"), budget, options.get("compare"), bool(options.get("serial"))
+    )
 
 
 def _from_root(path: Path, root: Path) -> str:

@@ -20,6 +20,11 @@ _PACKAGE = str(Path(trialrun.__file__).parent / "_")
 _LIBRARIES = (_PACKAGE, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")))
 
 
+def is_library(path: str) -> bool:
+    """The example suite is in the package, but is a user's code."""
+    return path.startswith(_LIBRARIES) and not path.startswith(f"{_PACKAGE}demo")
+
+
 def tidy(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     if call.excinfo is None:
         return

@@ -10,6 +10,7 @@ import pytest
 
 from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, TrialrunWarning, UsageError
 from trialrun._core.journal import Journal
+from trialrun._core.lanes import current_lane
 from trialrun._core.scopes import setting_up_fixtures
 from trialrun._core.text import printable
 from trialrun._plugin import checkpoints, outcomes
@@ -37,7 +38,14 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Resul
     install()
     trials = Trials(SharedFixtures(llm_tests, results))
     config.pluginmanager.register(trials, "trialrun-trials")
-    config.pluginmanager.register(EventLoop(config, lambda: trials.running is not None), "trialrun-event-loop")
+    loop = EventLoop(config, lambda: trials.running is not None)
+    config.pluginmanager.register(loop, "trialrun-event-loop")
+    # A replay never waits, and these flags are for stepping through one test at a time.
+    stepping = any(config.getoption(name, False) for name in ("usepdb", "trace", "setupshow"))
+    if settings().jobs > 1 and settings().mode != "replay" and not stepping:
+        from trialrun._plugin.overlap.hooks import Overlap
+
+        config.pluginmanager.register(Overlap(config, settings().jobs, trials, loop), "trialrun-overlap")
 
 
 def _check_usage(llm_tests: list[pytest.Item]) -> None:
@@ -57,15 +65,23 @@ class Trials:
         self._shared_fixtures = shared_fixtures
         self._setups = Setups()
         self._series: Series | None = None
+        self._waiting: dict[pytest.Item, Series] = {}
         self._repeating = False
         self._in_body = False
         self._regression: str | None = None
         self._timeout: Any = None
 
+    def series_of(self, item: pytest.Item) -> Series:
+        """The series of a test that has yet to start."""
+        if item not in self._waiting:
+            self._waiting[item] = Series(item, self._setups.of(item))
+        return self._waiting[item]
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         """A plain test with one trial runs by pytest's own protocol, or another plugin's."""
-        self._series = series = Series(item, self._setups.of(item)) if is_llm_test(item) else None
+        self._series = series = self.series_of(item) if is_llm_test(item) else None
+        self._waiting.pop(item, None)
         is_plain = series is None or (series.plan.runs == 1 and series.plan.min_score is None)
         self._repeating = (
             not is_plain and isinstance(item, pytest.Function) and not item.config.getoption("setuponly", False)
@@ -81,7 +97,8 @@ class Trials:
         if not is_llm_test(item):
             return (yield)
         if self._series is None or self._series.item is not item:
-            self._series, self._repeating = Series(item, self._setups.of(item)), False
+            self._series, self._repeating = self.series_of(item), False
+            del self._waiting[item]
         self.running = trial = self._series.begin_trial()
         try:
             with setting_up_fixtures():
@@ -165,8 +182,8 @@ class Trials:
         return report
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
-        if self.running is not None:
-            self.running.last_comparison = describe_comparison(op, left, right)
+        if (trial := self.running if (lane := current_lane()) is None else lane.owner.trial) is not None:
+            trial.last_comparison = describe_comparison(op, left, right)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, printable
 from trialrun._report.drift import drift_lines
 from trialrun._report.leaderboards import leaderboard_lines
 from trialrun._report.pass_rates import pass_rate_lines
 from trialrun._results.record import OUTAGE_STATUS, every_call
+
+# In seconds.
+_WORTH_OVERLAPPING = 5
 
 
 def summary_lines(record: JsonObject, *, verbose: bool = False) -> list[str]:
@@ -73,7 +78,22 @@ def _totals(record: JsonObject) -> list[str]:
     ]
     if totals["calls"]:
         lines += [_tokens(totals), cost_line(record), *_unknown_costs(list(every_call(record)))]
-    return lines + _errors(record)
+    return lines + _errors(record) + _waiting(record)
+
+
+def _waiting(record: JsonObject) -> list[str]:
+    """Where time went on live calls that could have overlapped."""
+    seconds = defaultdict(list)
+    for test in record["tests"]:
+        for trial in test["trials"]:
+            if live := [call["ms"] / 1000 for call in trial["calls"] if call["source"] == "live"]:
+                seconds[test["function"], test["ran_alone"]].append(sum(live))
+    if record["jobs"] > 1:
+        alone = [f"Not overlapped: {function}, as {why}." for function, why in seconds if why]
+        return alone[:10] + [f"Not overlapped: {len(alone) - 10:,} more functions."] * (len(alone) > 10)
+    avoidable = sum(sum(each) - max(each) for each in seconds.values())
+    hint = f"{avoidable:,.0f} s of this run was waiting for one call at a time. Overlap the calls with --llm-jobs=8."
+    return [hint] if avoidable >= _WORTH_OVERLAPPING else []
 
 
 def _tokens(totals: JsonObject) -> str:

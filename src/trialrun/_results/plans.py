@@ -42,9 +42,14 @@ class Plan:
 
     @property
     def fewest_trials(self) -> int:
+        return self.fewest_trials_after([])
+
+    def fewest_trials_after(self, outcomes: list[str]) -> int:
+        """How many trials it is sure to have in all, given these first ones."""
         if not self.is_sequential:
             return int(self.runs)
-        return next(n for n in itertools.count(1) if any(self.is_finished([each] * n) for each in ("passed", "failed")))
+        endings = ((more, [each] * more) for more in itertools.count() for each in ("passed", "failed"))
+        return len(outcomes) + next(more for more, ending in endings if self.is_finished(outcomes + ending))
 
     def is_finished(self, outcomes: Sequence[str]) -> bool:
         return self._sequential_verdict(outcomes) is not None if self.is_sequential else len(outcomes) == self.runs

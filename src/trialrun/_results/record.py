@@ -20,7 +20,15 @@ OUTAGE_STATUS = 75
 
 
 # What is known of a test whose worker died before it could say.
-_UNDESCRIBED = {"case": "", "variant": {}, "cases_in_set": 1, "golden": None, "baseline": None, "recordings": None}
+_UNDESCRIBED: JsonObject = {
+    "ran_alone": None,
+    "case": "",
+    "variant": {},
+    "cases_in_set": 1,
+    "golden": None,
+    "baseline": None,
+    "recordings": None,
+}
 
 
 def build_test(

@@ -49,7 +49,7 @@ def merge(records: dict[str, JsonObject]) -> JsonObject:
     gates = build_gates(tests, against_baselines=not any(part["blessing"] for part in parts))
     problems = {part["exit_status"] for part in parts} - {0}
     problems |= {1 for gate in gates if gate["outcome"] == "failed"}
-    about = {name: parts[0][name] for name in ("run", "blessing", "ignore")}
+    about = {name: parts[0][name] for name in ("run", "jobs", "blessing", "ignore")}
     about["mode"] = "+".join(dict.fromkeys(part["mode"] for part in parts))
     about["exit_status"] = OUTAGE_STATUS if problems == {OUTAGE_STATUS} else int(bool(problems))
     shared = [owner for part in parts for owner in part["shared"]]

@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 from trialrun._core.calls import Call, Role, Source
 from trialrun._core.errors import CassetteError, CassetteMiss, ProviderError, RunBudgetSpent
-from trialrun._core.journal import current_journal, latched
+from trialrun._core.journal import current_journal, latched, require_an_owner
+from trialrun._core.lanes import current_lane
 from trialrun._core.scopes import open_scopes
 from trialrun._core.text import printable, shorten
 from trialrun._core.usage import Usage
@@ -33,7 +34,11 @@ from trialrun._tap.watching import Watcher
 
 def is_listening() -> bool:
     in_a_test = any(ambient.get() is not None for ambient in (current_journal, current_mock, current_recorder))
-    return in_a_test or bool(budgets_in_force() or open_scopes(Tracer) or open_scopes(Watcher))
+    return (
+        in_a_test
+        or current_lane() is not None
+        or bool(budgets_in_force() or open_scopes(Tracer) or open_scopes(Watcher))
+    )
 
 
 class Exchange:
@@ -51,6 +56,7 @@ class Exchange:
         free: bool = False,
         keep: Callable[[Reply], bool] | None = None,
     ) -> None:
+        require_an_owner()
         self._labels = current_labels()
         self.route = route
         self.reply: Reply | None = None

@@ -41,6 +41,7 @@ class Settings:
         # Under xdist every worker shares the controller's run id, and takes an equal share of each rate limit.
         self.run_id = new_run_id()
         self.workers = 1
+        self.jobs = 1
         # A context in which stderr reaches the terminal, for progress bars.
         self.visible: Callable[[], AbstractContextManager[object]] = nullcontext
         # Takes the calls that no trial owns, with their owner's name, into the run's totals.

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from trialrun._core.lanes import current_lane
 from trialrun._tap.import_hook import when_imported
 from trialrun._tap.install import install_key_guard
 
@@ -32,6 +34,11 @@ KEY_VARIABLES = (
 )
 
 
+_lock = threading.Lock()
+# For each open block, the variables that it must put back, with what they held.
+_blocks: dict[int, dict[str, str | None]] = {}
+
+
 def real_value(variable: str) -> str | None:
     value = os.environ.get(variable, "").strip()
     return value if value and value != STAND_IN else None
@@ -42,15 +49,24 @@ def stand_in_keys() -> Iterator[None]:
     """Fill each key variable that is unset or empty."""
     install_key_guard()
     _yield_to_defaults()
-    missing = {name: os.environ.get(name) for name in KEY_VARIABLES if not os.environ.get(name)}
-    os.environ.update(dict.fromkeys(missing, STAND_IN))
+    missing: dict[str, str | None] = {}
+    with _lock:
+        missing |= {name: os.environ.get(name) for name in KEY_VARIABLES if not os.environ.get(name)}
+        os.environ.update(dict.fromkeys(missing, STAND_IN))
+        _blocks[id(missing)] = missing
     try:
         yield
     finally:
-        for name, before in missing.items():
-            if os.environ.get(name) == STAND_IN:
-                del os.environ[name]
-                os.environ.update({} if before is None else {name: before})
+        with _lock:
+            del _blocks[id(missing)]
+            # A block that began later, in an overlapping trial, found these filled and relies on them.
+            heirs = [other for other in _blocks.values() if current_lane() is not None]
+            for name, before in missing.items():
+                if heirs:
+                    heirs[0][name] = before
+                elif os.environ.get(name) == STAND_IN:
+                    del os.environ[name]
+                    os.environ.update({} if before is None else {name: before})
 
 
 @contextmanager

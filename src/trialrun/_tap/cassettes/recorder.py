@@ -64,6 +64,8 @@ class Recorder:
         self._command = command
         self._trial = trial
         self._loaded: CassetteFile | None = None
+        # The trials of a test share one, so that it is read once.
+        self._open_file = _once(lambda: CassetteFile(path, owner))
         # The caller behind each slot in use, in the order they were asked for.
         self._used: dict[Slot, str] = {}
         self._recorded: set[Slot] = set()
@@ -76,10 +78,10 @@ class Recorder:
     def is_shared(self) -> bool:
         return self._owner.kind != "test"
 
-    def next_trial(self) -> Recorder:
-        following = Recorder(self._path, self._owner, self._command, trial=self._trial + 1)
-        following._loaded = self._loaded
-        return following
+    def for_trial(self, number: int) -> Recorder:
+        other = Recorder(self._path, self._owner, self._command, trial=number)
+        other._open_file = self._open_file
+        return other
 
     def fingerprint(self) -> list[object]:
         """Tells the recordings that were used from any other recording of the same requests."""
@@ -116,7 +118,7 @@ class Recorder:
             if (file := self._loaded) is None or settings().mode == "replay" or self.is_shared:
                 return
             # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
-            dropped = {slot for slot in file.entries if self._is_stale(slot)} if passed else self._lossy
+            dropped = {slot for slot in list(file.entries) if self._is_stale(slot)} if passed else self._lossy
             if dropped or self._recorded:
                 order = {slot: position for position, slot in enumerate(self._used)}
                 with file.editing():
@@ -127,7 +129,7 @@ class Recorder:
     @property
     def _file(self) -> CassetteFile:
         if self._loaded is None:
-            self._loaded = CassetteFile(self._path, self._owner)
+            self._loaded = self._open_file()
         return self._loaded
 
     def _free_slot(self, key: str) -> Slot:
@@ -189,6 +191,17 @@ class Recorder:
                 if without(self._file.entries.get(ticket.slot, {}), "ms") != without(entry, "ms"):
                     self._file.entries[ticket.slot] = entry
                     self._recorded.add(ticket.slot)
+
+
+def _once(load: Callable[[], CassetteFile]) -> Callable[[], CassetteFile]:
+    loaded: list[CassetteFile] = []
+
+    def get() -> CassetteFile:
+        if not loaded:
+            loaded.append(load())
+        return loaded[0]
+
+    return get
 
 
 current_recorder: Ambient[Recorder] = Ambient("recorder")

@@ -1,0 +1,1 @@
+"""`--llm-jobs`: running the bodies of later trials and cases ahead, while pytest goes through them in order."""

@@ -1,0 +1,290 @@
+"""Overlap is proven by barriers in the fake provider, which open only when enough requests are in flight."""
+
+import re
+import signal
+import subprocess
+import sys
+import threading
+import zlib
+
+import pytest
+
+
+class Crowd:
+    """A provider that holds each request until `size` are in flight, and notes the most that ever were."""
+
+    def __init__(self, provider, size, reply=lambda seen: f"echo: {seen.last_text}"):
+        self.peak = self._now = 0
+        self._size, self._reply = size, reply
+        self._lock, self._full = threading.Lock(), threading.Event()
+        provider.default = self._answer
+
+    def _answer(self, seen):
+        with self._lock:
+            self._now += 1
+            self.peak = max(self.peak, self._now)
+            if self._now >= self._size:
+                self._full.set()
+        self._full.wait(20)
+        # Later requests may answer first, and a stray extra one has time to show.
+        threading.Event().wait(zlib.crc32(seen.last_text.encode()) % 30 / 1000)
+        with self._lock:
+            self._now -= 1
+        return self._reply(seen)
+
+
+STYLES = {"sync": ("def", "llm.complete"), "async": ("async def", "await llm.acomplete")}
+
+
+@pytest.fixture(params=STYLES)
+def write(request, project):
+    define, ask = STYLES[request.param]
+    return lambda source: project.tests(source.replace("DEF", define).replace("ASK", ask))
+
+
+MIXED = """
+    import logging, sys, warnings
+    @pytest.fixture(scope="module")
+    def shop(): yield "shop"
+    @pytest.fixture
+    def basket(shop, n, tmp_path):
+        print("setting up", n); (tmp_path / "mine").mkdir()
+        if n == 6: raise RuntimeError("no basket")
+        if n == 7: pytest.skip("closed")
+        yield [n]
+        print("tearing down", n)
+        assert n != 8
+    CASES = [*range(10), pytest.param(10, marks=pytest.mark.skip), pytest.param(11, marks=pytest.mark.xfail), 12]
+    class TestIt:
+        @pytest.mark.parametrize("n", CASES)
+        DEF test_cases(self, llm, trace, basket, n, record_property):
+            self.n = n
+            print("before", n); logging.warning("logged %s", n); record_property("n", n)
+            reply = ASK(f"case {n}")
+            print("after", n, file=sys.stderr); warnings.warn(f"careful {n}")
+            assert (basket, self.n, len(trace.calls)) == ([n], n, 1)
+            if n == 4:
+                with mock_llm("mocked"): assert ASK("x") == "mocked"
+            assert contains(reply, "wrong" if n == 2 else "echo")
+            assert {"n": n} != {"n": 11} and [n, 0] == [4 if n == 3 else n, 0]
+    @pytest.mark.llm(runs=5, pass_rate=0.5)
+    @pytest.mark.parametrize("word", ["yes", "no"])
+    DEF test_trials(llm, word): assert ASK(word) == "echo: yes"
+    @pytest.mark.llm(runs="auto")
+    @pytest.mark.parametrize("word", ["yes", "no"])
+    DEF test_auto(llm, word): assert ASK(word) == "echo: yes"
+"""
+
+
+def steady(text):
+    return re.sub(
+        r'0x[0-9a-f]+|(time|timestamp)="[^"]*"|in [\d.]+s.*|"(ms|id)": [^,\n]+|pytest-\d+\S*|\d+ s of this.*\n',
+        "",
+        text,
+    )
+
+
+def test_overlap_changes_no_verdict_output_or_recording(project, provider, write):
+    write(MIXED)
+
+    def everything(*flags):
+        result = project.run("-rA", "-v", "--junitxml=junit.xml", *flags)
+        stored = steady("".join(path.read_text(encoding="utf-8") for path in project.cassettes))
+        for path in project.cassettes:
+            path.unlink()
+        return steady(result.text), steady((project.path / "junit.xml").read_text()), stored, project.requests
+
+    serial = everything()
+    assert "4 failed, 9 passed, 2 skipped, 1 xfailed" in serial[0]
+    crowd = Crowd(provider, 4)
+    for ours, theirs in zip(everything("--llm-jobs=4"), serial, strict=True):
+        assert ours == theirs
+    assert crowd.peak == 4
+
+
+@pytest.mark.parametrize(("options", "peak", "requests"), [("runs=6", 6, 6), ("runs='auto'", 3, 3)])
+def test_trials_overlap_and_none_is_paid_for_in_vain(project, provider, write, options, peak, requests):
+    crowd = Crowd(provider, peak)
+    write(f"@pytest.mark.llm({options})\nDEF test_it(llm): ASK('hi')")
+    project.run("--llm-jobs=8").assert_outcomes(passed=1)
+    assert (crowd.peak, project.requests) == (peak, requests)
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_each_case_keeps_its_own_mock_budget_and_threads(project, provider, forget_keys):
+    forget_keys()
+    project.tests("""
+        import openai, threading
+        from concurrent.futures import ThreadPoolExecutor
+        together, pool = threading.Barrier(4, timeout=20), ThreadPoolExecutor(1)
+        @pytest.fixture
+        def budget():
+            with Budget(calls=2) as budget: yield budget
+        def ask(): return openai.OpenAI().responses.create(model="m", input="hi").output_text
+        @pytest.mark.parametrize("n", "abcd")
+        def test_it(trace, budget, n):
+            with mock_llm(n, n):
+                together.wait()
+                thread = threading.Thread(target=ask); thread.start(); thread.join()
+                assert pool.submit(ask).result() == n
+            assert ([call.reply.text for call in trace.calls], budget.used_calls) == ([n, n], 2)
+        def test_after(): assert "OPENAI_API_KEY" not in os.environ
+    """)
+    project.run("--llm-jobs=4").assert_outcomes(passed=5)
+
+
+def test_async_fixtures_overlap_too(project, provider):
+    crowd = Crowd(provider, 3)
+    project.tests("""
+        import anyio
+        closed = []
+        @pytest.fixture
+        async def session(n):
+            async with anyio.create_task_group(): yield n
+            closed.append(n)
+        @pytest.mark.parametrize("n", "abc")
+        async def test_it(llm, session, n): assert await llm.acomplete(session) == f"echo: {n}"
+        def test_after(): assert closed == list("abc")
+    """)
+    project.run("--llm-jobs=3").assert_outcomes(passed=4)
+    assert crowd.peak == 3
+
+
+def test_a_stop_starts_no_more_calls_and_loses_no_reply(project, provider, write):
+    Crowd(provider, 3)
+    write("""
+        import pathlib
+        @pytest.fixture
+        def lock(n):
+            pathlib.Path(f"{n}.lock").touch(); yield; pathlib.Path(f"{n}.lock").unlink()
+        @pytest.mark.parametrize("n", range(50))
+        DEF test_it(llm, lock, n):
+            for turn in range(1 if n == 0 else 200): ASK(f"{n} {turn}")
+            assert n != 0
+    """)
+    project.run("--llm-jobs=3", "-x").assert_outcomes(failed=1)
+    assert project.record["totals"]["live_calls"] == len(project.entries) == project.requests < 200
+    assert list(project.path.glob("*.lock")) == []
+    assert len(project.run("--llm-jobs=3", "--lf").parseoutcomes()) <= 2
+    assert [test["id"] for test in project.record["tests"]] == ["test_it.py::test_it[0]"]
+
+
+@pytest.mark.parametrize(
+    ("source", "why"),
+    [
+        ("def test_it(llm, n, monkeypatch):", "it uses the monkeypatch fixture"),
+        ("def test_it(llm, n, capsys):", "it uses the capsys fixture"),
+        ("def test_it(llm, n, request):", "it takes the request fixture"),
+        (
+            "@mock.patch('os.sep', '/')\ndef test_it(llm, n):",
+            "it has a decorator from another library, such as mock.patch",
+        ),
+        ("@pytest.mark.llm(serial=True)\ndef test_it(llm, n):", "it is marked serial=True"),
+        ("def test_it(llm, n):\n    with mock.patch.dict(os.environ): pass", "it uses patch"),
+        ("def test_it(llm, n, swapped):", "its swapped fixture uses an assignment to mock.flag"),
+        ("def test_it(llm, n, exported):", "its exported fixture uses os.environ"),
+        ("def test_it(llm, n, db):\n    db['main'].execute('select 1')", "the db fixture holds an sqlite connection"),
+    ],
+)
+def test_a_test_that_cannot_overlap_runs_alone_and_says_why(project, provider, source, why):
+    crowd = Crowd(provider, 1)
+    fixtures = """
+import sqlite3
+from unittest import mock
+@pytest.fixture
+def swapped(): mock.flag = 1
+def export(): os.environ["PYTEST_CURRENT_TEST"] = "x"
+@pytest.fixture
+def exported(): export()
+@pytest.fixture
+def db(): return {"main": sqlite3.connect(":memory:")}
+"""
+    project.tests(f"{fixtures}@pytest.mark.parametrize('n', 'abc')\n{source}\n    llm.complete(n)")
+    result = project.run("--llm-jobs=3")
+    result.assert_outcomes(passed=3)
+    assert crowd.peak == 1
+    assert f"Not overlapped: test_it.py::test_it, as {why}" in result.text
+
+
+def test_a_case_that_a_hook_skips_is_never_started(project):
+    project.write(
+        "conftest.py", "import pytest\ndef pytest_runtest_setup(item):\n    if '[b' in item.name: pytest.skip()"
+    )
+    project.tests("@pytest.mark.parametrize('n', 'abc')\ndef test_it(llm, n): llm.complete(n)")
+    project.run("--llm-jobs=3").assert_outcomes(passed=2, skipped=1)
+    assert project.requests == 2
+
+
+def test_cases_on_another_wide_fixture_wait_for_it(project, provider):
+    crowd = Crowd(provider, 2)
+    project.tests("""
+        @pytest.fixture(scope="module", params="xy")
+        def server(request):
+            state = {"name": request.param}; yield state; state.clear()
+        @pytest.mark.parametrize("n", "ab")
+        def test_it(llm, server, n): llm.complete(n); assert server["name"]
+    """)
+    project.run("--llm-jobs=4").assert_outcomes(passed=4)
+    assert crowd.peak == 2
+
+
+def test_a_call_from_a_shared_thread_is_an_error_and_never_another_tests(project):
+    project.tests("""
+        import queue, threading
+        asked, together = queue.Queue(), threading.Barrier(2, timeout=20)
+        @pytest.fixture(scope="module")
+        def server():
+            def serve():
+                while done := asked.get():
+                    try: Model().complete("hi")
+                    except Exception: pass
+                    done.set()
+            threading.Thread(target=serve).start(); yield; asked.put(None)
+        @pytest.mark.llm
+        @pytest.mark.parametrize("n", "ab")
+        def test_it(server, n):
+            together.wait(); asked.put(done := threading.Event()); done.wait(20); together.wait()
+    """)
+    result = project.run("--llm-jobs=2")
+    result.assert_outcomes(errors=2)
+    assert "serial=True" in result.text
+
+
+def test_it_combines_with_xdist(project, provider):
+    crowd = Crowd(provider, 6)
+    project.tests(
+        "@pytest.mark.parametrize('n', range(40))\ndef test_it(llm, n): assert llm.complete(str(n)) == f'echo: {n}'"
+    )
+    project.run("--llm-jobs=3", "-n", "2").assert_outcomes(passed=40)
+    assert (crowd.peak, project.requests, project.record["totals"]["calls"]) == (6, 40, 40)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGINT")
+def test_ctrl_c_ends_the_run_without_waiting_and_tears_down(project, provider, write):
+    waiting, released = threading.Barrier(4, timeout=60), threading.Event()
+    provider.default = lambda seen: (waiting.wait(), released.wait(120), "late")[2]
+    write("""
+        import pathlib, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        @pytest.fixture
+        def lock(n):
+            pathlib.Path(f"{n}.lock").touch(); yield; pathlib.Path(f"{n}.lock").unlink()
+        @pytest.mark.parametrize("n", range(9))
+        DEF test_it(llm, lock, n): ASK("hi")
+    """)
+    command = [sys.executable, "-m", "pytest", "--llm-jobs=3", "-pno:asyncio", "-pno:langsmith_plugin"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            waiting.wait()
+            process.send_signal(signal.SIGINT)
+            next(line for line in process.stdout if "KeyboardInterrupt" in line)
+            assert list(project.path.glob("*.lock")) == []
+        finally:
+            released.set()
+    assert (process.returncode, len(provider.seen)) == (2, 3)
+
+
+def test_a_slow_serial_run_suggests_the_flag(project, monkeypatch):
+    monkeypatch.setattr("trialrun._report.terminal._WORTH_OVERLAPPING", 1e-6)
+    project.tests("@pytest.mark.parametrize('n', 'ab')\ndef test_it(llm, n): llm.complete(n)")
+    assert ["--llm-jobs=8" in project.run().text for _ in range(2)] == [True, False]
