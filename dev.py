@@ -64,6 +64,8 @@ def main(task: str = "", *arguments: str) -> None:
     elif task == "test":
         install("tools", "--requirement", str(PINS))
         install_server_everything()
+        # Where Python is told to write no bytecode, each of the tests' many subprocesses would compile it all again.
+        run("python", "-m", "compileall", "-q", "-x", "_demo", "src")
         run("python", "-m", "pytest", *(arguments or ["-n", "auto", "--maxprocesses", "4"]))
     elif task == "test-mcp1":
         install("tools", "--requirement", str(PINS))

@@ -131,7 +131,8 @@ WORKLOADS = {each.__name__: each for each in (live, replay, unrelated, faults, k
 
 if __name__ == "__main__":
     loopback = Provider()
-    os.environ.pop("CI", None)
+    for unwanted in ("CI", "PYTHONDONTWRITEBYTECODE"):
+        os.environ.pop(unwanted, None)
     os.environ.update(OPENAI_BASE_URL=loopback.url, OPENAI_API_KEY="none", TRIALRUN_MODEL="openai:gpt-5-mini")
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with tempfile.TemporaryDirectory() as scratch:

@@ -25,6 +25,8 @@ def test_the_demo_ends_green_and_its_suggested_edit_shows_a_diff(demo, tmp_path)
     assert first.returncode == 0
     assert " 0 live, " in first.stdout
     assert "XFAIL" in first.stdout
+    assert "Since the baseline: 0 of " in first.stdout
+    assert "test_must_call" in Path(first.stdout.rpartition("browser: ")[2].strip()).read_text(encoding="utf-8")
     assert 'turn "two sentences" into "one sentence"' in first.stdout
     source = tmp_path / "trialrun-demo" / "support_desk.py"
     source.write_text(source.read_text(encoding="utf-8").replace("two sentences", "one sentence"), encoding="utf-8")

@@ -50,7 +50,7 @@ def test_the_readmes_miss_is_the_real_message(project, provider):
 def test_links_lead_somewhere(page):
     folder = ROOT if page == "README.md" else ROOT / "docs"
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", PAGES[page])):
-        text = (folder / target).read_text(encoding="utf-8") if target else PAGES[page]
+        text = (folder / target).read_text(encoding="utf-8", errors="replace") if target else PAGES[page]
         headings = [
             re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("^#+ (.*)", text, re.M)
         ]

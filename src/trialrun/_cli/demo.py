@@ -13,18 +13,20 @@ import click
 
 _SUITE = Path(__file__).parents[1] / "_demo"
 _SIGNATURE = "support_desk.py"
+_REPORT = ".trialrun/runs/report.html"
 
 _NEXT = """
-Every reply above was replayed from a recording of SmolLM2-1.7B-Instruct, a small open model: no key, no network.
-Each xfail is a real mistake of that model. Next, in {folder}:
+Every reply above was replayed from a recording of SmolLM2-1.7B-Instruct, a small open model, or of bart-large-mnli,
+which checks the summary: no key, no network. Each xfail is a real mistake of SmolLM2. Next, in {folder}:
 
 1. Change a prompt. In support_desk.py, turn "two sentences" into "one sentence".
 2. Run the demo again. The tests that use the prompt miss their recordings, and show your edit as a diff:
      {demo}
-3. Record the new prompt on the embedded model. It needs trialrun's [local] extra, and downloads 3.4 GB once:
+3. Record the new prompt, and see how the replies differ from the baseline. The embedded model needs
+   trialrun's [local] extra, and downloads 3.4 GB once:
      {demo} -- --llm-mode=auto
    Or record on a model of your own, with its API key set:
-     {demo} -- --llm-mode=auto --llm-model=openai:gpt-5.4-mini
+     {demo} -- --llm-mode=auto --llm-model=openai:gpt-5.4-mini test_support_desk.py
 
 It is an ordinary pytest project: `pytest` in that folder does the same.
 """
@@ -32,10 +34,13 @@ It is an ordinary pytest project: `pytest` in that folder does the same.
 
 def run_demo(folder: Path, pytest_arguments: list[str]) -> int:
     click.echo(f"Running the demo that is already in {folder}" if _place(folder) else f"Copied the demo to {folder}")
-    command = [sys.executable, "-m", "pytest", "--llm-mode=replay", *pytest_arguments]
+    command = [sys.executable, "-m", "pytest", "--llm-mode=replay", f"--llm-html={_REPORT}", *pytest_arguments]
+    (folder / _REPORT).unlink(missing_ok=True)
     status = subprocess.run(command, cwd=folder, check=False).returncode
     if status == 0 and not pytest_arguments:
         click.echo(_NEXT.format(folder=folder, demo=f"{_own_command()} demo {_quoted(str(folder))}"), nl=False)
+    if (folder / _REPORT).exists():
+        click.echo(f"\nOpen the report in a browser: {(folder / _REPORT).resolve()}")
     return status
 
 

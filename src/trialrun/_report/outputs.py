@@ -26,6 +26,10 @@ def write_reports(record: JsonObject, paths: Mapping[str, str], base: Path) -> t
 
 
 def _render(name: str, record: JsonObject) -> bytes:
+    if name == "html":
+        from trialrun._report.html.page import render_html
+
+        return to_utf8(render_html(record))
     if name == "markdown":
         from trialrun._report.markdown import render_markdown
 
