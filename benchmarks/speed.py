@@ -76,7 +76,7 @@ def live(root: Path, provider: Provider) -> None:
             costs.append(run(folder, JOBS))
         cost = median(costs)
         print(
-            f"200 live cases, {name}: {cost.seconds:.2f} s, {cost.seconds / 3.5:.2f} x the limit, {cost.megabytes:.0f} MB"
+            f"200 live cases, {name}: {cost.seconds:.2f} s, {cost.seconds / 3.5:.2f} x 3.5 s, {cost.megabytes:.0f} MB"
         )
 
 
@@ -89,7 +89,7 @@ def replay(root: Path, provider: Provider) -> None:
     pairs = [(run(small, "--llm-mode=replay"), run(empty, plugin=False)) for _ in range(7)]
     ours, floor = (median(list(side)) for side in zip(*pairs, strict=True))
     print(
-        f"1,000 replayed: {ours.seconds:.2f} s, {ours.seconds / floor.seconds:.2f} x {floor.seconds:.2f} s of empty tests"
+        f"1,000 replayed: {ours.seconds:.2f} s, {ours.seconds / floor.seconds:.2f} x {floor.seconds:.2f} s when empty"
     )
     cost = median([run(large, "--llm-mode=replay") for _ in range(3)])
     print(f"10,000 replayed: {cost.seconds:.1f} s, {cost.seconds / ours.seconds:.1f} x 1,000, {cost.megabytes:.0f} MB")

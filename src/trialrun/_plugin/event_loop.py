@@ -25,7 +25,9 @@ class EventLoop:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
         body = pyfuncitem.obj
         # A plain decorator hides an `async def`, and hands back its coroutine.
-        is_async = any(map(inspect.iscoroutinefunction, (body, inspect.unwrap(body))))
+        is_async = inspect.iscoroutinefunction(body) or (
+            hasattr(body, "__wrapped__") and inspect.iscoroutinefunction(inspect.unwrap(body))
+        )
         if not (self._in_llm_test() and is_async) or self.is_claimed(pyfuncitem):
             return (yield)
 

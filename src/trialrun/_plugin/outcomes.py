@@ -26,6 +26,8 @@ def apply_errors(
 ) -> BaseException | None:
     """Turn the report into an error if the phase had one, and return it. Neither xfail nor skip outranks it."""
     raised = call.excinfo.value if call.excinfo else None
+    if raised is None and not latched:
+        return None
     errors = [*latched, *([raised] if raised is not None and measured_nothing(raised) else [])]
     if _cancels_calls(raised):
         errors = [error for error in errors if not getattr(error, "_cancelled", False)]
@@ -71,7 +73,8 @@ def outcome_of(report: pytest.TestReport, error: BaseException | None) -> str:
         return "error"
     if hasattr(report, "wasxfail") and report.skipped:
         return "failed" if report.when == "call" else "skipped"
-    return "passed" if error is None and report.longreprtext.startswith("[XPASS(strict)]") else report.outcome
+    passed_unexpectedly = report.failed and error is None and report.longreprtext.startswith("[XPASS(strict)]")
+    return "passed" if passed_unexpectedly else report.outcome
 
 
 def add_section(report: pytest.TestReport, title: str, text: str) -> None:
@@ -114,7 +117,8 @@ def _cancels_calls(raised: BaseException | None) -> bool:
 
 def make_safe_to_show(report: pytest.TestReport) -> None:
     """The terminal, JUnit and other plugins' reports all show these."""
-    report.longrepr = rewrite_text(report.longrepr, _without_secrets)
+    if report.longrepr is not None:
+        report.longrepr = rewrite_text(report.longrepr, _without_secrets)
     if hasattr(report, "wasxfail"):
         report.wasxfail = _without_secrets(report.wasxfail)
     report.sections = [(title, redact(text)) for title, text in report.sections]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -27,8 +27,8 @@ def owner_name(node: pytest.Item | pytest.Collector) -> str:
     return "::".join(map(name_without_model, below_module))
 
 
-def cassette_path(item: pytest.Item) -> Path:
-    return module_folder(item.path) / file_name(owner_name(item))
+def cassette_path(item: pytest.Item, name: str | None = None) -> Path:
+    return module_folder(item.path) / file_name(name or owner_name(item))
 
 
 def stored_name(owner: str) -> str:
@@ -36,7 +36,7 @@ def stored_name(owner: str) -> str:
     return owner if redact(owner) == owner else f"{redact(owner)} {Path(file_name(owner)).stem[-10:]}"
 
 
-def recorder_for(item: pytest.Item) -> Recorder:
+def recorder_for(item: pytest.Item, name: str) -> Recorder:
     def command() -> str:
         options = item.config.option
         flags = [f"--llm-model={spec}"] if (spec := flagged_model(item)) else []
@@ -47,11 +47,14 @@ def recorder_for(item: pytest.Item) -> Recorder:
         test = f"{Path(shown(item.path)).as_posix()}::{owner_name(item)}"
         return shlex.join(["pytest", test, *flags, "--llm-mode=auto"])
 
-    return Recorder(cassette_path(item), Owner("test", owner_name(item)), command)
+    return Recorder(cassette_path(item, name), Owner("test", name), command)
+
+
+def keys_for_replay() -> AbstractContextManager[None]:
+    return stand_in_keys() if settings().mode == "replay" else nullcontext()
 
 
 @contextmanager
 def listening(journal: Journal, recorder: Recorder) -> Iterator[None]:
-    keys = stand_in_keys() if settings().mode == "replay" else nullcontext()
-    with keys, current_journal.using(journal), current_recorder.using(recorder):
+    with current_journal.using(journal), current_recorder.using(recorder):
         yield

@@ -42,7 +42,8 @@ class _Test:
             self.outcome = max(self.outcome, outcome, key=_SEVERITY.index)
         self.xfailed |= report.skipped and hasattr(report, "wasxfail")
         self.seconds += report.duration
-        carried = json.loads(vars(report).pop(TRIALS, "{}"))
+        carried = vars(report).pop(TRIALS, {})
+        carried = json.loads(carried) if isinstance(carried, str) else carried
         self.trials += carried.get("trials", [])
         self.about |= carried.get("about", {})
         if carried.get("failed"):

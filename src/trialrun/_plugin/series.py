@@ -31,7 +31,7 @@ class Series:
         self.trials: list[Trial] = []
         self._params: dict[str, object] = getattr(getattr(item, "callspec", None), "params", {})
         self._case = self._params.get("case")
-        self._recorder = recorder_for(item)
+        self._recorder = recorder_for(item, setup.name)
         # Trials that have begun before pytest has come to them, by number.
         self.ahead: dict[int, Trial] = {}
         self.function = getattr(item, "obj", None) if isinstance(item.parent, pytest.Module) else None
@@ -71,6 +71,8 @@ class Series:
 
     def verdict(self) -> pytest.TestReport:
         """The report of one trial, which speaks for all. Marks such as xfail have already had their say in it."""
+        if len(self.trials) == 1 and self.trials[0].outcome == "passed" and self.trials[0].report is not None:
+            return self.trials[0].report
         reports = {trial: trial.report for trial in self.trials if trial.report is not None}
         by_outcome = {
             kind: [t for t in reports if t.outcome == kind] for kind in ("passed", "failed", "error", "skipped")

@@ -31,6 +31,8 @@ class Setup:
     about: JsonObject = field(default_factory=dict)
     problem: UsageError | None = None
     orphan: str | None = None
+    # Of the test within its module.
+    name: str = ""
 
 
 class Setups:
@@ -47,9 +49,10 @@ class Setups:
                 path = golden_path(item.path)
                 self._golden[item.path] = _from_root(path, item.config.rootpath), read_golden(path)
         except UsageError as error:
-            return Setup(problem=error)
+            return Setup(problem=error, name=owner_name(item))
+        setup.name = owner_name(item)
         file, baselines = self._golden[item.path]
-        plain = stored_name(owner_name(item))
+        plain = stored_name(setup.name)
         names = [plain, f"{plain} @ {flagged_model(item)}"][:: -1 if compared_model(item) else 1]
         baseline = next((baselines[name] for name in names if name in baselines), None)
         setup.about |= {"golden": {"file": file, "name": names[0]}, "baseline": baseline}

@@ -12,7 +12,7 @@ import pytest
 
 from trialrun._core.journal import Journal, current_journal
 from trialrun._plugin.marker import fixture_definitions
-from trialrun._plugin.owners import listening, owner_name
+from trialrun._plugin.owners import keys_for_replay, listening, owner_name
 from trialrun._plugin.results import Results
 from trialrun._tap.cassettes.naming import file_name, module_folder
 from trialrun._tap.cassettes.recorder import Recorder
@@ -29,7 +29,7 @@ class SharedFixtures:
     @contextmanager
     def owning_calls(self, definition: Any, request: Any, *, in_llm_test: bool) -> Iterator[None]:
         """The tap during a fixture's set-up. It also arranges the same for the teardown."""
-        if request.scope == "function" or not (in_llm_test or definition in self._used_by_llm_tests):
+        if not (in_llm_test or definition in self._used_by_llm_tests):
             yield
             return
         name = "::".join(filter(None, [_class_name(request), f"fixture {definition.argname}"]))
@@ -51,7 +51,7 @@ class SharedFixtures:
 
     def pass_on_errors(self, item: pytest.Item, journal: Journal) -> None:
         """An error in a fixture, swallowed or not, is an error of every test that builds on it."""
-        for definition in _definitions(item):
+        for definition in _definitions(item) if self._journals else ():
             if definition in self._journals:
                 _pass_on(self._journals[definition], journal)
 
@@ -61,7 +61,7 @@ class SharedFixtures:
     @contextmanager
     def _phase(self, name: str, journal: Journal, recorder: Recorder) -> Iterator[None]:
         try:
-            with listening(journal, recorder):
+            with keys_for_replay(), listening(journal, recorder):
                 yield
         finally:
             journal.settle()

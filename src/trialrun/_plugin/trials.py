@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import pytest
@@ -19,6 +20,7 @@ from trialrun._plugin.event_loop import EventLoop
 from trialrun._plugin.failures import describe_comparison
 from trialrun._plugin.marker import is_llm_test
 from trialrun._plugin.options import check_models_and_prices
+from trialrun._plugin.owners import keys_for_replay
 from trialrun._plugin.repeats import run_trials
 from trialrun._plugin.results import TRIALS, Results
 from trialrun._plugin.series import Series
@@ -70,6 +72,7 @@ class Trials:
         self._in_body = False
         self._regression: str | None = None
         self._timeout: Any = None
+        self._keys: ExitStack | None = None
 
     def series_of(self, item: pytest.Item) -> Series:
         """The series of a test that has yet to start."""
@@ -94,11 +97,16 @@ class Trials:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self.running = self._regression = None
-        if not is_llm_test(item):
-            return (yield)
         if self._series is None or self._series.item is not item:
+            if not is_llm_test(item):
+                self._withdraw_keys()
+                return (yield)
             self._series, self._repeating = self.series_of(item), False
             del self._waiting[item]
+        if self._keys is None:
+            # Setting them is slow, so they stay until a test that is not ours.
+            self._keys = ExitStack()
+            self._keys.enter_context(keys_for_replay())
         self.running = trial = self._series.begin_trial()
         try:
             with setting_up_fixtures():
@@ -111,6 +119,8 @@ class Trials:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, object, object]:
+        if request.scope == "function":
+            return (yield)
         with self._shared_fixtures.owning_calls(fixturedef, request, in_llm_test=self.running is not None):
             return (yield)
 
@@ -171,8 +181,7 @@ class Trials:
         if report.failed and error is None:
             outcomes.add_hints(item, report, trial.journal, self._regression)
         outcomes.make_safe_to_show(report)
-        # As ASCII text, since xdist cannot send every string that a model can write.
-        setattr(report, TRIALS, json.dumps({"about": series.setup.about} if call.when == "setup" else {}))
+        _attach(item, report, {"about": series.setup.about} if call.when == "setup" else {})
         if report.when != "teardown":
             trial.report = report
             return report if self._repeating or report.when == "setup" else series.verdict()
@@ -198,6 +207,12 @@ class Trials:
             calls = [call for trial in series.trials for call in trial.journal.calls]
             settings().count_shared(f"unfinished {series.item.nodeid}", calls)
         self.running = self._series = None
+        self._withdraw_keys()
+
+    def _withdraw_keys(self) -> None:
+        if self._keys is not None:
+            self._keys.close()
+            self._keys = None
 
     def _after_body(self, series: Series, trial: Trial, raised: BaseException | None) -> None:
         __tracebackhide__ = True
@@ -212,10 +227,13 @@ class Trials:
 
     def _conclude(self, teardown: pytest.TestReport) -> None:
         if (series := self._series) is not None:
-            result: dict[str, object] = {"trials": series.to_json(), "about": {"recordings": series.recordings()}}
+            result: dict[str, object] = {
+                "trials": series.to_json(),
+                "about": {"recordings": series.recordings(), "ran_alone": series.setup.about.get("ran_alone")},
+            }
             # pytest reports a failed subtest apart from its test.
             result["failed"] = any(trial.failed_a_subtest for trial in series.trials)
-            setattr(teardown, TRIALS, json.dumps(result, default=repr))
+            _attach(series.item, teardown, result)
         self._series = None
 
     def _restart_timeout(self, item: pytest.Item) -> None:
@@ -223,6 +241,11 @@ class Trials:
         if self._timeout is not None and self._timeout[0] is item:
             item.config.hook.pytest_timeout_cancel_timer(item=item)
             item.config.hook.pytest_timeout_set_timer(item=item, settings=self._timeout[1])
+
+
+def _attach(item: pytest.Item, report: pytest.TestReport, data: Mapping[str, object]) -> None:
+    """From a worker as ASCII text, since xdist cannot send every string that a model can write."""
+    setattr(report, TRIALS, json.dumps(data, default=repr) if hasattr(item.config, "workerinput") else data)
 
 
 def _note_subtest(trial: Trial, report: pytest.TestReport, raised: BaseException | None) -> None:

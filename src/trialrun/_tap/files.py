@@ -32,7 +32,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Exception], remedy: str) -> JsonObject | None:
     """A document whose `format` this release knows, or None if there is no file."""
     try:
-        content = path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            content = file.readall()
         # An editor on Windows may have saved it with a byte-order mark, or as UTF-16.
         text = content.decode(json.detect_encoding(content))
     except (FileNotFoundError, NotADirectoryError):

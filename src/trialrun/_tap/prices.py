@@ -27,7 +27,6 @@ class Price(NamedTuple):
     cached: float
 
 
-@functools.cache
 def _parse_prices(text: str, source: str) -> dict[str, Price]:
     prices = {}
     for line in text.replace(";", "\n").splitlines():
@@ -48,8 +47,12 @@ def _parse_prices(text: str, source: str) -> dict[str, Price]:
 
 
 def price_overrides() -> dict[str, Price]:
-    prices = _parse_prices(os.environ.get("TRIALRUN_PRICES", ""), "TRIALRUN_PRICES")
-    prices = prices | _parse_prices(settings().prices, "llm_prices")
+    return _both(os.environ.get("TRIALRUN_PRICES", ""), settings().prices)
+
+
+@functools.cache
+def _both(from_environment: str, from_ini: str) -> dict[str, Price]:
+    prices = _parse_prices(from_environment, "TRIALRUN_PRICES") | _parse_prices(from_ini, "llm_prices")
     # A line may name the model as a spec does, with its provider in front.
     return {name.partition(":")[2]: price for name, price in prices.items() if ":" in name} | prices
 

@@ -88,6 +88,8 @@ def _character(escape: re.Match[str]) -> str:
 
 
 def redact(text: str) -> str:
+    if not settings().redact and not (_credentials and any(value in text for value in _credentials)):
+        return text
     text = unescaped(text)
     for start, end in reversed(merge_spans(secret_spans(text))):
         text = text[:start] + REDACTED + text[end:]

@@ -49,8 +49,9 @@ class Settings:
 
     @property
     def mode(self) -> str:
-        in_ci = os.environ.get("CI", "").strip().lower() not in ("", "0", "false", "no")
-        return self.chosen_mode or ("replay" if in_ci else "auto")
+        if self.chosen_mode:
+            return self.chosen_mode
+        return "auto" if os.environ.get("CI", "").strip().lower() in ("", "0", "false", "no") else "replay"
 
 
 _stack = [Settings()]

@@ -20,6 +20,7 @@ _HOLDS_CALLS = ("tool_calls", "functionCall", "functionResponse", "function_call
 _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "function_call_output")
 # These say which model or which stored conversation is meant, so a date or UUID in them is never noise.
 _IDENTITY_FIELDS = ("model", "previous_response_id")
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def canonical_request(route: Route, numbering: Numbering) -> JsonObject:
@@ -39,7 +40,7 @@ def canonical_request(route: Route, numbering: Numbering) -> JsonObject:
 
 
 def request_key(protocol: str, canonical: JsonObject) -> str:
-    return hashlib.sha256(json.dumps([protocol, canonical], separators=(",", ":")).encode()).hexdigest()[:24]
+    return hashlib.sha256(_compact([protocol, canonical]).encode()).hexdigest()[:24]
 
 
 def _sorted(value: Any, *, keep_order: bool = False) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import re
 from pathlib import Path
@@ -16,6 +17,7 @@ def cassettes_folder(directory: Path) -> Path:
     return directory / ".trialrun" / "cassettes"
 
 
+@functools.lru_cache(maxsize=64)
 def module_folder(module: Path) -> Path:
     return cassettes_folder(module.parent) / module.stem
 

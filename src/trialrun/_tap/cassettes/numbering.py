@@ -6,7 +6,6 @@ stored with the same placeholders, and gets this run's values when it is replaye
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from typing import Any
@@ -17,6 +16,9 @@ from trialrun._tap.redaction import REDACTED, merge_spans, pattern_spans, redact
 from trialrun._tap.settings import settings
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+# These two only say whether there is any work to do, and are quick to search for.
+_MIDDLE_OF_A_UUID = re.compile(r"-[0-9a-fA-F]{4}-")
+_ANY_TAG = re.compile(f"<<|{re.escape(NUMBER_TAG)}")
 _PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
 _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
@@ -33,7 +35,7 @@ class Numbering:
 
     def hide_in_request(self, body: Any, *, is_data: bool) -> Any:
         chosen = settings()
-        if not chosen.ignore and not chosen.redact and not _UUID.search(json.dumps(body)):
+        if not chosen.ignore and not chosen.redact and not _holds(body, _MIDDLE_OF_A_UUID):
             return body
         return rewrite(body, self._request_edits, in_data=is_data)
 
@@ -56,8 +58,7 @@ class Numbering:
         return rewrite_payload(payload, edits, in_data=is_data)
 
     def restore(self, payload: Payload) -> Payload:
-        text = json.dumps(payload.data)
-        if "<<" not in text and NUMBER_TAG not in text:
+        if not _holds(payload.data, _ANY_TAG):
             return payload
         values = {placeholder: value for value, placeholder in self._placeholders.items()}
         values |= {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
@@ -87,6 +88,10 @@ class Numbering:
             self._counts[kind] += 1
             self._placeholders[value] = f"<<{kind}:{self._counts[kind]}>>"
         return self._placeholders[value]
+
+
+def _holds(data: Any, pattern: re.Pattern[str]) -> bool:
+    return pattern.search(repr(data)) is not None
 
 
 def steady(text: str) -> str:
