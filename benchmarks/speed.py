@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import venv
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,8 +47,7 @@ def project(root: Path, source: str) -> Path:
 
 
 def start(folder: Path, *flags: str, plugin: bool = True) -> subprocess.Popen:
-    """With no other plugin, so that what else is installed is in neither side of a ratio."""
-    command = [sys.executable, "-m", "pytest", "-q", *(["-p", "trialrun"] if plugin else []), *flags]
+    command = [folder.parent / "venv/bin/pytest", "-q", *([] if plugin else ["-p", "no:trialrun"]), *flags]
     return subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
 
 
@@ -134,7 +134,9 @@ if __name__ == "__main__":
     for unwanted in ("CI", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(unwanted, None)
     os.environ.update(OPENAI_BASE_URL=loopback.url, OPENAI_API_KEY="none", TRIALRUN_MODEL="openai:gpt-5-mini")
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
+        # Installed as a user would, with no other plugin to pad either side of a ratio.
+        venv.create(f"{scratch}/venv", with_pip=True)
+        subprocess.run([f"{scratch}/venv/bin/pip", "install", "--quiet", Path(__file__).parents[1]], check=True)
         for chosen in sys.argv[1:] or WORKLOADS:
             WORKLOADS[chosen](Path(scratch), loopback)

@@ -65,6 +65,13 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(Pruning(config.stash[_RESULTS]), "trialrun-pruning")
 
 
+def _spare_assertion_rewriting(config: pytest.Config) -> None:
+    """pytest rewrites every module of a plugin's package. Ours have no assertion, and it doubles their import time."""
+    hook = config.pluginmanager.rewrite_hook
+    getattr(hook, "_must_rewrite", set()).discard("trialrun")
+    getattr(hook, "_marked_for_rewrite_cache", {}).clear()
+
+
 def _is_serial() -> bool:
     from trialrun._core.lanes import current_lane
 
@@ -72,6 +79,7 @@ def _is_serial() -> bool:
 
 
 def _start(config: pytest.Config, flags: Any) -> None:
+    _spare_assertion_rewriting(config)
     cleanup = ExitStack()
     config.add_cleanup(cleanup.close)
     chosen = cleanup.enter_context(configured(Settings()))
@@ -152,30 +160,31 @@ def pytest_runtest_makereport(
     return (yield)
 
 
+# Neither takes `request`, which would cost pytest more than a replayed call's look-up does.
 @pytest.fixture
-def llm(request: pytest.FixtureRequest) -> Model:
+def llm() -> Model:
     """The model under test. It implies the `llm` marker."""
     from trialrun._models.model import Model, default_model
 
-    _journal(request)
+    _journal("llm")
     return default_model() or Model()
 
 
 @pytest.fixture
-def trace(request: pytest.FixtureRequest) -> Trace:
+def trace() -> Trace:
     """The model calls that this test makes, through any SDK. It implies the `llm` marker."""
     from trialrun._core.trace import Trace
 
-    return Trace(_journal(request).calls)
+    return Trace(_journal("trace").calls)
 
 
-def _journal(request: pytest.FixtureRequest) -> Journal:
+def _journal(fixture: str) -> Journal:
     from trialrun._core.journal import current_journal
 
     journal = current_journal.get()
     if journal is None:
         raise UsageError(
-            f"The {request.fixturename} fixture was requested too late to mark {request.node.name}, so its calls "
+            f"The {fixture} fixture was requested too late to mark the test, so its calls "
             "would not be recorded. Add @pytest.mark.llm to the test."
         )
     return journal

@@ -83,9 +83,10 @@ def unpack(packed: list[Any]) -> list[Any]:
         elif "$extends" in value:
             extend(parent, key, follow(value["$extends"])[: value["first"]], value["then"])
         else:
-            parent[key] = {}
-            for name, item in value.get("$literal", value).items():
-                place(parent[key], name, item)
+            fields = value.get("$literal", value)
+            parent[key] = own = dict(fields)
+            for name in [name for name, item in fields.items() if type(item) in (dict, list)]:
+                place(own, name, fields[name])
 
     def extend(parent: Any, key: Any, filled: list[Any], items: list[Any]) -> None:
         parent[key] = filled
