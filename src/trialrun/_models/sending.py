@@ -22,6 +22,7 @@ from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
 from trialrun._tap.exchange import Exchange
 from trialrun._tap.halts import is_hopeless
+from trialrun._tap.prices import load_price_table_meanwhile
 from trialrun._tap.relay import describe
 from trialrun._tap.settings import settings
 from trialrun._tap.transports import past_the_tap
@@ -98,6 +99,8 @@ class Sender:
 
         with _client_lock:
             client = _shared_client()
+        if not self.provider.free:
+            load_price_table_meanwhile()
         try:
             with past_the_tap():
                 answer = client.post(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import os
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
@@ -86,6 +87,12 @@ def overridden_cost(models: Iterable[str], usage: Usage | None) -> float | None:
     return round(
         (fresh * price.input + usage.cached_tokens * price.cached + usage.output_tokens * price.output) / 1e6, 10
     )
+
+
+@functools.cache
+def load_price_table_meanwhile() -> None:
+    """It takes a third of a second, which the wait for the first live reply can hide."""
+    threading.Thread(target=listed_cost, args=(["gpt-4o"], "", Usage(1, 1)), name="trialrun-prices").start()
 
 
 def listed_cost(models: Iterable[str], url: str, usage: Usage | None) -> float | None:
