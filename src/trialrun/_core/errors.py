@@ -17,6 +17,9 @@ class TrialrunWarning(UserWarning):
 class NotMeasuredError(TrialrunError):
     """The trial says nothing about the code under test, so it is an error and not a failure."""
 
+    # What happened and what to do, when the rest of the run would only meet the same.
+    _dead_end: str | None = None
+
 
 class UsageError(NotMeasuredError, ValueError):
     """trialrun was given something it cannot work with, or a check could never be true."""

@@ -34,7 +34,6 @@ Messages = Iterable[Message | Mapping[str, Any]]
 # What a mock answers for when no model is set at all.
 MOCK_SPEC = "openai:gpt-mock"
 _DEFAULT_TIMEOUT = 600.0
-_DEFAULT_RETRIES = 4
 _CALL_OPTIONS = ("user", "system", "messages", "returns", "temperature", "max_tokens", "extra")
 _PORTABLE = ("temperature", "max_tokens", "timeout", "retries")
 
@@ -51,8 +50,8 @@ class Model:
     """A model, named as `provider:model`. With no spec it is the default model of the running test.
 
     `timeout` is in seconds, for each attempt. `retries` bounds the further attempts after a 408, 429, 5xx or network
-    error. `rpm` and `tpm` limit live requests and tokens a minute. `extra` is merged into the request body, where
-    None removes a field. Building one needs no key and no network.
+    error: by default 4, and 10 more for 429s. `rpm` and `tpm` limit live requests and tokens a minute. `extra` is
+    merged into the request body, where None removes a field. Building one needs no key and no network.
     """
 
     def __init__(
@@ -168,7 +167,7 @@ class Model:
             provider,
             Access(base_url, options.get("api_key")),
             options.get("timeout", _DEFAULT_TIMEOUT),
-            options.get("retries", _DEFAULT_RETRIES),
+            options.get("retries"),
             shared_limit(spec, base_url, rpm, tpm, settings().workers) if rpm or tpm else None,
         )
         removed = {field: None for field, value in request.params.items() if value is None}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import functools
-import random
 import threading
 import time
 from collections.abc import Callable
@@ -19,23 +18,23 @@ from trialrun._core.usage import estimate_tokens
 from trialrun._models.limits import RateLimit
 from trialrun._models.providers import Access, Post, Provider
 from trialrun._protocols.payload import Payload
-from trialrun._protocols.responses import Response
+from trialrun._protocols.responses import Fault, Response
+from trialrun._tap.backoff import SpareAttempts, backoff_for, wait_after
 from trialrun._tap.exchange import Exchange
 from trialrun._tap.halts import is_hopeless
 from trialrun._tap.prices import load_price_table_meanwhile
 from trialrun._tap.relay import describe
+from trialrun._tap.reply_size import ReplyTooLarge, limited
 from trialrun._tap.settings import settings
+from trialrun._tap.stubs import was_connected
 from trialrun._tap.transports import past_the_tap
 
 if TYPE_CHECKING:
     import httpx2
 
-_FIRST_BACKOFF = 0.5
-_LONGEST_BACKOFF = 8.0
+_DEFAULT_RETRIES = 4
 _CONNECT_TIMEOUT = 10.0
 _client_lock = threading.Lock()
-# Its own generator, so that a retry does not disturb a test's seeded `random`.
-_jitter = random.Random()
 
 
 @dataclass(frozen=True)
@@ -43,29 +42,25 @@ class Sender:
     provider: Provider
     access: Access
     timeout: float
-    retries: int
+    retries: int | None
     limit: RateLimit | None
 
     async def send(self, start: Callable[[], Exchange]) -> Exchange:
         """The last attempt's exchange, which holds a reply or an error."""
-        for retries_made in range(self.retries + 1):
+        retries_made, spare = 0, None
+        while True:
             exchange = start()
             response = exchange.begin() or await self._go_live(exchange)
-            wait = self._wait_before_retry(exchange, response, retries_made)
-            if wait is None:
-                break
-            await pause(wait)
-        return exchange
-
-    def _wait_before_retry(self, exchange: Exchange, response: Response | None, retries_made: int) -> float | None:
-        fault, error = exchange.fault, exchange.error
-        if fault is None or error is None or not error.transient or is_hopeless(fault) or retries_made == self.retries:
-            return None
-        if response is not None and response.headers.get("x-should-retry") == "false":
-            return None
-        if fault.retry_after is not None:
-            return fault.retry_after * _jitter.uniform(1, 1.1)
-        return min(_FIRST_BACKOFF * 2.0**retries_made, _LONGEST_BACKOFF) * _jitter.uniform(0.5, 1)
+            if (fault := exchange.fault) is None or not _is_worth_retrying(exchange, fault, response):
+                return exchange
+            spare = spare or SpareAttempts(after_errors=0)
+            if self.retries is None and exchange.spare_wait(spare) is not None:
+                continue
+            if retries_made == (_DEFAULT_RETRIES if self.retries is None else self.retries):
+                return exchange
+            if not exchange.paused_provider:
+                await pause(wait_after(fault, retries_made))
+            retries_made += 1
 
     async def _go_live(self, exchange: Exchange) -> Response | None:
         booking = None
@@ -74,6 +69,8 @@ class Sender:
             if self.limit is not None:
                 booking = self.limit.book(estimate_tokens(to_json(post.body)), time.monotonic())
                 await pause(max(booking.start - time.monotonic(), 0))
+            for seconds in backoff_for(post.url).waits():
+                await pause(seconds)
             response = await offload(lambda: self._deliver(exchange, post))
         except NotMeasuredError as error:
             exchange.release()
@@ -89,9 +86,10 @@ class Sender:
     def _deliver(self, exchange: Exchange, post: Post) -> Response | None:
         if (refusal := exchange.depart(post.url, post.headers.items())) is not None:
             return refusal
-        response = _ask_embedded(exchange, post) if self.provider.name == "local" else self._post(exchange, post)
-        if response is not None:
-            exchange.finish(response)
+        if self.provider.name != "local":
+            return self._post(exchange, post)
+        response = _ask_embedded(exchange, post)
+        exchange.finish(response)
         return response
 
     def _post(self, exchange: Exchange, post: Post) -> Response | None:
@@ -101,19 +99,37 @@ class Sender:
             client = _shared_client()
         if not self.provider.free:
             load_price_table_meanwhile()
+        deadline = time.monotonic() + self.timeout
+        sending = client.stream(
+            "POST",
+            post.url,
+            content=to_utf8(to_json(post.body)),
+            headers={"content-type": "application/json", **post.headers},
+            timeout=httpx2.Timeout(self.timeout, connect=min(self.timeout, _CONNECT_TIMEOUT)),
+        )
+        chunks = []
         try:
-            with past_the_tap():
-                answer = client.post(
-                    post.url,
-                    content=to_utf8(to_json(post.body)),
-                    headers={"content-type": "application/json", **post.headers},
-                    timeout=httpx2.Timeout(self.timeout, connect=min(self.timeout, _CONNECT_TIMEOUT)),
-                )
+            with past_the_tap(), sending as answer:
+                for chunk in limited(answer):
+                    # httpx2 times each read, and a stuck gateway may send blank lines for ever.
+                    if time.monotonic() > deadline:
+                        raise httpx2.ReadTimeout(f"the reply was not whole after {self.timeout:g} s")
+                    chunks.append(chunk)
+        except ReplyTooLarge as excess:
+            exchange.fail(Fault(answer.status_code, str(excess), too_large=True))
+            return None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             exchange.fail(describe(error))
             return None
-        payload = Payload.parse(answer.content, answer.headers.get("content-type", ""))
-        return Response(answer.status_code, dict(answer.headers), payload)
+        payload = Payload.parse(b"".join(chunks), answer.headers.get("content-type", ""))
+        response = Response(answer.status_code, dict(answer.headers), payload)
+        exchange.finish(response, connected=was_connected(answer))
+        return response
+
+
+def _is_worth_retrying(exchange: Exchange, fault: Fault, response: Response | None) -> bool:
+    forbidden = response is not None and response.headers.get("x-should-retry") == "false"
+    return exchange.error is not None and exchange.error.transient and not (is_hopeless(fault) or forbidden)
 
 
 def _ask_embedded(exchange: Exchange, post: Post) -> Response:

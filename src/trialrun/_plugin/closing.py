@@ -8,6 +8,7 @@ import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
+from trialrun._plugin.dead_ends import withhold_unfinished
 from trialrun._plugin.gates import announce
 from trialrun._report.outputs import FORMATS, write_reports
 from trialrun._report.terminal import summary_lines
@@ -21,13 +22,18 @@ from trialrun._tap.settings import settings
 class Closing:
     """Make it before the JUnit file is written, and call `finish` once the exit status is known."""
 
-    def __init__(self, session: pytest.Session, tests: list[JsonObject], shard: JsonObject | None) -> None:
+    def __init__(
+        self, session: pytest.Session, tests: list[JsonObject], shard: JsonObject | None, *, was_stopped: bool
+    ) -> None:
         self._session = session
         self._options = session.config.option
         self._tests = tests
         self._shard = shard
         gates = build_gates(tests, against_baselines=not self._options.llm_bless)
-        self._gates = deferred(gates) if shard else gates
+        # Blessing still leaves out a set that was failing when the run stopped.
+        self._gates_so_far = deferred(gates) if shard else gates
+        gates = withhold_unfinished(gates, tests) if was_stopped else gates
+        self._gates = self._gates_so_far if shard else gates
         if not shard:
             announce(session, gates)
 
@@ -58,7 +64,7 @@ class Closing:
         from trialrun._results.blessing import bless
 
         try:
-            return bless(self._tests, self._gates, self._session.config.rootpath, is_whole=self._shard is None)
+            return bless(self._tests, self._gates_so_far, self._session.config.rootpath, is_whole=self._shard is None)
         except (OSError, UsageError) as error:
             self._session.exitstatus = pytest.ExitCode.USAGE_ERROR
             return [f"Could not bless: {error}"]

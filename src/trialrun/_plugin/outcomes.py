@@ -9,7 +9,7 @@ from trialrun._core.journal import Journal
 from trialrun._core.text import printable, shorten
 from trialrun._plugin.failures import said
 from trialrun._plugin.owners import cassette_path
-from trialrun._plugin.results import ERROR_KIND
+from trialrun._plugin.results import DEAD_END, ERROR_KIND
 from trialrun._plugin.tracebacks import describe_error, rewrite_text
 from trialrun._tap.redaction import redact
 from trialrun._tap.settings import settings
@@ -33,7 +33,7 @@ def apply_errors(
         errors = [error for error in errors if not getattr(error, "_cancelled", False)]
     if not errors:
         return None
-    error = min(errors, key=_is_outage)
+    error = min(errors, key=lambda each: (_is_outage(each), not getattr(each, "_dead_end", None)))
     as_error(item, report, error, call.excinfo)
     if not any(raised is each for each in errors):
         seen = "ended without it" if raised is None else f"saw {type(raised).__name__} instead"
@@ -52,6 +52,8 @@ def as_error(
     report.outcome = "failed"
     vars(report).pop("wasxfail", None)
     setattr(report, ERROR_KIND, "outage" if _is_outage(error) else "lasting")
+    if why := getattr(error, "_dead_end", None):
+        setattr(report, DEAD_END, printable(redact(why)))
     report.longrepr = describe_error(item, error, raised)
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Attributes on a report, which xdist carries to the controller.
 TRIALS = "trialrun_trials"
 ERROR_KIND = "trialrun_error"
+DEAD_END = "trialrun_dead_end"
 
 _WANT_A_RECORD = ("json", "html", "markdown", "csv", "bless")
 _SEVERITY = ("passed", "skipped", "failed", "error")
@@ -75,6 +76,7 @@ class Results:
         self._shared: list[JsonObject] = []
         self._collected: list[str] = []
         self._outages = 0
+        self._met_dead_end = False
         self._closing_lines: list[str] = []
 
     def count_shared(self, owner: str, calls: list[Call]) -> None:
@@ -85,6 +87,11 @@ class Results:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, DEAD_END) and report.failed:
+            from trialrun._plugin.dead_ends import stop_run
+
+            self._met_dead_end = True
+            stop_run(self._config, getattr(report, DEAD_END))
         if hasattr(self._config, "workerinput"):
             return
         # A test that crashes its worker during set-up has sent no report that says whether it is one of ours.
@@ -151,7 +158,9 @@ class Results:
             session.exitstatus = pytest.ExitCode.OK
         in_order = dict.fromkeys([*self._collected, *self._tests])
         tests = [self._tests[test_id].to_json(test_id) for test_id in in_order if test_id in self._tests]
-        closing = Closing(session, tests, self.shard)
+        if self._met_dead_end and _stopped_by_failures(session):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        closing = Closing(session, tests, self.shard, was_stopped=self._met_dead_end)
         if self._outages and self._outages == session.testsfailed and _stopped_by_failures(session):
             session.exitstatus = OUTAGE_STATUS
         return closing

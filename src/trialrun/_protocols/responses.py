@@ -51,6 +51,8 @@ class Fault:
     detail: str
     retry_after: float | None = None
     quota_spent: bool = False
+    key_refused: bool = False
+    too_large: bool = False
 
 
 def read_response(codec: Codec, response: Response) -> Reply | Fault:
@@ -91,11 +93,25 @@ def _implied_status(error: object) -> int:
 def _fault(response: Response, status: int, body: object) -> Fault:
     # Gemini sometimes wraps its error in a list.
     error = as_object((first_object(body) or as_object(body)).get("error"))
+    # Gemini answers a bad key with a 400.
+    bad_key = any(detail.get("reason") == "API_KEY_INVALID" for detail in as_objects(error.get("details")))
     return Fault(
         status,
         _describe(body),
         _retry_after(response.headers, error),
-        quota_spent="insufficient_quota" in (error.get("code"), error.get("type")),
+        quota_spent=_is_quota_spent(status, error),
+        key_refused=status == 401 or bad_key,
+    )
+
+
+def _is_quota_spent(status: int, error: JsonObject) -> bool:
+    """OpenAI has a code for it, Anthropic a sentence, gateways a 402, and Gemini names a quota by the day."""
+    quotas = [each for detail in as_objects(error.get("details")) for each in as_objects(detail.get("violations"))]
+    return (
+        status == 402
+        or "insufficient_quota" in (error.get("code"), error.get("type"))
+        or as_text(error.get("message")).startswith("Your credit balance is too low")
+        or any("PerDay" in as_text(quota.get("quotaId")) for quota in quotas)
     )
 
 

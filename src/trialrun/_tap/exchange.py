@@ -20,7 +20,9 @@ from trialrun._core.usage import Usage
 from trialrun._protocols.codec import Reply
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import Route
-from trialrun._tap import halts, prices
+from trialrun._tap import prices
+from trialrun._tap.accounts import Account
+from trialrun._tap.backoff import SpareAttempts
 from trialrun._tap.cassettes.recorder import Ticket, current_recorder
 from trialrun._tap.faults import CANCELLED, explain_fault, stands_in
 from trialrun._tap.mock import current_mock
@@ -87,7 +89,10 @@ class Exchange:
         self._url = url
         self._meter = Meter(self.call, route.body, self._price)
         self._tracers = tracers_in_force() if route.model else []
-        self._account: tuple[object, ...] = ()
+        self._account: Account | None = None
+        self._is_final = True
+        # Whether the response put every call to its provider on hold.
+        self.paused_provider = False
         self._started = time.perf_counter()
         self._calls_before = len(self.journal.calls) if self.journal else 0
 
@@ -138,17 +143,19 @@ class Exchange:
         fields = {name.lower(): value for name, value in headers}
         note_credentials(url, fields.items())
         self._url = url
-        credentials = [fields.get(name) for name in ("authorization", "api-key", "x-api-key", "x-goog-api-key")]
-        self._account = (urlsplit(url).netloc, self.route.model, *credentials)
+        self._account = Account(url, self.route.model, fields)
         self._started = time.perf_counter()
-        if (refusal := halts.standing_refusal(self._account)) is not None:
+        if not self._stubbed and (refusal := self._account.standing_refusal()) is not None:
             self.refuse(refusal)
+            self._note_dead_end(self._account)
             return refusal
         try:
             self._meter.reserve_live()
         except RunBudgetSpent:
             self.release()
             raise
+        if self.journal is not None and not self._stubbed:
+            self._account.backoff.note_departure(self, self.journal)
         return None
 
     def refuse(self, refusal: Response) -> None:
@@ -157,7 +164,8 @@ class Exchange:
         self.release()
         self._latch_error()
 
-    def finish(self, response: Response) -> None:
+    def finish(self, response: Response, *, connected: bool = False) -> None:
+        """`connected` says that it came over a connection. Any other may be a stub's, and speaks for no provider."""
         self._stop_clock()
         if self.route.model and 300 <= response.status < 400:
             # The client follows a redirect with a new request, which is the one to record.
@@ -167,8 +175,10 @@ class Exchange:
             return
         note_credentials("", response.headers.items())
         self._read(response, "mocked" if self._stubbed else "live")
-        if self.fault is not None and halts.is_hopeless(self.fault) and not self._stubbed:
-            halts.halt(self._account, response)
+        if connected and self._account is not None and not self._stubbed:
+            self.paused_provider = self._account.note(response, self.fault)
+            self._note_dead_end(self._account)
+            self._is_final = response.headers.get("x-should-retry") == "false"
         if self.reply is not None and self.route.model and not self._stubbed:
             self.call.cost = self._cost(self.reply.usage, response)
         self._note()
@@ -180,18 +190,26 @@ class Exchange:
         else:
             self.release()
 
-    def fail(self, cause: str) -> None:
-        """The network failed, or the caller gave up before any answer came."""
+    def spare_wait(self, spare: SpareAttempts) -> float | None:
+        """The seconds until a spare attempt at this request, or None if it deserves none."""
+        if self._is_final or self._account is None or self.fault is None or self.error is None:
+            return None
+        if not self.error.transient or self._account.standing_refusal() is not None:
+            return None
+        return spare.take(self._account.backoff, self.fault)
+
+    def fail(self, cause: str | Fault) -> None:
+        """The network failed, the reply was too large, or the caller gave up before any answer came."""
         self._stop_clock()
         self.call._source = "mocked" if self._stubbed else "live"
-        self._set_fault(Fault(None, cause))
+        self._set_fault(cause if isinstance(cause, Fault) else Fault(None, cause))
         self._release_ticket()
         self._note()
 
     def give_up(self, cause: str) -> None:
         """The caller stopped waiting. The request may still end in another thread, and be recorded then."""
         self.error = self._explain(Fault(None, cause))
-        if not self._account:
+        if self._account is None:
             self._meter.cancel()
         self._latch_error()
 
@@ -218,8 +236,14 @@ class Exchange:
             self._ticket.release()
             self._ticket = None
 
+    def _note_dead_end(self, account: Account) -> None:
+        if self.error is not None and self.fault is not None:
+            self.error._dead_end = account.dead_end(self.fault)
+
     def _stop_clock(self) -> None:
         self.call.ms = round((time.perf_counter() - self._started) * 1000, 1)
+        if self._account is not None:
+            self._account.backoff.note_return(self)
 
     def _read(self, response: Response, source: Source) -> None:
         self.call._source = source

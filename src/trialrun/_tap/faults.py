@@ -12,6 +12,7 @@ CANCELLED = "it was cancelled before the reply came"
 
 def explain_fault(fault: Fault, target: str, host: str) -> str:
     what = "got no reply" if fault.status is None else f"failed with status {fault.status}"
+    what = "was cut off" if fault.too_large else what
     where = f" at {host}" if host else ""
     return f"The call to {target}{where} {what}: {fault.detail.rstrip('.')}. {_advice(fault)}"
 
@@ -35,13 +36,15 @@ def _conversation(call: Call) -> list[object]:
 
 
 def _advice(fault: Fault) -> str:
+    if fault.too_large:
+        return "Set max_tokens or ask for less at once, and check the base URL."
     if fault.quota_spent:
         return "The account's quota is spent: add credit, or replay with --llm-mode=replay."
     if fault.retry_after is not None and fault.retry_after > LONGEST_WAIT:
         return f"It asks for a wait of {fault.retry_after:,.0f} s, and trialrun waits {LONGEST_WAIT:.0f} s at most."
     if fault.status is None:
         return "Check the address and the network, or allow a longer timeout."
-    if fault.status in (401, 403):
+    if fault.key_refused or fault.status == 403:
         return "Check the API key and what it may use."
     if fault.status == 404:
         return "Check the model's name and the base URL."

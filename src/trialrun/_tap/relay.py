@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
+from trialrun._core.errors import TrialrunError
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._tap.exchange import Exchange
 from trialrun._tap.faults import CANCELLED
+from trialrun._tap.reply_size import ReplyTooLarge, alimited, limited
+from trialrun._tap.stubs import was_connected
 
 # The body is passed on decoded, so these no longer describe it.
 _ENCODING_HEADERS = ("content-encoding", "content-length")
@@ -24,11 +27,16 @@ def describe(error: BaseException) -> str:
 
 
 class Relay:
-    def __init__(self, exchange: Exchange, upstream: Any, request: Any) -> None:
+    """`make_final` keeps the caller's SDK from retrying after an error of ours."""
+
+    def __init__(
+        self, exchange: Exchange, upstream: Any, request: Any, make_final: Callable[[TrialrunError, Any], None]
+    ) -> None:
         upstream.request = request
         self.upstream = upstream
         self.is_fault: bool = upstream.status_code >= 300
         self._exchange = exchange
+        self._make_final = make_final
         self._received = bytearray()
         self._ending = False
         self._settled = False
@@ -42,13 +50,13 @@ class Relay:
 
     def pass_on(self) -> Iterator[bytes]:
         with self._reading():
-            for chunk in self.upstream.iter_bytes():
+            for chunk in limited(self.upstream):
                 self._take(chunk)
                 yield chunk
 
     async def apass_on(self) -> AsyncIterator[bytes]:
         with self._reading():
-            async for chunk in self.upstream.aiter_bytes():
+            async for chunk in alimited(self.upstream):
                 self._take(chunk)
                 yield chunk
 
@@ -57,7 +65,7 @@ class Relay:
         if self._settle():
             response = self._response()
             if self._is_whole(response):
-                self._exchange.finish(response)
+                self._finish(response)
             else:
                 self._exchange.abandon()
 
@@ -68,12 +76,28 @@ class Relay:
         except GeneratorExit:
             self.caller_left()
             raise
+        except ReplyTooLarge as excess:
+            self._received.clear()
+            if self._settle():
+                self._exchange.fail(Fault(self.upstream.status_code, str(excess), too_large=True))
+            # With no error, the reply was whole, and only what came after it is cut off.
+            if self._exchange.error is not None:
+                self._make_final(self._exchange.error, self.upstream.request)
+                raise self._exchange.error from None
         except BaseException as error:
             if self._settle():
                 self._exchange.fail(describe(error))
             raise
         if self._settle():
-            self._exchange.finish(self._response())
+            self._finish(self._response())
+
+    def _finish(self, response: Response) -> None:
+        try:
+            self._exchange.finish(response, connected=was_connected(self.upstream))
+        except TrialrunError as error:
+            # A retry would pay again for a reply that cannot be recorded.
+            self._make_final(error, self.upstream.request)
+            raise
 
     def _take(self, chunk: bytes) -> None:
         """Finish as soon as the last event is in, since a caller may act on it and leave the stream open."""
@@ -86,7 +110,7 @@ class Relay:
             self._ending = False
             response = self._response()
             if self._is_whole(response) and self._settle():
-                self._exchange.finish(response)
+                self._finish(response)
 
     def _is_whole(self, response: Response) -> bool:
         if response.payload.framing == "text" or self._exchange.route.codec.kind == "opaque":

@@ -22,4 +22,8 @@ def will_be_stubbed(httpx: Any, transport: Any, request: Any) -> bool:
 def was_stubbed(httpx: Any, transport: Any, response: Any) -> bool:
     """Whether the library's network transport answered with no connection, as it does under pytest-httpx."""
     uses_network = type(transport) in (httpx.HTTPTransport, httpx.AsyncHTTPTransport)
-    return uses_network and "network_stream" not in response.extensions
+    return uses_network and not was_connected(response)
+
+
+def was_connected(response: Any) -> bool:
+    return "network_stream" in response.extensions

@@ -7,18 +7,20 @@ built earlier and those with a transport of their own. The method is private, so
 from __future__ import annotations
 
 import functools
-import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from trialrun._core.errors import TrialrunError, UsageError
+from trialrun._core.errors import UsageError
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
 from trialrun._protocols.routes import Route, counts_tokens, might_be_model_call, plain_request, recognise
+from trialrun._tap.backoff import backoff_for
 from trialrun._tap.exchange import Exchange, is_listening
 from trialrun._tap.relay import Relay, describe, stream_types
+from trialrun._tap.sdk_retries import errors_final, is_test_call, make_final, sleep_async, spare_attempts, waiting
 from trialrun._tap.settings import settings
 from trialrun._tap.stand_in_keys import STAND_IN
 from trialrun._tap.stubs import was_stubbed, will_be_stubbed
@@ -82,32 +84,32 @@ class _Tap:
     def _wants_body(self, request: Any) -> bool:
         return is_listening() and (might_be_model_call(request.method, request.url.path) or _is_listed(request))
 
-    def _open(self, request: Any, *, has_body: bool) -> tuple[Exchange | None, Any]:
-        """The exchange, if the tap takes this request, and the response, if it need not be sent."""
-        try:
-            return self._consult_tap(request, _route(request) if has_body else None)
-        except TrialrunError as error:
-            _spare_retries(error, request)
-            raise
-
-    def _consult_tap(self, request: Any, route: Route | None) -> tuple[Exchange | None, Any]:
-        exchange = None if route is None else Exchange(route, url=str(request.url))
-        stubbed = will_be_stubbed(self._httpx, self._transport, request)
-        if exchange and stubbed:
-            exchange.note_stub()
-        response = exchange.begin() if exchange else None
+    def _open(self, request: Any, *, has_body: bool) -> tuple[Exchange | None, Any, Iterable[float]]:
+        """The exchange, if the tap takes this request; the response, if it need not be sent; and else the waits."""
+        with errors_final(request):
+            route = _route(request) if has_body else None
+            exchange = None if route is None else Exchange(route, url=str(request.url))
+            stubbed = will_be_stubbed(self._httpx, self._transport, request)
+            if exchange and stubbed:
+                exchange.note_stub()
+            response = exchange.begin() if exchange else None
         if response is None and not stubbed and _carries_stand_in(request):
             response = Response.of(Payload("json", {"error": {"message": _STAND_IN_REFUSAL}}), 401)
             if exchange:
                 exchange.refuse(response)
-        if response is None and exchange:
-            response = exchange.depart(str(request.url), request.headers.items())
-        return exchange, response and self._build(response)
+        is_held = response is None and exchange is not None and not stubbed and is_test_call(exchange)
+        return exchange, response and self._build(response), backoff_for(str(request.url)).waits() if is_held else ()
+
+    def _depart(self, exchange: Exchange, request: Any) -> Any:
+        """The provider's earlier refusal, if that still stands."""
+        with errors_final(request):
+            refusal = exchange.depart(str(request.url), request.headers.items())
+        return refusal and self._build(refusal)
 
     def _relay(self, exchange: Exchange, upstream: Any, request: Any) -> Relay:
         if was_stubbed(self._httpx, self._transport, upstream):
             exchange.note_stub()
-        return Relay(exchange, upstream, request)
+        return Relay(exchange, upstream, request, make_final)
 
     def _build(self, response: Response) -> Any:
         stream = stream_types(self._httpx).ready(response.payload.chunks())
@@ -127,44 +129,53 @@ class _SyncTap(_Tap):
     def handle_request(self, request: Any) -> Any:
         if has_body := self._wants_body(request):
             request.read()
-        exchange, response = self._open(request, has_body=has_body)
-        if response is not None or exchange is None:
-            return response or self._transport.handle_request(request)
-        with self._sending(exchange):
-            upstream = self._transport.handle_request(request)
-        relay = self._relay(exchange, upstream, request)
-        if relay.is_fault:
+        spare = None
+        while True:
+            exchange, response, waits = self._open(request, has_body=has_body)
+            if response is not None or exchange is None:
+                return response or self._transport.handle_request(request)
+            with waiting(exchange):
+                for seconds in waits:
+                    time.sleep(seconds)
+            if (refusal := self._depart(exchange, request)) is not None:
+                return refusal
+            with self._sending(exchange):
+                upstream = self._transport.handle_request(request)
+            relay = self._relay(exchange, upstream, request)
+            if not relay.is_fault:
+                return relay.downstream(self._httpx, stream_types(self._httpx).sync(relay))
             # SDKs close an error response unread when they mean to retry it.
-            return relay.downstream(self._httpx, stream_types(self._httpx).ready(list(relay.pass_on())))
-        return relay.downstream(self._httpx, stream_types(self._httpx).sync(relay))
+            chunks = list(relay.pass_on())
+            spare = spare or spare_attempts(exchange, request)
+            if spare is None or (wait := exchange.spare_wait(spare)) is None:
+                return relay.downstream(self._httpx, stream_types(self._httpx).ready(chunks))
+            time.sleep(wait)
 
 
 class _AsyncTap(_Tap):
     async def handle_async_request(self, request: Any) -> Any:
         if has_body := self._wants_body(request):
             await request.aread()
-        exchange, response = self._open(request, has_body=has_body)
-        if response is not None or exchange is None:
-            return response or await self._transport.handle_async_request(request)
-        with self._sending(exchange):
-            upstream = await self._transport.handle_async_request(request)
-        relay = self._relay(exchange, upstream, request)
-        if relay.is_fault:
+        spare = None
+        while True:
+            exchange, response, waits = self._open(request, has_body=has_body)
+            if response is not None or exchange is None:
+                return response or await self._transport.handle_async_request(request)
+            with waiting(exchange):
+                for seconds in waits:
+                    await sleep_async(seconds)
+            if (refusal := self._depart(exchange, request)) is not None:
+                return refusal
+            with self._sending(exchange):
+                upstream = await self._transport.handle_async_request(request)
+            relay = self._relay(exchange, upstream, request)
+            if not relay.is_fault:
+                return relay.downstream(self._httpx, stream_types(self._httpx).async_(relay))
             chunks = [chunk async for chunk in relay.apass_on()]
-            return relay.downstream(self._httpx, stream_types(self._httpx).ready(chunks))
-        return relay.downstream(self._httpx, stream_types(self._httpx).async_(relay))
-
-
-def _spare_retries(error: TrialrunError, request: Any) -> None:
-    """Anthropic's SDK retries any exception but its own, and then renames it a connection error."""
-    sdk = sys.modules.get("anthropic")
-    if sdk is not None and "Anthropic" in request.headers.get("user-agent", ""):
-        error.__class__ = _also(type(error), sdk.AnthropicError)  # type: ignore[arg-type]
-
-
-@functools.cache
-def _also(ours: type, theirs: type) -> Any:
-    return ours if issubclass(ours, theirs) else type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
+            spare = spare or spare_attempts(exchange, request)
+            if spare is None or (wait := exchange.spare_wait(spare)) is None:
+                return relay.downstream(self._httpx, stream_types(self._httpx).ready(chunks))
+            await sleep_async(wait)
 
 
 def _carries_stand_in(request: Any) -> bool:
