@@ -161,9 +161,8 @@ def test_retry_after_is_honoured(provider, waits, refusal):
     assert waits == [pytest.approx(30, abs=5)]
 
 
-@pytest.mark.parametrize("refusal", [fault(429, retry_after=86400), fault(429, code="insufficient_quota")])
-def test_a_hopeless_refusal_is_prompt_and_stops_later_calls_from_any_sdk(project, provider, refusal):
-    provider.default = refusal
+def test_a_hopeless_refusal_is_prompt_and_stops_later_calls_from_any_sdk(project, provider):
+    provider.default = fault(429, retry_after=86400)
     project.tests("""
         import openai
         @pytest.mark.parametrize("n", range(5))

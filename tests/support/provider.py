@@ -59,7 +59,7 @@ class FakeProvider:
         self.headers = {}
         self.gzip = False
         self._script = deque()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -87,6 +87,11 @@ class FakeProvider:
             reply = Reply(Message("assistant", text, calls), "tool_calls" if calls else "stop", self.usage)
         response = Response.of(route.codec.write_reply(replace(reply, model=route.model, id=str(number)), seen.request))
         return Raw(response.payload.chunks(), headers=response.headers)
+
+
+class _Server(ThreadingHTTPServer):
+    # The default of 5 makes a burst of connections wait a second each.
+    request_queue_size = 128
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -27,7 +27,7 @@ def withhold_unfinished(gates: list[JsonObject], tests: list[JsonObject]) -> lis
 
     def is_unfinished(gate: JsonObject) -> bool:
         cases = groups[gate["function"], variant_name(gate["variant"])]
-        return len(cases) < max(case["cases_in_set"] for case in cases)
+        return any(len(cases) < case["cases_in_set"] for case in cases)
 
     unjudged = {"outcome": "error", "reason": "the run stopped before all of its cases had run"}
     return [gate | unjudged if is_unfinished(gate) else gate for gate in gates]

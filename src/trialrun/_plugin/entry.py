@@ -45,6 +45,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", marker.DESCRIPTION)
     if worker := getattr(config, "workerinput", None):
         chosen.run_id, chosen.workers = worker["trialrun_run"], worker["workercount"]
+        if "trialrun_home" in worker:
+            from trialrun._plugin.hosts import Away
+
+            config.pluginmanager.register(Away(config, worker["trialrun_home"]), "trialrun-away")
     _start_budget_and_trace(chosen, config)
     if capture := config.pluginmanager.getplugin("capturemanager"):
         # Suspending capture from an overlapping trial would garble that of the test being reported.
@@ -96,6 +100,8 @@ def _start(config: pytest.Config, flags: Any) -> None:
 
 def _start_budget_and_trace(chosen: Settings, config: pytest.Config) -> None:
     cap, trace_path = options.read_budget(config, config.option), config.option.llm_trace
+    # A worker on another host does not see the controller's PYTEST_ADDOPTS.
+    cap = getattr(config, "workerinput", {}).get("trialrun_cap", cap)
     if cap is None and not trace_path:
         return
     from trialrun._plugin import whole_run
@@ -104,6 +110,14 @@ def _start_budget_and_trace(chosen: Settings, config: pytest.Config) -> None:
         whole_run.start_ledger(chosen, config, cap)
     if trace_path:
         whole_run.start_tracer(chosen, config, trace_path)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config: pytest.Config, specs: list[Any]) -> None:
+    from trialrun._plugin.hosts import Home, is_away
+
+    if any(map(is_away, specs)):
+        config.pluginmanager.register(Home(config), "trialrun-home")
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -20,6 +20,7 @@ from trialrun._results.golden import golden_folder, golden_path, owner_of, read_
 from trialrun._tap.cassettes.misses import shown
 from trialrun._tap.cassettes.named import NAMED_FOLDER
 from trialrun._tap.cassettes.naming import cassettes_folder, module_folder
+from trialrun._tap.cassettes.sharing import exclusive
 from trialrun._tap.cassettes.store import Owner, read_cassette
 
 
@@ -59,13 +60,21 @@ class Pruning:
         worker = getattr(session.config, "workerinput", {}).get("workerid", "gw0")
         if worker != "gw0" or session.config.option.collectonly:
             return
+        try:
+            self._prune()
+        except OSError as error:
+            # An exception here would take the run's reports with it.
+            self._results.not_pruned = f"Could not prune {error.filename or ''}: {error.strerror or error}."
+
+    def _prune(self) -> None:
         for path in sorted({*self._of_missing_modules(), *self._of_missing_tests()}):
             path.unlink(missing_ok=True)
             self._results.pruned.append(shown(path))
             if not any(path.parent.iterdir()):
                 path.parent.rmdir()
         for module, held in self._complete_modules():
-            self._trim_baselines(golden_path(module), held)
+            with exclusive(golden_path(module)):
+                self._trim_baselines(golden_path(module), held)
 
     def _of_missing_modules(self) -> Iterator[Path]:
         for directory in self._directories:

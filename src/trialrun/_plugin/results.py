@@ -70,6 +70,7 @@ class _Test:
 class Results:
     def __init__(self, config: pytest.Config) -> None:
         self.pruned: list[str] = []
+        self.not_pruned: str | None = None
         self.shard: JsonObject | None = None
         self._config = config
         self._tests: dict[str, _Test] = {}
@@ -122,6 +123,7 @@ class Results:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         shared, pruned, shard = json.loads(getattr(node, "workeroutput", {}).pop("trialrun", "[[], [], null]"))
+        self.not_pruned = getattr(node, "workeroutput", {}).get("trialrun_not_pruned") or self.not_pruned
         self.shard = shard or self.shard
         self._shared += shared
         self.pruned += pruned
@@ -134,11 +136,15 @@ class Results:
         yield
         if output is not None:
             output["trialrun"] = json.dumps([self._shared, self.pruned, self.shard], default=repr)
+            output["trialrun_not_pruned"] = self.not_pruned
             return
+        if self.not_pruned:
+            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
         if closing is not None:
             self._closing_lines += closing.finish(self._shared)
         if self._config.option.llm_prune:
-            self._closing_lines += [f"Pruned {path}" for path in self.pruned] or ["Found nothing to prune."]
+            lines = [*(f"Pruned {path}" for path in self.pruned), *filter(None, [self.not_pruned])]
+            self._closing_lines += lines or ["Found nothing to prune."]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._closing_lines:

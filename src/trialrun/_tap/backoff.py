@@ -20,8 +20,8 @@ _FIRST_WAIT = 0.5
 _LONGEST_GUESS = 8.0
 # A limit by the minute has lifted twice over by then.
 _LONGEST_STALL = 2 * LONGEST_WAIT
-# Fewer refusals than this say nothing of the rate that a provider will take.
-_CROWD = 4
+# Refusals that outnumber the accepted calls by this many are a real limit, and no run of bad luck.
+_CROWD = 8
 _SMALLEST_GAP = 0.002
 # Its own generator, so that a retry does not disturb a test's seeded `random`.
 _jitter = random.Random()
@@ -35,7 +35,7 @@ def wait_after(fault: Fault, earlier_failures: int) -> float:
 
 
 class Backoff:
-    """A round is the calls that leave between two pauses. If most of one are refused, the next leave spaced apart."""
+    """A round is the calls that leave between two pauses. Once most are refused, they leave spaced apart."""
 
     def __init__(self) -> None:
         # A call has used up its spare attempts, and none has been answered since.
@@ -45,7 +45,7 @@ class Backoff:
         self._in_flight: dict[object, object] = {}
         self._opens = float("-inf")
         self._gap = self._pause = self._stalled = 0.0
-        self._sent = self._refused = self._unanswered_rounds = 0
+        self._sent = self._refused = self._excess = self._unanswered_rounds = 0
         self._lock = threading.Lock()
 
     def waits(self) -> Iterator[float]:
@@ -94,8 +94,11 @@ class Backoff:
     def _admit(self, now: float) -> None:
         if self._refused:
             accepted = self._sent - self._refused
-            crowded = self._refused >= _CROWD and self._refused > accepted
-            self._gap = min(max(self._gap * 1.25, crowded * self._pause / max(accepted, 1)), _LONGEST_GUESS)
+            self._excess = max(self._excess + self._refused - accepted, 0)
+            gap = self._gap * 1.25
+            if self._excess >= _CROWD:
+                gap, self._excess = max(gap, self._pause / max(accepted, 1)), 0
+            self._gap = min(gap, _LONGEST_GUESS)
             self._sent = self._refused = 0
         self._sent += 1
         self._opens = now + self._gap

@@ -5,9 +5,16 @@ from __future__ import annotations
 import json
 import os
 import re
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 from trialrun._core.jsonish import JsonObject
+from trialrun._tap.settings import settings
+
+_TEMPORARY = ".trialrun-{}.tmp"
+_swept: set[Path] = set()
+_sweeping = threading.Lock()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -18,22 +25,45 @@ def write_atomically(path: Path, content: bytes) -> None:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    _sweep(path.parent)
+    while not _write_and_rename(path, content):
+        pass
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what killed runs left half written, before this process first writes there."""
+    with _sweeping:
+        if folder not in _swept:
+            _swept.add(folder)
+            for stray in folder.glob(_TEMPORARY.format("*")):
+                with suppress(OSError):
+                    stray.unlink()
+
+
+def _write_and_rename(path: Path, content: bytes) -> bool:
+    """False if another process swept the temporary file away, which each does only once."""
+    temporary = path.with_name(_TEMPORARY.format(os.urandom(6).hex()))
     try:
         with temporary.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        try:
+            temporary.replace(path)
+        except FileNotFoundError:
+            if temporary.exists():
+                raise
+            return False
+        return True
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Exception], remedy: str) -> JsonObject | None:
     """A document whose `format` this release knows, or None if there is no file."""
     try:
-        with path.open("rb", buffering=0) as file:
-            content = file.readall()
+        content = _read(path)
         # An editor on Windows may have saved it with a byte-order mark, or as UTF-16.
         text = content.decode(json.detect_encoding(content))
     except (FileNotFoundError, NotADirectoryError):
@@ -56,6 +86,15 @@ def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Except
             f"The {noun} {path} has format {version}, and this trialrun reads up to {newest}. Upgrade trialrun."
         )
     return dict(document)
+
+
+def _read(path: Path) -> bytes:
+    if (sent := settings().sent_files) is not None and ".trialrun" in path.parts:
+        if path not in sent:
+            raise FileNotFoundError(path)
+        return sent[path]
+    with path.open("rb", buffering=0) as file:
+        return file.readall()
 
 
 def unreadable(path: Path, noun: str, why: str, remedy: str) -> str:

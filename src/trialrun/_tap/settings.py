@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING
 from trialrun._core.errors import UsageError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from trialrun._core.calls import Call
     from trialrun._tap.spending.ledger import Ledger
     from trialrun._tap.tracer import Tracer
@@ -38,6 +40,8 @@ class Settings:
         self.prices = ""
         self.ledger: Ledger | None = None
         self.tracer: Tracer | None = None
+        # On an xdist worker with a disk of its own: the controller's stored files, which are read in place of its own.
+        self.sent_files: dict[Path, bytes] | None = None
         # Under xdist every worker shares the controller's run id, and takes an equal share of each rate limit.
         self.run_id = new_run_id()
         self.workers = 1

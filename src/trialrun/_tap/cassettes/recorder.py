@@ -68,7 +68,7 @@ class Recorder:
         self._open_file = _once(lambda: CassetteFile(path, owner))
         # The caller behind each slot in use, in the order they were asked for.
         self._used: dict[Slot, str] = {}
-        self._recorded: set[Slot] = set()
+        self._recorded: dict[Slot, JsonObject] = {}
         self._lossy: set[Slot] = set()
         self._uuids: dict[str, None] = {}
         self._lock = threading.RLock()
@@ -122,9 +122,11 @@ class Recorder:
             if dropped or self._recorded:
                 order = {slot: position for position, slot in enumerate(self._used)}
                 with file.editing():
-                    kept = [slot for slot in file.entries if slot not in dropped]
+                    # Another run may have recorded this test meanwhile, and turns from two conversations do not replay.
+                    entries = file.entries | self._recorded
+                    kept = [slot for slot in entries if slot not in dropped]
                     kept.sort(key=lambda slot: (slot.trial, order.get(slot, -1)))
-                    file.entries = {slot: file.entries[slot] for slot in kept}
+                    file.entries = {slot: entries[slot] for slot in kept}
 
     @property
     def _file(self) -> CassetteFile:
@@ -188,9 +190,12 @@ class Recorder:
                     return
                 self._lossy.add(ticket.slot)
             with self._file.editing():
-                if without(self._file.entries.get(ticket.slot, {}), "ms") != without(entry, "ms"):
-                    self._file.entries[ticket.slot] = entry
-                    self._recorded.add(ticket.slot)
+                is_new = without(self._file.entries.get(ticket.slot, {}), "ms") != without(entry, "ms")
+                if is_new:
+                    # A new dict, as other trials may be reading the old one.
+                    self._file.entries = self._file.entries | {ticket.slot: entry}
+            if is_new:
+                self._recorded[ticket.slot] = entry
 
 
 def _once(load: Callable[[], CassetteFile]) -> Callable[[], CassetteFile]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -13,18 +13,16 @@ from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
 from trialrun._protocols.payload import Framing, Payload
 from trialrun._protocols.responses import Response
 from trialrun._tap.cassettes.packing import Packer, lay_out, unpack
-from trialrun._tap.cassettes.sharing import exclusive
+from trialrun._tap.cassettes.sharing import editing_alone
 from trialrun._tap.files import read_versioned_json, unreadable, write_atomically
 from trialrun._tap.redaction import redact
-from trialrun._tap.settings import settings
 
 FORMAT = 1
 _ENTRY_FIELDS = {"key": str, "trial": int, "occurrence": int, "protocol": str, "model": str, "request": dict}
 # The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
 _STORED_HEADERS = ("content-type", "location", "link", "etag")
 _REMEDY = "record again with --llm-mode=auto"
-
-_editing = threading.Lock()
+_WRITE_REMEDY = "Free some space or make the folder writable, or pass --llm-mode=replay or --llm-mode=live."
 
 
 class Slot(NamedTuple):
@@ -50,18 +48,21 @@ class CassetteFile:
         self._packer = Packer()
         self._written: list[tuple[JsonObject, str]] = []
         self._seen: object = ()
+        # A refresh in another thread would throw away an edit that is not saved yet.
+        self._reading = threading.RLock()
         self.refresh()
 
     def refresh(self) -> None:
         """Read the file again if something else has written it."""
-        if (state := self._state()) != self._seen:
-            self.entries = {slot_of(entry): entry for entry in read_cassette(self.path)[1]}
-            self._seen = state
+        with self._reading:
+            if (state := self._state()) != self._seen:
+                self.entries = {slot_of(entry): entry for entry in read_cassette(self.path)[1]}
+                self._seen = state
 
     @contextmanager
     def editing(self) -> Iterator[None]:
-        """Change `entries` in this block. What other threads and workers have recorded meanwhile is kept."""
-        with exclusive(self.path) if settings().workers > 1 else nullcontext(), _editing:
+        """Change `entries` in this block. What other threads, workers and runs have recorded meanwhile is kept."""
+        with editing_alone(self.path), self._reading:
             self.refresh()
             before = list(self.entries.items())
             yield
@@ -83,7 +84,13 @@ class CassetteFile:
             else:
                 self.path.unlink(missing_ok=True)
         except OSError as error:
-            raise CassetteError(f"Cannot write the cassette {self.path}: {error.strerror or error}.") from None
+            cause = error.strerror or error
+            failure = CassetteError(f"Cannot write the cassette {self.path}: {cause}. {_WRITE_REMEDY}")
+            # Every later reply would be paid for and lost.
+            failure._dead_end = f"a cassette could not be written: {cause}. {_WRITE_REMEDY}"
+            # What is in memory is no longer what is on disk.
+            self._seen = ()
+            raise failure from None
 
     def _text(self) -> str:
         entries = list(self.entries.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trialrun._core.errors import RunBudgetSpent
@@ -40,7 +40,8 @@ class Ledger:
 
     def settle(self, estimate: Charge, used: Charge | None) -> None:
         if estimate.usd or (used and used.usd):
-            with self._open() as account:
+            # If that cannot be written the reservation stands, and the paid reply is still recorded.
+            with suppress(RunBudgetSpent), self._open() as account:
                 account["held"] = max(round(account["held"] - (estimate.usd or 0.0), 12), 0.0)
                 account["spent"] += (used and used.usd) or 0.0
 
@@ -52,9 +53,15 @@ class Ledger:
                 return
             from filelock import FileLock
 
-            with FileLock(self._path.with_suffix(".lock")):
-                account = json.loads(self._path.read_bytes()) if self._path.exists() else dict(self._account)
-                yield account
-                fresh = self._path.with_suffix(".new")
-                fresh.write_text(json.dumps(account), encoding="utf-8")
-                fresh.replace(self._path)
+            try:
+                with FileLock(self._path.with_suffix(".lock")):
+                    account = json.loads(self._path.read_bytes()) if self._path.exists() else dict(self._account)
+                    yield account
+                    fresh = self._path.with_suffix(".new")
+                    fresh.write_text(json.dumps(account), encoding="utf-8")
+                    fresh.replace(self._path)
+            except OSError as error:
+                raise RunBudgetSpent(
+                    f"Cannot keep the account of {self._flag} in {self._path.parent}: {error.strerror or error}. "
+                    "Free some space there, or run without -n."
+                ) from None
