@@ -87,3 +87,11 @@ def test_a_set_that_was_cut_short_neither_passes_nor_fails(project, provider):
     project.run("--llm-bless").assert_outcomes(xfailed=2, errors=1)
     assert [gate["outcome"] for gate in project.record["gates"]] == ["error"]
     assert not list(project.path.glob(".trialrun/golden/*"))
+
+
+def test_a_dead_key_starts_no_more_overlapping_cases(project, provider):
+    provider.default = fault(401)
+    project.tests(OURS)
+    result = project.run("--llm-jobs=4")
+    assert (result.ret, result.text.count("stopping after"), project.record["totals"]["errors"]) == (1, 1, 1)
+    assert project.requests < 15
