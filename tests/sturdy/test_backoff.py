@@ -15,7 +15,7 @@ from trialrun import Budget, Model, ProviderError
 from trialrun._core.journal import Journal, current_journal
 from trialrun._models import sending
 from trialrun._protocols.responses import Fault
-from trialrun._tap import backoff, sdk_retries, transports
+from trialrun._tap import backoff, forwarding
 from trialrun._tap.install import install
 
 USER = [{"role": "user", "content": "hi"}]
@@ -36,15 +36,11 @@ def waits(monkeypatch):
     async def note(seconds):
         noted.append(("async", round(seconds)))
 
-    class Time:
-        def sleep(seconds):
-            noted.append(("blocking", round(seconds)))
-
     monkeypatch.setattr(backoff, "monotonic", lambda: 0.0)
     monkeypatch.setattr(backoff._jitter, "uniform", lambda low, high: 1)
     monkeypatch.setattr(sending, "pause", note)
-    monkeypatch.setattr(transports, "sleep_async", note)
-    monkeypatch.setattr(transports, "time", Time)
+    monkeypatch.setattr(forwarding, "_asleep", note)
+    monkeypatch.setattr(forwarding, "sleep", lambda seconds: noted.append(("blocking", round(seconds))))
     return noted
 
 
@@ -158,12 +154,12 @@ def test_a_call_cancelled_while_it_is_held_is_an_error_and_holds_no_budget(provi
         raise asyncio.CancelledError
 
     backoff.backoff_for(provider.url).note_refusal(Fault(429, "", retry_after=50))
-    monkeypatch.setattr(transports, "sleep_async", cancelled)
+    monkeypatch.setattr(forwarding, "_asleep", cancelled)
     with Budget(calls=1):
         with pytest.raises(asyncio.CancelledError):
             asyncio.run(sdk_call(openai.AsyncOpenAI()))
         assert (provider.seen, [error._cancelled for error in journal.errors]) == ([], [True])
-        monkeypatch.setattr(transports, "sleep_async", lambda seconds: sdk_retries.sleep_async(0))
+        monkeypatch.setattr(forwarding, "_asleep", lambda seconds: asyncio.sleep(0))
         asyncio.run(sdk_call(openai.AsyncOpenAI()))
 
 

@@ -181,9 +181,13 @@ def test_an_edit_waits_for_another_process(tmp_path):
             FileLock(locks[0].lock_file).acquire(timeout=0)
 
 
-def test_two_recordings_of_one_conversation_are_not_mixed(project, provider):
+@pytest.mark.parametrize("first_turn_replays", [False, True])
+def test_two_recordings_of_one_conversation_are_not_mixed(project, provider, first_turn_replays):
     """The second run starts and ends while the first is between its turns."""
     provider.default = lambda seen: f"reply {len(provider.seen)}"
+    if first_turn_replays:
+        project.tests("def test_it(llm): llm.complete('hi')")
+        project.run()
     project.tests("""
         import subprocess, sys
         def test_it(llm, request):

@@ -19,12 +19,10 @@ from trialrun._models.limits import RateLimit
 from trialrun._models.providers import Access, Post, Provider
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response
-from trialrun._tap.backoff import SpareAttempts, backoff_for, wait_after
 from trialrun._tap.exchange import Exchange
+from trialrun._tap.faults import describe
 from trialrun._tap.halts import is_hopeless
 from trialrun._tap.prices import load_price_table_meanwhile
-from trialrun._tap.relay import describe
-from trialrun._tap.reply_size import ReplyTooLarge, limited
 from trialrun._tap.settings import settings
 from trialrun._tap.stubs import was_connected
 from trialrun._tap.transports import past_the_tap
@@ -53,6 +51,8 @@ class Sender:
             response = exchange.begin() or await self._go_live(exchange)
             if (fault := exchange.fault) is None or not _is_worth_retrying(exchange, fault, response):
                 return exchange
+            from trialrun._tap.backoff import SpareAttempts, wait_after
+
             spare = spare or SpareAttempts(after_errors=0)
             if self.retries is None and exchange.spare_wait(spare) is not None:
                 continue
@@ -63,6 +63,8 @@ class Sender:
             retries_made += 1
 
     async def _go_live(self, exchange: Exchange) -> Response | None:
+        from trialrun._tap.backoff import backoff_for
+
         booking = None
         try:
             post = await offload(lambda: self.provider.address(self.access, exchange.route.body))
@@ -94,6 +96,8 @@ class Sender:
 
     def _post(self, exchange: Exchange, post: Post) -> Response | None:
         import httpx2
+
+        from trialrun._tap.reply_size import ReplyTooLarge, limited
 
         with _client_lock:
             client = _shared_client()

@@ -8,7 +8,6 @@ import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
-from trialrun._plugin.dead_ends import withhold_unfinished
 from trialrun._plugin.gates import announce
 from trialrun._report.outputs import FORMATS, write_reports
 from trialrun._report.terminal import summary_lines
@@ -32,7 +31,10 @@ class Closing:
         gates = build_gates(tests, against_baselines=not self._options.llm_bless)
         # Blessing still leaves out a set that was failing when the run stopped.
         self._gates_so_far = deferred(gates) if shard else gates
-        gates = withhold_unfinished(gates, tests) if was_stopped else gates
+        if was_stopped:
+            from trialrun._plugin.dead_ends import withhold_unfinished
+
+            gates = withhold_unfinished(gates, tests)
         self._gates = self._gates_so_far if shard else gates
         if not shard:
             announce(session, gates)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from trialrun._core.calls import Call, Role, Source
@@ -21,8 +22,6 @@ from trialrun._protocols.codec import Reply
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import Route
 from trialrun._tap import prices
-from trialrun._tap.accounts import Account
-from trialrun._tap.backoff import SpareAttempts
 from trialrun._tap.cassettes.recorder import Ticket, current_recorder
 from trialrun._tap.faults import CANCELLED, explain_fault, stands_in
 from trialrun._tap.mock import current_mock
@@ -32,6 +31,10 @@ from trialrun._tap.spending.meter import Meter, budgets_in_force
 from trialrun._tap.steps import current_labels
 from trialrun._tap.tracer import Tracer, tracers_in_force
 from trialrun._tap.watching import Watcher
+
+if TYPE_CHECKING:
+    from trialrun._tap.accounts import Account
+    from trialrun._tap.backoff import SpareAttempts
 
 
 def is_listening() -> bool:
@@ -96,6 +99,10 @@ class Exchange:
         self._started = time.perf_counter()
         self._calls_before = len(self.journal.calls) if self.journal else 0
 
+    @property
+    def is_stubbed(self) -> bool:
+        return self._stubbed
+
     def is_recorded(self) -> bool:
         """Whether `begin` would replay."""
         return self._recorder is not None and self._recorder.holds(self.route)
@@ -140,6 +147,8 @@ class Exchange:
 
     def depart(self, url: str, headers: Iterable[tuple[str, str]]) -> Response | None:
         """The provider's own earlier refusal if it still stands, or None when the request may go."""
+        from trialrun._tap.accounts import Account
+
         fields = {name.lower(): value for name, value in headers}
         note_credentials(url, fields.items())
         self._url = url

@@ -10,6 +10,12 @@ from trialrun._tap.halts import LONGEST_WAIT
 CANCELLED = "it was cancelled before the reply came"
 
 
+def describe(error: BaseException) -> str:
+    if not isinstance(error, Exception):
+        return CANCELLED
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
 def explain_fault(fault: Fault, target: str, host: str) -> str:
     what = "got no reply" if fault.status is None else f"failed with status {fault.status}"
     what = "was cut off" if fault.too_large else what

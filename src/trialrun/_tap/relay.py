@@ -2,41 +2,29 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 from trialrun._core.errors import TrialrunError
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._tap.exchange import Exchange
-from trialrun._tap.faults import CANCELLED
+from trialrun._tap.faults import describe
 from trialrun._tap.reply_size import ReplyTooLarge, alimited, limited
 from trialrun._tap.stubs import was_connected
+from trialrun._tap.transports import make_final
 
 # The body is passed on decoded, so these no longer describe it.
 _ENCODING_HEADERS = ("content-encoding", "content-length")
 
 
-def describe(error: BaseException) -> str:
-    if not isinstance(error, Exception):
-        return CANCELLED
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-
-
 class Relay:
-    """`make_final` keeps the caller's SDK from retrying after an error of ours."""
-
-    def __init__(
-        self, exchange: Exchange, upstream: Any, request: Any, make_final: Callable[[TrialrunError, Any], None]
-    ) -> None:
+    def __init__(self, exchange: Exchange, upstream: Any, request: Any) -> None:
         upstream.request = request
         self.upstream = upstream
         self.is_fault: bool = upstream.status_code >= 300
         self._exchange = exchange
-        self._make_final = make_final
         self._received = bytearray()
         self._ending = False
         self._settled = False
@@ -82,7 +70,7 @@ class Relay:
                 self._exchange.fail(Fault(self.upstream.status_code, str(excess), too_large=True))
             # With no error, the reply was whole, and only what came after it is cut off.
             if self._exchange.error is not None:
-                self._make_final(self._exchange.error, self.upstream.request)
+                make_final(self._exchange.error, self.upstream.request)
                 raise self._exchange.error from None
         except BaseException as error:
             if self._settle():
@@ -96,7 +84,7 @@ class Relay:
             self._exchange.finish(response, connected=was_connected(self.upstream))
         except TrialrunError as error:
             # A retry would pay again for a reply that cannot be recorded.
-            self._make_final(error, self.upstream.request)
+            make_final(error, self.upstream.request)
             raise
 
     def _take(self, chunk: bytes) -> None:
@@ -132,43 +120,3 @@ class Relay:
         headers = {name.decode().lower(): value.decode("latin-1") for name, value in self._headers()}
         payload = Payload.parse(bytes(self._received), headers.get("content-type", ""))
         return Response(self.upstream.status_code, headers, payload)
-
-
-@functools.cache
-def stream_types(httpx: Any) -> SimpleNamespace:
-    """Body streams made from the caller's own library: httpx and httpx2 each accept only their own base classes."""
-
-    class Ready(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, chunks: list[bytes]) -> None:
-            self._chunks = chunks
-
-        def __iter__(self) -> Iterator[bytes]:
-            return iter(self._chunks)
-
-        async def __aiter__(self) -> AsyncIterator[bytes]:
-            for chunk in self._chunks:
-                yield chunk
-
-    class Sync(httpx.SyncByteStream):  # type: ignore[misc]
-        def __init__(self, relay: Relay) -> None:
-            self._relay = relay
-
-        def __iter__(self) -> Iterator[bytes]:
-            return self._relay.pass_on()
-
-        def close(self) -> None:
-            self._relay.upstream.close()
-            self._relay.caller_left()
-
-    class Async(httpx.AsyncByteStream):  # type: ignore[misc]
-        def __init__(self, relay: Relay) -> None:
-            self._relay = relay
-
-        def __aiter__(self) -> AsyncIterator[bytes]:
-            return self._relay.apass_on()
-
-        async def aclose(self) -> None:
-            await self._relay.upstream.aclose()
-            self._relay.caller_left()
-
-    return SimpleNamespace(ready=Ready, sync=Sync, async_=Async)

@@ -7,23 +7,24 @@ built earlier and those with a transport of their own. The method is private, so
 from __future__ import annotations
 
 import functools
-import time
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from trialrun._core.errors import UsageError
+from trialrun._core.errors import TrialrunError, UsageError
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
 from trialrun._protocols.routes import Route, counts_tokens, might_be_model_call, plain_request, recognise
-from trialrun._tap.backoff import backoff_for
 from trialrun._tap.exchange import Exchange, is_listening
-from trialrun._tap.relay import Relay, describe, stream_types
-from trialrun._tap.sdk_retries import errors_final, is_test_call, make_final, sleep_async, spare_attempts, waiting
 from trialrun._tap.settings import settings
 from trialrun._tap.stand_in_keys import STAND_IN
-from trialrun._tap.stubs import was_stubbed, will_be_stubbed
+from trialrun._tap.streams import ready_response
+from trialrun._tap.stubs import will_be_stubbed
+
+if TYPE_CHECKING:
+    from trialrun._tap.forwarding import Forwarding
 
 # These run the user's own app in this process. Replaying its answer would skip the code under test.
 _APP_TRANSPORTS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
@@ -84,98 +85,71 @@ class _Tap:
     def _wants_body(self, request: Any) -> bool:
         return is_listening() and (might_be_model_call(request.method, request.url.path) or _is_listed(request))
 
-    def _open(self, request: Any, *, has_body: bool) -> tuple[Exchange | None, Any, Iterable[float]]:
-        """The exchange, if the tap takes this request; the response, if it need not be sent; and else the waits."""
-        with errors_final(request):
-            route = _route(request) if has_body else None
-            exchange = None if route is None else Exchange(route, url=str(request.url))
-            stubbed = will_be_stubbed(self._httpx, self._transport, request)
-            if exchange and stubbed:
-                exchange.note_stub()
-            response = exchange.begin() if exchange else None
+    def _open(self, request: Any, *, has_body: bool) -> tuple[Exchange | None, Any]:
+        """The exchange, if the tap takes this request, and the response, if it need not be sent."""
+        try:
+            return self._consult_tap(request, _route(request) if has_body else None)
+        except TrialrunError as error:
+            make_final(error, request)
+            raise
+
+    def _consult_tap(self, request: Any, route: Route | None) -> tuple[Exchange | None, Any]:
+        exchange = None if route is None else Exchange(route, url=str(request.url))
+        stubbed = will_be_stubbed(self._httpx, self._transport, request)
+        if exchange and stubbed:
+            exchange.note_stub()
+        response = exchange.begin() if exchange else None
         if response is None and not stubbed and _carries_stand_in(request):
             response = Response.of(Payload("json", {"error": {"message": _STAND_IN_REFUSAL}}), 401)
             if exchange:
                 exchange.refuse(response)
-        is_held = response is None and exchange is not None and not stubbed and is_test_call(exchange)
-        return exchange, response and self._build(response), backoff_for(str(request.url)).waits() if is_held else ()
+        return exchange, response and ready_response(self._httpx, response)
 
-    def _depart(self, exchange: Exchange, request: Any) -> Any:
-        """The provider's earlier refusal, if that still stands."""
-        with errors_final(request):
-            refusal = exchange.depart(str(request.url), request.headers.items())
-        return refusal and self._build(refusal)
+    def _forwarding(self, request: Any) -> Forwarding:
+        """Imported here, since a replay needs none of it."""
+        from trialrun._tap.forwarding import Forwarding
 
-    def _relay(self, exchange: Exchange, upstream: Any, request: Any) -> Relay:
-        if was_stubbed(self._httpx, self._transport, upstream):
-            exchange.note_stub()
-        return Relay(exchange, upstream, request, make_final)
-
-    def _build(self, response: Response) -> Any:
-        stream = stream_types(self._httpx).ready(response.payload.chunks())
-        return self._httpx.Response(response.status, headers=response.headers, stream=stream)
-
-    @contextmanager
-    def _sending(self, exchange: Exchange) -> Iterator[None]:
-        try:
-            with past_the_tap():
-                yield
-        except BaseException as error:
-            exchange.fail(describe(error))
-            raise
+        return Forwarding(self._httpx, self._transport, request)
 
 
 class _SyncTap(_Tap):
     def handle_request(self, request: Any) -> Any:
         if has_body := self._wants_body(request):
             request.read()
-        spare = None
+        forwarding = None
         while True:
-            exchange, response, waits = self._open(request, has_body=has_body)
+            exchange, response = self._open(request, has_body=has_body)
             if response is not None or exchange is None:
                 return response or self._transport.handle_request(request)
-            with waiting(exchange):
-                for seconds in waits:
-                    time.sleep(seconds)
-            if (refusal := self._depart(exchange, request)) is not None:
-                return refusal
-            with self._sending(exchange):
-                upstream = self._transport.handle_request(request)
-            relay = self._relay(exchange, upstream, request)
-            if not relay.is_fault:
-                return relay.downstream(self._httpx, stream_types(self._httpx).sync(relay))
-            # SDKs close an error response unread when they mean to retry it.
-            chunks = list(relay.pass_on())
-            spare = spare or spare_attempts(exchange, request)
-            if spare is None or (wait := exchange.spare_wait(spare)) is None:
-                return relay.downstream(self._httpx, stream_types(self._httpx).ready(chunks))
-            time.sleep(wait)
+            forwarding = forwarding or self._forwarding(request)
+            if (response := forwarding.attempt(exchange)) is not None:
+                return response
 
 
 class _AsyncTap(_Tap):
     async def handle_async_request(self, request: Any) -> Any:
         if has_body := self._wants_body(request):
             await request.aread()
-        spare = None
+        forwarding = None
         while True:
-            exchange, response, waits = self._open(request, has_body=has_body)
+            exchange, response = self._open(request, has_body=has_body)
             if response is not None or exchange is None:
                 return response or await self._transport.handle_async_request(request)
-            with waiting(exchange):
-                for seconds in waits:
-                    await sleep_async(seconds)
-            if (refusal := self._depart(exchange, request)) is not None:
-                return refusal
-            with self._sending(exchange):
-                upstream = await self._transport.handle_async_request(request)
-            relay = self._relay(exchange, upstream, request)
-            if not relay.is_fault:
-                return relay.downstream(self._httpx, stream_types(self._httpx).async_(relay))
-            chunks = [chunk async for chunk in relay.apass_on()]
-            spare = spare or spare_attempts(exchange, request)
-            if spare is None or (wait := exchange.spare_wait(spare)) is None:
-                return relay.downstream(self._httpx, stream_types(self._httpx).ready(chunks))
-            await sleep_async(wait)
+            forwarding = forwarding or self._forwarding(request)
+            if (response := await forwarding.aattempt(exchange)) is not None:
+                return response
+
+
+def make_final(error: TrialrunError, request: Any) -> None:
+    """Anthropic's SDK retries any exception but its own, and then renames it a connection error."""
+    sdk = sys.modules.get("anthropic")
+    if sdk is not None and "Anthropic" in request.headers.get("user-agent", ""):
+        error.__class__ = _also(type(error), sdk.AnthropicError)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _also(ours: type, theirs: type) -> Any:
+    return ours if issubclass(ours, theirs) else type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
 
 
 def _carries_stand_in(request: Any) -> bool:

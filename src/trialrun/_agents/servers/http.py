@@ -11,7 +11,7 @@ import mcp
 from mcp.client.streamable_http import streamable_http_client
 
 from trialrun._agents.servers.transport import Lose, Streams, Transport
-from trialrun._tap.relay import describe
+from trialrun._tap.faults import describe
 from trialrun._tap.transports import past_the_tap
 
 _CONNECT_SECONDS = 10.0

@@ -69,6 +69,7 @@ class Recorder:
         # The caller behind each slot in use, in the order they were asked for.
         self._used: dict[Slot, str] = {}
         self._recorded: dict[Slot, JsonObject] = {}
+        self._replayed: dict[Slot, JsonObject] = {}
         self._lossy: set[Slot] = set()
         self._uuids: dict[str, None] = {}
         self._lock = threading.RLock()
@@ -106,6 +107,7 @@ class Recorder:
             self._used[slot] = f"{role} {route.codec.name} {redact(route.model)}" if route.model else ""
         ticket = Ticket(self, route, slot, request, numbering)
         if entry is not None:
+            self._replayed[slot] = entry
             stored = response_from_json(entry["response"])
             response = replace(stored, payload=numbering.restore(stored.payload))
             ticket.recording = Recording(response, entry.get("cost_usd"), entry.get("ms", 0.0))
@@ -123,7 +125,7 @@ class Recorder:
                 order = {slot: position for position, slot in enumerate(self._used)}
                 with file.editing():
                     # Another run may have recorded this test meanwhile, and turns from two conversations do not replay.
-                    entries = file.entries | self._recorded
+                    entries = file.entries | self._replayed | self._recorded
                     kept = [slot for slot in entries if slot not in dropped]
                     kept.sort(key=lambda slot: (slot.trial, order.get(slot, -1)))
                     file.entries = {slot: entries[slot] for slot in kept}
