@@ -4,7 +4,6 @@ import pytest
 from support.provider import Raw, fault
 
 MANY = """
-    import openai
     @pytest.mark.parametrize("n", range(30))
     def test_it(llm, n):
         try: CALL
@@ -40,14 +39,14 @@ def test_a_dead_key_or_spent_quota_ends_the_run_and_keeps_its_reports(project, p
 def test_a_dead_key_ends_a_run_under_xdist(project, provider):
     provider.default = fault(401)
     project.tests(OURS)
-    result = project.run("-n", "2")
+    result = project.run("-n", "2", "--llm-model=ollama:m")
     assert (result.ret, result.text.count("stopping after"), project.record["exit_status"]) == (1, 1, 1)
     assert 1 <= project.requests == project.record["totals"]["errors"] == project.record["totals"]["tests"] <= 2
 
 
 def test_the_users_sdk_ends_the_run_too(project, provider):
     provider.default = fault(401)
-    project.tests(MANY.replace("CALL", "openai.OpenAI().responses.create(model='m', input='hi')"))
+    project.tests(MANY.replace("CALL", "import openai; openai.OpenAI().responses.create(model='m', input='hi')"))
     project.run().assert_outcomes(errors=1)
 
 

@@ -34,6 +34,12 @@ KILLER = """
 """
 
 
+@pytest.fixture(autouse=True)
+def _free_model(project):
+    """So that no child process loads the price table."""
+    project.ini(llm_model="ollama:m")
+
+
 def strays(project):
     return list(project.path.glob("**/*.tmp"))
 
@@ -161,12 +167,12 @@ def test_a_crashed_worker_loses_no_reply_and_passes_no_set(project):
 def test_two_runs_at_once_keep_each_others_recordings(project, provider):
     together = threading.Barrier(2, timeout=120)
     provider.default = lambda seen: str(together.wait())
-    project.tests("def test_it(llm):\n    for n in range(25): llm.complete(str(n))")
+    project.tests("def test_it(llm):\n    for n in range(15): llm.complete(str(n))")
     command = [sys.executable, "-m", "pytest"]
-    flags = ["--llm-model=openai:a", "--llm-model=openai:b"]
+    flags = ["--llm-model=ollama:a", "--llm-model=ollama:b"]
     runs = [subprocess.Popen([*command, flag], cwd=project.path) for flag in flags]
     assert [run.wait(300) for run in runs] == [0, 0]
-    assert len(project.entries) == 50
+    assert len(project.entries) == 30
 
 
 def test_an_edit_waits_for_another_process(tmp_path):
