@@ -19,6 +19,7 @@ ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "requirements-dev.txt"
 MCP_1 = ["mcp==1.30.0", "httpx-sse==0.4.3", "pydantic-settings==2.16.4"]
+ON_MCP_1 = "mcp_ or real_servers or test_agent or test_endings or ends_green"
 EVERYTHING = "@modelcontextprotocol/server-everything@2026.8.31"
 
 
@@ -66,12 +67,12 @@ def main(task: str = "", *arguments: str) -> None:
         install_server_everything()
         # Where Python is told to write no bytecode, each of the tests' many subprocesses would compile it all again.
         run("python", "-m", "compileall", "-q", "-x", "_demo", "src")
-        run("python", "-m", "pytest", *(arguments or ["-n", "auto", "--maxprocesses", "4"]))
+        run("python", "-m", "pytest", *(arguments or ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]))
     elif task == "test-mcp1":
         install("tools", "--requirement", str(PINS))
         install_server_everything()
         prefer_mcp_1()
-        run("python", "-m", "pytest", "tests/agents", "-k", "mcp_ or real_servers or test_agent or test_endings")
+        run("python", "-m", "pytest", "-n", "2", "tests/agents", "tests/package/test_demo.py", "-k", ON_MCP_1)
     elif task == "lint":
         install("tools", "--requirement", str(PINS))
         run("ruff", "check", ".")

@@ -281,6 +281,7 @@ def test_ctrl_c_ends_the_run_without_waiting_and_tears_down(project, provider, w
             assert list(project.path.glob("*.lock")) == []
         finally:
             released.set()
+            process.communicate()
     assert (process.returncode, len(provider.seen)) == (2, 3)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from trialrun._core.jsonish import JsonObject, without
+from trialrun._core.jsonish import JsonObject, as_object, as_text, without
 
 _HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
@@ -35,6 +35,20 @@ def repaired(schema: JsonObject) -> tuple[JsonObject, list[str]]:
 def without_titles(schema: JsonObject) -> JsonObject:
     """pydantic repeats each name as a title, which only costs tokens."""
     return dict(_edited(schema, lambda part: without(part, "title")))
+
+
+def without_automatic_titles(schema: JsonObject) -> JsonObject:
+    """Version 1 of the MCP SDK makes these up from the names and version 2 does not, which would change recordings."""
+
+    def drop(part: JsonObject) -> JsonObject:
+        named = {
+            name: without(each, "title") if as_object(each).get("title") == name.replace("_", " ").title() else each
+            for name, each in as_object(part.get("properties")).items()
+        }
+        return part | {"properties": named} if named else part
+
+    is_automatic = as_text(schema.get("title")).endswith("Arguments")
+    return dict(_edited(without(schema, "title") if is_automatic else schema, drop))
 
 
 def _edited(schema: Any, edit: Callable[[JsonObject], JsonObject]) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
 from trialrun._agents.aliases import aliases_for
-from trialrun._agents.schemas import repaired
+from trialrun._agents.schemas import repaired, without_automatic_titles
 from trialrun._agents.servers.client import Connection
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import latched, warn
@@ -65,7 +65,7 @@ async def offers_of(server: Connection) -> list[Offer]:
 
     offers = []
     for tool in await server.list_tools():
-        schema, faults = repaired(tool.parameters)
+        schema, faults = repaired(without_automatic_titles(tool.parameters))
         if faults:
             warn(
                 f"The schema of the tool {tool.name} on {server.label} has {' and '.join(faults)}, which some "

@@ -130,6 +130,8 @@ class Series:
 
     def _count(self) -> str:
         counts = Counter(self._outcomes())
+        if counts["error"] == len(self.trials):
+            return f"{plural(counts['error'], 'trial')} errored"
         errors = f", {counts['error']} errored" if counts["error"] else ""
         return f"{counts['passed']} of {plural(counts['passed'] + counts['failed'], 'trial')} passed{errors}"
 

@@ -17,12 +17,14 @@ from trialrun._core.checks import explain_assertion
 from trialrun._core.errors import TrialrunError
 
 _PACKAGE = str(Path(trialrun.__file__).parent / "_")
+_PYTEST = str(Path(pytest.__file__).parents[1] / "_pytest")
 _LIBRARIES = (_PACKAGE, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")))
 
 
 def is_library(path: str) -> bool:
     """The example suite is in the package, but is a user's code."""
-    return path.startswith(_LIBRARIES) and not path.startswith(f"{_PACKAGE}demo")
+    installed = path.startswith((*_LIBRARIES, _PYTEST)) or "site-packages" in path or "dist-packages" in path
+    return installed and not path.startswith(f"{_PACKAGE}demo")
 
 
 def tidy(item: pytest.Item, call: pytest.CallInfo[None]) -> None:

@@ -70,7 +70,9 @@ def _baseline_gate(cases: list[JsonObject]) -> JsonObject:
     fallen = [each for each in measures if each["p_value"] <= ALPHA]
     said = [_describe(each) for each in fallen[:5] or measures[:1]]
     if compared:
-        said[-1] += f" over {plural(len(compared), 'case')}"
+        said[-1] += f" over {plural(len(compared), 'case')}" + ", if errors count as passes" * any(
+            map(_has_error, cases)
+        )
     if compared and not fallen and all(each["lowest_p_value"] > ALPHA for each in measures):
         said.append("too few trials to show any fall")
     if unchanged := len(cases) - len(compared):
