@@ -23,8 +23,9 @@ _FORMS = "f(message), f(message, history) or f(messages)"
 
 
 class OwnAgent:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], caller: str = "simulate") -> None:
         self._function = function
+        self._caller = caller
         self._dialogue: list[dict[str, str]] = []
         self._conversation: list[Message] = []
         try:
@@ -35,7 +36,7 @@ class OwnAgent:
             signature.bind("", **({"history": []} if self._takes_history else {}))
         except (TypeError, ValueError):
             raise UsageError(
-                f"simulate takes an Agent, or a function of the form {_FORMS}, but got {shorten(repr(function), 80)}."
+                f"{caller} takes an Agent, or a function of the form {_FORMS}, but got {shorten(repr(function), 80)}."
             ) from None
 
     async def answer(self, message: str) -> AgentResult:
@@ -49,7 +50,8 @@ class OwnAgent:
         if not isinstance(text, str):
             raise latched(
                 UsageError(
-                    f"The function given to simulate must return its answer as text, not {shorten(repr(text), 80)}."
+                    f"The function given to {self._caller} must return its answer as text, "
+                    f"not {shorten(repr(text), 80)}."
                 )
             )
         self._dialogue += [{"role": "user", "content": message}, {"role": "assistant", "content": text}]

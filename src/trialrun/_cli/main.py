@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from trialrun._cli.records import compare, report
+from trialrun._cli.scan import scan
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -32,3 +33,4 @@ def demo(arguments: tuple[str, ...]) -> None:
 
 main.add_command(report)
 main.add_command(compare)
+main.add_command(scan)

@@ -1,0 +1,71 @@
+"""What the drafting and scanning commands share: the project's settings, safe output, spend and the exit status."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from trialrun._authoring.project import find_config, settings_of
+from trialrun._core.errors import ProviderError, TrialrunError, UsageError
+from trialrun._core.journal import Journal, current_journal
+from trialrun._core.text import dollars, plural, printable
+from trialrun._core.usage import Usage
+from trialrun._models.model import Model, configured_spec
+from trialrun._tap.redaction import note_credentials, redact
+from trialrun._tap.settings import configured
+
+OUTAGE = 75
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    """Models' and servers' text can neither restyle the terminal nor fail to encode."""
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
+    click.echo(printable(redact(text)).encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+def status_for(errors: Iterable[BaseException | None]) -> int:
+    outages = [isinstance(error, ProviderError) and error.transient for error in errors]
+    return 0 if not outages else OUTAGE if all(outages) else 1
+
+
+def required_model(spec: str | None, purpose: str, max_tokens: int | None = None) -> Model:
+    if (chosen := spec or configured_spec()) is None:
+        raise UsageError(
+            f"No model is set {purpose}. Pass --model, or set llm_model or TRIALRUN_MODEL, to a spec such as "
+            "openai:gpt-5.4-mini."
+        )
+    return Model(chosen, max_tokens=max_tokens)
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Turns an error into a line and an exit status, and prints the spend however the command ends."""
+    journal = Journal()
+    try:
+        with configured(settings_of(find_config(Path()))), current_journal.using(journal):
+            note_credentials("", ())
+            try:
+                yield
+            finally:
+                for message in journal.warnings:
+                    say(f"Warning: {message}", err=True)
+                if journal.calls:
+                    usage = sum((call.usage for call in journal.calls), Usage())
+                    say(spend_line([call.cost for call in journal.calls], usage))
+    except (TrialrunError, OSError) as error:
+        say(f"Error: {error}", err=True)
+        raise SystemExit(status_for([error])) from None
+
+
+def spend_line(costs: list[float | None], usage: Usage) -> str:
+    known = sum(cost for cost in costs if cost is not None)
+    spent = dollars(known)
+    if None in costs:
+        spent = f"{spent} plus an unknown amount" if known else "an unknown amount"
+    hint = " Add the missing price to llm_prices." if None in costs else ""
+    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    return f"Spent {spent} on {plural(len(costs), 'model call')}: {tokens}.{hint}"
