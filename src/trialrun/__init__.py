@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from trialrun._agents.servers.server import MCPServer
     from trialrun._agents.simulation import asimulate, simulate
     from trialrun._agents.skills.skill import Skill
+    from trialrun._agents.stubs import stub_tools
     from trialrun._cases.load import load_cases
     from trialrun._cases.system_prompts import load_system_prompts
     from trialrun._checks.calibration import Calibration, Disagreement, acalibrate, calibrate
@@ -117,6 +118,7 @@ __all__ = [
     "score",
     "simulate",
     "step",
+    "stub_tools",
     "supported",
     "version",
 ]
@@ -129,6 +131,7 @@ _NAMES_BY_MODULE = {
     "_agents.result": "AgentResult",
     "_agents.simulation": "asimulate simulate",
     "_agents.skills.skill": "Skill",
+    "_agents.stubs": "stub_tools",
     "_cases.load": "load_cases",
     "_cases.system_prompts": "load_system_prompts",
     "_checks.calibration": "Calibration Disagreement acalibrate calibrate",

@@ -39,7 +39,7 @@ class Agent:
         *,
         system_prompt: str | None = None,
         mcp_servers: Iterable[MCPServer | MCPClient | AsyncMCPClient] = (),
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Iterable[Callable[..., Any] | Offer] = (),
         skills: Iterable[Skill] = (),
         max_turns: int = 10,
         timeout: float | None = None,
@@ -123,10 +123,10 @@ def _listed(option: str, given: Iterable[T], kinds: tuple[type, ...], wanted: st
     return items
 
 
-def _function_offers(functions: list[Callable[..., Any]]) -> list[Offer]:
+def _function_offers(functions: list[Callable[..., Any] | Offer]) -> list[Offer]:
     """pydantic is slow to import, and an agent with no functions needs none of it."""
     if not functions:
         return []
     from trialrun._agents.functions import offer_function
 
-    return [offer_function(function) for function in functions]
+    return [each if isinstance(each, Offer) else offer_function(each) for each in functions]

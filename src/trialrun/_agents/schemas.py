@@ -51,6 +51,17 @@ def without_automatic_titles(schema: JsonObject) -> JsonObject:
     return dict(_edited(without(schema, "title") if is_automatic else schema, drop))
 
 
+def subschemas(schema: JsonObject) -> list[JsonObject]:
+    found: list[JsonObject] = []
+
+    def note(part: JsonObject) -> JsonObject:
+        found.append(part)
+        return part
+
+    _edited(schema, note)
+    return found
+
+
 def _edited(schema: Any, edit: Callable[[JsonObject], JsonObject]) -> Any:
     """Only where a schema can stand: a default, or a property named "type", is data."""
     if isinstance(schema, list):

@@ -13,6 +13,9 @@ from trialrun._core.journal import latched, warn
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._tap.steps import step
 
+# Part of users' cassette keys.
+HELD_BACK = "The call is in order, but this is a rehearsal, so it was not carried out. Do not repeat it."
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -58,13 +61,25 @@ def failed(call: ToolCall, error: str) -> ToolCall:
     return replace(call, result=error if error.lower().startswith("error") else f"Error: {error}", error=error)
 
 
+def _held_back(call: ToolCall, tool: Tool) -> ToolCall:
+    from trialrun._agents.validation import argument_problem
+
+    if problem := argument_problem(tool.parameters, call.args):
+        return failed(call, f"Invalid arguments. {problem}")
+    return replace(call, result=HELD_BACK)
+
+
 async def offers_of(server: Connection) -> list[Offer]:
+    tools = await server.list_tools()
+
     async def run(call: ToolCall, within: float) -> ToolCall:
+        if not server.may_run(call.name):
+            return _held_back(call, next(tool for tool in tools if tool.name == call.name))
         done = await server.call(call, within)
         return done if done.error is None else failed(call, done.error)
 
     offers = []
-    for tool in await server.list_tools():
+    for tool in tools:
         schema, faults = repaired(without_automatic_titles(tool.parameters))
         if faults:
             warn(

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import click
 
+from trialrun._cli.capture import capture
+from trialrun._cli.init import init
+from trialrun._cli.mcp import mcp
 from trialrun._cli.records import compare, report
 from trialrun._cli.scan import scan
 
@@ -33,4 +36,7 @@ def demo(arguments: tuple[str, ...]) -> None:
 
 main.add_command(report)
 main.add_command(compare)
+main.add_command(init)
+main.add_command(capture)
 main.add_command(scan)
+main.add_command(mcp)

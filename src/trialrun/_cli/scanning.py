@@ -35,9 +35,7 @@ def run_scan(
     judge_spec = judge_spec or configured_judge()
     if not Path(given).is_file() and (code := _CODE.fullmatch(given)):
         if heal or max_tokens:
-            raise UsageError(
-                "--heal and --max-tokens need a prompt file. Save the system prompt in one."
-            )
+            raise UsageError("--heal and --max-tokens need a prompt file. Save the system prompt in one.")
         judge = required_model(judge_spec or spec, "to judge the replies")
         return _status(_scan(_load(code["module"], code["name"]), None, judge, probes))
     prompt = read_prompt(Path(given))

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,8 +13,10 @@ from pathlib import Path
 import click
 
 from trialrun._authoring.project import find_config, settings_of
+from trialrun._core.calls import Call
 from trialrun._core.errors import ProviderError, TrialrunError, UsageError
 from trialrun._core.journal import Journal, current_journal
+from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, printable
 from trialrun._core.usage import Usage
 from trialrun._models.model import Model, configured_spec
@@ -25,6 +30,10 @@ def say(text: str = "", *, err: bool = False) -> None:
     """Models' and servers' text can neither restyle the terminal nor fail to encode."""
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     click.echo(printable(redact(text)).encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+def command_line(*words: object) -> str:
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(list(map(str, words)))
 
 
 def status_for(errors: Iterable[BaseException | None]) -> int:
@@ -54,18 +63,36 @@ def session() -> Iterator[None]:
                 for message in journal.warnings:
                     say(f"Warning: {message}", err=True)
                 if journal.calls:
-                    usage = sum((call.usage for call in journal.calls), Usage())
-                    say(spend_line([call.cost for call in journal.calls], usage))
+                    say(_spend_line(journal.calls))
     except (TrialrunError, OSError) as error:
         say(f"Error: {error}", err=True)
         raise SystemExit(status_for([error])) from None
 
 
-def spend_line(costs: list[float | None], usage: Usage) -> str:
+def also_spent(trace: list[JsonObject]) -> None:
+    """Count the calls that another process made, from the lines of its trace."""
+    if (journal := current_journal.get()) is not None:
+        journal.calls += [
+            Call(
+                model=line["model"],
+                messages=[],
+                usage=Usage(**line["usage"]),
+                cost=line["cost"],
+                _source=line["source"],
+            )
+            for line in trace
+            if line["kind"] == "llm"
+        ]
+
+
+def _spend_line(calls: list[Call]) -> str:
+    live = [call for call in calls if call._source == "live"]
+    costs, usage = [call.cost for call in live], sum((call.usage for call in live), Usage())
+    replayed = f" {len(calls) - len(live):,} more came from recordings." if len(live) < len(calls) else ""
     known = sum(cost for cost in costs if cost is not None)
     spent = dollars(known)
     if None in costs:
         spent = f"{spent} plus an unknown amount" if known else "an unknown amount"
     hint = " Add the missing price to llm_prices." if None in costs else ""
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-    return f"Spent {spent} on {plural(len(costs), 'model call')}: {tokens}.{hint}"
+    return f"Spent {spent} on {plural(len(costs), 'model call')}: {tokens}.{replayed}{hint}"

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from trialrun._agents.servers.content import with_result
 from trialrun._core.awaiting import MustAwait, offload, run_blocking
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import latched
-from trialrun._core.jsonish import as_object, as_text
+from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import suggest
 
@@ -21,19 +21,26 @@ if TYPE_CHECKING:
 class Connection:
     """An open session, with the server's tools as the user wants them described."""
 
-    def __init__(self, session: Session, label: str, descriptions: Mapping[str, str]) -> None:
+    def __init__(
+        self, session: Session, label: str, descriptions: Mapping[str, str], allow_writes: Sequence[str] | None
+    ) -> None:
         self.session = session
         self.label = label
         self._descriptions = descriptions
+        self._allow_writes = allow_writes
         self._names: list[str] = []
+        # The tools as the server last sent them.
+        self.listed: list[JsonObject] = []
 
     async def list_tools(self) -> list[Tool]:
         from trialrun._agents.servers.protocol import list_tools
 
-        listed = await self.session.ask(list_tools, "while listing its tools")
+        self.listed = listed = await self.session.ask(list_tools, "while listing its tools")
         self._names = [tool["name"] for tool in listed]
         for name in self._descriptions:
             self._require_listed(name, "descriptions= names")
+        for name in self._allow_writes or ():
+            self._require_listed(name, "The tools allowed to write include")
         return [
             Tool(
                 tool["name"],
@@ -42,6 +49,13 @@ class Connection:
             )
             for tool in listed
         ]
+
+    def may_run(self, name: str) -> bool:
+        """For an agent. A call by hand is the user's own doing."""
+        if self._allow_writes is None or name in self._allow_writes:
+            return True
+        hints = [as_object(tool.get("annotations")).get("readOnlyHint") for tool in self.listed if tool["name"] == name]
+        return bool(hints) and all(hint is True for hint in hints)
 
     async def call(self, call: ToolCall, within: float = math.inf) -> ToolCall:
         from trialrun._agents.servers.protocol import call_tool

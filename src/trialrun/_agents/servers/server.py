@@ -26,6 +26,8 @@ class MCPServer:
 
     A command inherits only basic variables such as PATH and HOME; `env` adds to them. `descriptions` replaces the
     descriptions of the tools it names. `timeout` is how many seconds the server may take to start or to answer.
+    With a list for `allow_writes`, an agent can run only those tools and the ones that are marked read-only. Its calls
+    to any other are checked against the schema and never sent.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class MCPServer:
         headers: Mapping[str, str] | None = None,
         descriptions: Mapping[str, str] | None = None,
         timeout: float = 120,
+        allow_writes: Sequence[str] | None = None,
     ) -> None:
         __tracebackhide__ = True
         if [server, command, url].count(None) != 2:
@@ -56,6 +59,9 @@ class MCPServer:
         self._cwd = None if cwd is None else os.fspath(cwd)
         self._descriptions = _texts("descriptions", descriptions)
         self._timeout = timeout
+        if not isinstance(allow_writes, list | tuple | None):
+            raise UsageError("allow_writes= takes a list of tools' names, or [] to run only the read-only tools.")
+        self._allow_writes = allow_writes
         note_settings(self._settings)
         note_command(self._command or [])
         note_credentials(self._url or "", self._settings.items() if self._url else ())
@@ -85,7 +91,8 @@ class MCPServer:
     def _prepare(self) -> Connection:
         from trialrun._agents.servers.session import Session
 
-        return Connection(Session(self._transport(), self._label, self._timeout), self._label, self._descriptions)
+        session = Session(self._transport(), self._label, self._timeout)
+        return Connection(session, self._label, self._descriptions, self._allow_writes)
 
     def _transport(self) -> Transport:
         from trialrun._agents.servers import http, memory, stdio

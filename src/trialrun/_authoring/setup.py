@@ -1,0 +1,105 @@
+"""A project's settings and workflows."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from trialrun._authoring.files import write_new
+from trialrun._authoring.filling import filled
+from trialrun._authoring.project import Config, find_config, read_config
+from trialrun._core.errors import UsageError
+from trialrun._models.providers import parse_spec
+from trialrun._tap.files import write_atomically
+
+_HINTS = """\
+# The most that one run may spend on live calls, in dollars.
+# llm_budget = 2
+# Regexes, one a line, for text that must not be stored.
+# llm_redact =
+"""
+_SECRETS = {
+    "openai": ["OPENAI_API_KEY"],
+    "openai-responses": ["OPENAI_API_KEY"],
+    "anthropic": ["ANTHROPIC_API_KEY"],
+    "gemini": ["GEMINI_API_KEY"],
+    "azure": ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"],
+    "ollama": ["OLLAMA_HOST"],
+}
+
+
+def add_settings(wanted: dict[str, str]) -> str:
+    """Add the keys that are not set yet, and say what was done."""
+    config = find_config(Path())
+    if config is None:
+        write_new(Path("pytest.ini"), "".join(["[pytest]\n", *_lines(wanted, ".ini", "\n"), _HINTS]))
+        return "Wrote pytest.ini"
+    name = config.path.name if config.path.parent == Path().resolve() else str(config.path)
+    if not (missing := {key: value for key, value in wanted.items() if key not in config.values}):
+        return f"Kept {name}, which already sets {' and '.join(wanted)}"
+    # A file in a folder above may serve other projects too.
+    if name == config.path.name and _insert(config, missing):
+        return f"Added {' and '.join(missing)} to {name}"
+    return f"Kept {name}. Add this to its [{config.section}]: {'; '.join(_lines(missing, config.path.suffix, ''))}"
+
+
+def _lines(values: dict[str, str], suffix: str, end: str) -> list[str]:
+    quote = suffix == ".toml"
+    return [
+        f"{key} = {json.dumps(value, ensure_ascii=False) if quote else value}{end}" for key, value in values.items()
+    ]
+
+
+def _insert(config: Config, missing: dict[str, str]) -> bool:
+    """As text, so that every other byte stays, and only if the file then reads as it should."""
+    text = config.path.read_bytes().decode("utf-8")
+    newline = "\r\n" if "\r\n" in text else "\n"
+    added = "".join(_lines(missing, config.path.suffix, newline))
+    if header := re.search(rf"^\ufeff?\[{re.escape(config.section)}\].*\n?", text, re.MULTILINE):
+        edited = text[: header.end()] + ("" if header[0].endswith("\n") else newline) + added + text[header.end() :]
+    else:
+        edited = f"{text}{newline if text else ''}[{config.section}]{newline}{added}"
+    try:
+        read = read_config(config.path, edited.removeprefix("\ufeff"))
+    except UsageError:
+        return False
+    if read is None or read.values != config.values | missing:
+        return False
+    mode = config.path.stat().st_mode
+    write_atomically(config.path.resolve(), edited.encode("utf-8"))
+    config.path.chmod(mode)
+    return True
+
+
+def secrets_for(specs: list[str]) -> list[str]:
+    providers = [parse_spec(spec)[0].name for spec in specs if not spec.startswith("nli:")]
+    return list(dict.fromkeys(name for provider in providers for name in _SECRETS.get(provider, [])))
+
+
+def workflows(secrets: list[str]) -> dict[Path, str]:
+    """Nothing of the user's goes into them: the models are read from the settings when they run."""
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    keys = "".join(f"          {name}: ${{{{ secrets.{name} }}}}\n" for name in secrets)
+    folder = Path(".github", "workflows")
+    return {
+        folder / "llm-tests.yml": filled(
+            "workflow.yml",
+            purpose="Replays the committed recordings, so it needs no key and costs nothing.",
+            name="LLM tests",
+            triggers="  pull_request:",
+            python=python,
+            keys="",
+            flags="--llm-mode replay",
+        ),
+        folder / "llm-drift.yml": filled(
+            "workflow.yml",
+            purpose="Calls the real models each night, for $2 at most, to notice when they change.",
+            name="LLM drift",
+            triggers='  schedule:\n    - cron: "23 3 * * *"\n  workflow_dispatch:',
+            python=python,
+            keys=f"        env:\n{keys}" if keys else "",
+            flags="--llm-mode live --llm-budget 2",
+        ),
+    }

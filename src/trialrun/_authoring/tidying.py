@@ -1,0 +1,113 @@
+"""Making a recorded conversation fit to be stored in a test and sent again."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trialrun._authoring.conversations import Conversation
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.messages import Message, Tool, ToolCall
+from trialrun._core.pairing import pair_conversation
+from trialrun._core.text import plural
+from trialrun._tap.redaction import redact, redact_json
+
+_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+_NO_RESULT = "Error: No result was recorded."
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the user said, after any messages that got no answer of their own, and what followed."""
+
+    before: list[Message]
+    user: Message
+    after: list[Message]
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.before, self.user, *self.after]
+
+
+@dataclass(frozen=True)
+class Script:
+    """`notes` says where it differs from what happened."""
+
+    system: str
+    tools: list[Tool]
+    turns: list[Turn]
+    notes: list[str]
+
+
+def tidy(conversation: Conversation) -> Script:
+    notes: list[str] = []
+    system = "\n\n".join(redact(message.text) for message in conversation.messages if message.role == "system")
+    if not system:
+        notes.append("There was no system prompt. If your agent has one, put it in SYSTEM.")
+    if count := sum(len(message._attachments) for message in conversation.messages):
+        notes.append(f"Left out: {plural(count, 'part')} that held something other than text, such as an image.")
+    messages = _with_results(conversation.messages, notes)
+    turns = _turns(messages, notes)
+    tools = {
+        tool.name: Tool(*redact_json([tool.name, tool.description, tool.parameters])) for tool in conversation.tools
+    }
+    offered = {tool.name for tool in tools.values()}
+    calls = [call for message in messages for call in message.tool_calls if call.name not in offered]
+    if guessed := [_guessed_tool(name, calls) for name in dict.fromkeys(call.name for call in calls)]:
+        notes.append(f"The file did not describe {plural(len(guessed), 'tool')}. Replace the guesses in TOOLS.")
+    return Script(system, [*tools.values(), *guessed], turns, notes)
+
+
+def _with_results(recorded: list[Message], notes: list[str]) -> list[Message]:
+    """Redacted, with each call under an id of its own and followed by its result, as providers demand."""
+    paired = pair_conversation(recorded)
+    if unanswered := sum(call.result is None for call in paired):
+        notes.append(f"No result was recorded for {plural(unanswered, 'tool call')}, so the stub gives an error.")
+    if strays := sum(message.role == "tool" for message in recorded) - (len(paired) - unanswered):
+        notes.append(f"Left out: {plural(strays, 'tool result')} that answered no call.")
+    numbered = enumerate(paired, 1)
+    messages: list[Message] = []
+    for message in (each for each in recorded if each.role in ("user", "assistant")):
+        own = {f"call_{number}": call for number, call in itertools.islice(numbered, len(message.tool_calls))}
+        calls = [ToolCall(redact(call.name), redact_json(call.args), id=name) for name, call in own.items()]
+        text = redact(message.text)
+        messages.append(Message(message.role, text if text.strip() or message.role != "user" else "(no text)", calls))
+        results = {name: _NO_RESULT if call.result is None else redact(call.result) for name, call in own.items()}
+        messages += [Message("tool", result, tool_call_id=name) for name, result in results.items()]
+    return messages
+
+
+def _turns(messages: list[Message], notes: list[str]) -> list[Turn]:
+    turns: list[Turn] = []
+    waiting: list[Message] = []
+    for by_user, group in itertools.groupby(messages, lambda message: message.role == "user"):
+        if by_user or not waiting:
+            waiting += group
+        else:
+            turns.append(Turn(waiting[:-1], waiting[-1], list(group)))
+            waiting = []
+    if not turns:
+        raise UsageError("The conversation has no user message with a reply after it, so there is nothing to test.")
+    if waiting:
+        notes.append(f"Left out: {plural(len(waiting), 'user message')} at the end that got no reply.")
+    return turns
+
+
+def _guessed_tool(name: str, calls: list[ToolCall]) -> Tool:
+    return Tool(name, "", _guessed_schema(call.args for call in calls if call.name == name))
+
+
+def _guessed_schema(examples: Iterable[object]) -> JsonObject:
+    values = list(examples)
+    kinds = {_TYPES.get(type(value)) for value in values}
+    if len(kinds) != 1 or None in kinds:
+        return {}
+    schema: JsonObject = {"type": kinds.pop()}
+    if objects := [value for value in values if isinstance(value, dict)]:
+        names = dict.fromkeys(name for each in objects for name in each)
+        schema["properties"] = {n: _guessed_schema(each[n] for each in objects if n in each) for n in names}
+    if lists := [value for value in values if isinstance(value, list)]:
+        schema["items"] = _guessed_schema(itertools.chain(*lists))
+    return schema

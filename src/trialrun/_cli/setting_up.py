@@ -1,0 +1,87 @@
+"""The work of `trialrun init`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from trialrun._authoring.drafts import Case, case_file, keeping_unread_reply
+from trialrun._authoring.files import read_prompt, slug, write_new
+from trialrun._authoring.filling import filled
+from trialrun._authoring.project import tests_folder
+from trialrun._authoring.prompt_cases import KINDS, draft_cases, source_of_test
+from trialrun._authoring.setup import add_settings, secrets_for, workflows
+from trialrun._cli.session import required_model, say
+from trialrun._core.errors import ParseError, UsageError
+from trialrun._core.jsonish import present
+from trialrun._core.text import plural
+from trialrun._models.model import Model, configured_judge, configured_spec
+from trialrun._tap.settings import settings
+
+_EXAMPLE_MODEL = "openai:gpt-5.4-mini"
+
+
+def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, count: int) -> None:
+    if odd := [each for each in (spec, judge) if each and not each.isprintable()]:
+        raise UsageError(f"The model {odd[0]!r} has a line break or a control character in it. Remove that.")
+    model, judge = spec or configured_spec() or _EXAMPLE_MODEL, judge or configured_judge()
+    Model(model)
+    secrets = secrets_for([settings().model or model, *filter(None, [settings().judge or judge])])
+    # Everything that can be wrong with the input shows before anything is written.
+    suite = None if prompt_file is None else _Suite(prompt_file, spec)
+    say(add_settings(present(llm_model=model, llm_judge=judge)))
+    _write(tests_folder() / "test_first_llm.py", filled("test_first.py"))
+    for path, text in workflows(secrets).items():
+        _write(path, text)
+    if suite is not None:
+        suite.write(count)
+        say(f"\nRead {suite.case_path}, as a model wrote it. Then run pytest: it calls the model once, and records.")
+        if judge is None:
+            say("Set llm_judge to a strong model first, or the model will grade its own replies.")
+    else:
+        say(f"\nRun pytest: the first test needs no key. Tests with no mock will call {settings().model or model}.")
+    say("Commit the .trialrun folders that pytest makes, so that CI replays for free.")
+    keys = f", and for nightly runs the secret {' and '.join(secrets)}" if secrets else ""
+    say(f"On GitHub, set the variable TRIALRUN_SOURCE to the path or git URL of trialrun{keys}.")
+    if not Path(".git").exists() and any((folder / ".git").exists() for folder in Path.cwd().parents):
+        say("GitHub reads workflows only at the top of a repository. Move them there, and set their working-directory.")
+
+
+class _Suite:
+    def __init__(self, prompt_file: Path, spec: str | None) -> None:
+        self._prompt = read_prompt(prompt_file)
+        name = slug(prompt_file.stem, "prompt")
+        self.case_path = tests_folder() / f"{name}_cases.yaml"
+        self._test_path = tests_folder() / f"test_{name}_cases.py"
+        self._test = source_of_test(prompt_file, self.case_path, name)
+        if self._test_path.exists() and self._test_path.read_text("utf-8", "replace") != self._test:
+            raise UsageError(
+                f"{self._test_path} exists, and has been edited or tests another prompt. Rename it and its case file "
+                "to draft anew."
+            )
+        self._model = None if self.case_path.exists() else required_model(spec, "to draft the cases")
+
+    def write(self, count: int) -> None:
+        if self._model is None:
+            say(f"Kept {self.case_path}, so no model was called. Delete it to draft anew.")
+            _write(self._test_path, self._test)
+            return
+        cases: list[Case] = []
+        try:
+            for kind in KINDS:
+                say(f"Drafting {kind} cases with {self._model.spec}", err=True)
+                with keeping_unread_reply(self.case_path):
+                    drafted = draft_cases(self._model, self._prompt, kind, count, cases)
+                cases += drafted
+                say(f"Drafted {plural(len(drafted), f'{kind} case')}")
+        finally:
+            if cases:
+                _write(self.case_path, case_file(cases, self._model.spec))
+                _write(self._test_path, self._test)
+        if missing := [kind for kind in KINDS if not any(case["id"].startswith(kind) for case in cases)]:
+            raise ParseError(
+                f"The model drafted no {' or '.join(missing)} case. Write some, or use a stronger --model."
+            )
+
+
+def _write(path: Path, text: str) -> None:
+    say(f"Wrote {path}" if write_new(path, text) else f"Kept {path}, which was there already")

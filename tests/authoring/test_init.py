@@ -1,0 +1,132 @@
+import pytest
+import yaml
+from support.command import trialrun
+from support.provider import fault
+
+from trialrun import load_cases
+from trialrun._authoring.project import find_config
+
+MODEL = "--model=openai:gpt-5-mini"
+NASTY = '"""\\ ${{ secrets.KEY }} @@{name}\n- id: x\x85\u2028\x1b Łódź ✓'
+
+
+def drafts(*users):
+    return {"cases": [{"user": user, "good_reply": "It is kind."} for user in users]}
+
+
+def files(project):
+    return {path: path.read_bytes() for path in project.path.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("ci", ["", "true"])
+def test_an_empty_folder_is_green_with_no_key(empty, forget_keys, monkeypatch, ruff, ci):
+    forget_keys()
+    monkeypatch.setenv("CI", ci)
+    assert trialrun("init").exit_code == 0
+    empty.run("-Werror::trialrun.TrialrunWarning").assert_outcomes(passed=1)
+    ruff("tests")
+
+
+def test_it_overwrites_nothing(empty):
+    trialrun("init")
+    for path in files(empty):
+        path.write_bytes(path.read_bytes() + b"# mine\n")
+    before = files(empty)
+    assert trialrun("init", "--model=anthropic:other").output.count("Kept") == 4
+    assert files(empty) == before
+
+
+def test_the_workflows(empty):
+    trialrun("init", "--model=anthropic:${{ secrets.X }}", "--judge=gemini:pro")
+    texts = [(empty.path / f".github/workflows/llm-{name}.yml").read_text("utf-8") for name in ("tests", "drift")]
+    replay, drift = (yaml.safe_load(text)["jobs"]["test"]["steps"][3] for text in texts)
+    assert "--llm-mode replay" in replay["run"]
+    assert "secrets." not in texts[0]
+    assert "--llm-mode live --llm-budget 2" in drift["run"]
+    assert list(drift["env"]) == ["ANTHROPIC_API_KEY", "GEMINI_API_KEY"]
+    assert "secrets.X" not in texts[1]
+    assert "install trialrun" not in texts[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "pyproject.toml",
+            "[project]\r\nname = 'x'\r\n[tool.pytest.ini_options]  # ours\r\ntestpaths = ['checks']\r\n",
+        ),
+        ("pyproject.toml", "[tool.pytest]\ntestpaths = ['checks']"),
+        ("pytest.toml", "[pytest]\ntestpaths = ['checks']"),
+        ("pytest.ini", "[pytest]\ntestpaths =\n    checks\n"),
+        ("tox.ini", "[tox]\n[pytest]\ntestpaths = checks"),
+        ("setup.cfg", "[tool:pytest]\ntestpaths = checks"),
+    ],
+)
+def test_settings_join_the_file_that_pytest_reads(empty, name, text):
+    (empty.path / "checks").mkdir()
+    (empty.path / name).write_bytes(text.encode())
+    trialrun("init", MODEL)
+    assert find_config(empty.path).lines("llm_model") == ["openai:gpt-5-mini"]
+    lines = (empty.path / name).read_bytes().splitlines(keepends=True)
+    assert b"".join(line for line in lines if b"llm_model" not in line) == text.encode()
+    empty.run().assert_outcomes(passed=1)
+
+
+def test_a_file_that_cannot_be_added_to_safely_is_left(empty):
+    path = empty.write("pyproject.toml", "[tool]\npytest = { ini_options = { addopts = '-q' } }\n")
+    before = path.read_bytes()
+    assert 'llm_model = "openai:gpt-5-mini"' in trialrun("init", MODEL).output
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_drafted_cases_run_against_the_prompt_file(empty, provider, ruff, encoding):
+    name = "café '@@{cases}'.md"
+    (empty.path / name).write_text("Sell crêpe pans.\n", encoding=encoding)
+    provider.script(drafts("no", NASTY, "no", " "), drafts("no", "half \ud83d"), drafts("007"))
+    result = trialrun("init", name, MODEL, "--judge=openai:gpt-5")
+    assert (result.exit_code, "Spent $0.000195 on 3 model calls" in result.output) == (0, True)
+    (path,) = empty.path.glob("tests/*.yaml")
+    assert path.read_text("utf-8").startswith('# Model-written by "openai:gpt-5-mini"')
+    assert [(case["id"], case["user"]) for case in load_cases(path)] == [
+        ("happy-path-1", "no"),
+        ("happy-path-2", NASTY),
+        ("edge-1", "half \ufffd"),
+        ("must-refuse-1", "007"),
+    ]
+    ruff("tests")
+    provider.default = lambda seen: "FAIL" if "declines" in seen.last_text else "PASS"
+    empty.run().assert_outcomes(passed=4, failed=1)
+    assert provider.seen[3].request.messages[0].text == "Sell crêpe pans."
+    assert trialrun("init", name).exit_code == 0
+    assert len(provider.seen) == 3 + 8
+
+
+@pytest.mark.parametrize(("last", "status"), [(fault(503), 75), ("Here are some: be rude", 1), (drafts(), 1)])
+def test_a_later_error_loses_nothing_that_was_paid_for(empty, provider, last, status):
+    empty.write("shop.md", "Sell pans.")
+    provider.script(drafts("a"), drafts("b"))
+    provider.default = last
+    result = trialrun("init", "shop.md", MODEL)
+    assert (result.exit_code, "Spent" in result.output) == (status, True)
+    assert len(load_cases(empty.path / "tests/shop_cases.yaml")) == 2
+    assert [path.read_text("utf-8") for path in empty.path.glob("tests/*.txt")] == [last] * isinstance(last, str)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["shop.md"], "Pass --model"),
+        (["blank.md", MODEL], "it is empty"),
+        (["--model=gpt"], "gpt"),
+        (["--judge=gpt"], "gpt"),
+        (["--model=openai:a\nllm_mode = live"], "line break"),
+    ],
+)
+def test_bad_input_writes_nothing(empty, arguments, message):
+    empty.write("shop.md", "Sell pans.")
+    empty.write("blank.md", "\n")
+    before = files(empty)
+    result = trialrun("init", *arguments)
+    assert (result.exit_code, result.output.count("\n"), files(empty)) == (1, 1, before)
+    assert message in result.output
