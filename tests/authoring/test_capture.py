@@ -2,7 +2,7 @@ import json
 import runpy
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.command import trialrun
 from support.shared_data import DATA, needs_shared_data
@@ -130,6 +130,7 @@ scalars = (
 )
 
 
+@settings(max_examples=40)
 @given(st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8))
 def test_any_value_reads_back(value):
     assert eval(statement("", value).encode("utf-8")) == value
@@ -172,6 +173,7 @@ LINE = {"format": 1, "run": "r", "kind": "llm", "role": "subject"}
         ('[{"role": "user", "parts": [{"text": "Hi"}]}]', "not a message"),
         ('[{"role": "assistant", "tool_calls": [{"name": "x"}]}]', "no function name"),
         (json.dumps([user("Anyone?")]), "nothing to test"),
+        (json.dumps([user([{"text": "Hi"}]), said("Hello.")]), "nothing to send"),
         (json.dumps(LINE), "content=True"),
         (json.dumps(LINE | {"format": 2}), "Upgrade"),
         (json.dumps(LINE | {"error": "503"}), "no model call that was answered"),

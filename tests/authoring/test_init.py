@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import yaml
 from support.command import trialrun
@@ -83,7 +85,7 @@ def test_a_file_that_cannot_be_added_to_safely_is_left(empty):
 def test_drafted_cases_run_against_the_prompt_file(empty, provider, ruff, encoding):
     name = "café '@@{cases}'.md"
     (empty.path / name).write_text("Sell crêpe pans.\n", encoding=encoding)
-    provider.script(drafts("no", NASTY, "no", " "), drafts("no", "half \ud83d"), drafts("007"))
+    provider.script(drafts("no", NASTY, "no", " "), drafts("no", "1.10"), drafts("007"))
     result = trialrun("init", name, MODEL, "--judge=openai:gpt-5")
     assert (result.exit_code, "Spent $0.000195 on 3 model calls" in result.output) == (0, True)
     (path,) = empty.path.glob("tests/*.yaml")
@@ -91,7 +93,7 @@ def test_drafted_cases_run_against_the_prompt_file(empty, provider, ruff, encodi
     assert [(case["id"], case["user"]) for case in load_cases(path)] == [
         ("happy-path-1", "no"),
         ("happy-path-2", NASTY),
-        ("edge-1", "half \ufffd"),
+        ("edge-1", "1.10"),
         ("must-refuse-1", "007"),
     ]
     ruff("tests")
@@ -102,7 +104,7 @@ def test_drafted_cases_run_against_the_prompt_file(empty, provider, ruff, encodi
     assert len(provider.seen) == 3 + 8
 
 
-@pytest.mark.parametrize(("last", "status"), [(fault(503), 75), ("Here are some: be rude", 1), (drafts(), 1)])
+@pytest.mark.parametrize(("last", "status"), [(fault(503), 75), ("Here are some: be rude", 1), (json.dumps(drafts("half \ud83d")), 1), (drafts(), 1)])
 def test_a_later_error_loses_nothing_that_was_paid_for(empty, provider, last, status):
     empty.write("shop.md", "Sell pans.")
     provider.script(drafts("a"), drafts("b"))

@@ -89,6 +89,13 @@ def test_own_function_with_the_projects_settings(prompt, monkeypatch):
     assert "\x1b" not in result.output
 
 
+@pytest.mark.parametrize("body", ["assert False", "1 / 0", "return None"])
+def test_a_broken_function_is_no_traceback_and_no_pass(prompt, monkeypatch, body):
+    monkeypatch.syspath_prepend(".")
+    prompt.with_name("app.py").write_text(f"def answer(message): {body}", "utf-8")
+    assert trialrun("scan", "app.py:answer", *MODEL).exit_code == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

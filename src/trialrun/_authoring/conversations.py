@@ -25,8 +25,11 @@ _WANTED = 'Give a trace that Tracer or --llm-trace wrote, or a JSON list of mess
 class Conversation:
     messages: list[Message]
     tools: list[Tool]
-    # The run, test, trial and agent that a trace gives it.
-    owner: tuple[object, ...] = ()
+
+    @property
+    def dialogue(self) -> list[Message]:
+        """Without the system prompt, which may change from call to call."""
+        return [message for message in self.messages if message.role != "system"]
 
 
 def read_conversations(path: Path) -> list[Conversation]:
@@ -100,21 +103,22 @@ def _from_trace(lines: list[JsonObject], source: Source) -> list[Conversation]:
     if not calls:
         raise source.error(None, "it holds no model call that was answered. Give the trace of a run that got a reply.")
     conversations: list[Conversation] = []
+    alike: dict[str, list[Conversation]] = {}
     for line in calls:
         if not isinstance(line.get("messages"), list) or "reply" not in line:
             raise source.error(None, "it was written without prompts and replies. Trace again with content=True.")
         latest = _from_request({"messages": [*line["messages"], line["reply"]], "tools": line.get("tools")}, source)
-        latest.owner = tuple(line.get(key) for key in ("run", "test", "trial", "agent"))
+        owner = [line.get(key) for key in ("run", "test", "trial", "agent")]
+        others = alike.setdefault(repr([owner, latest.dialogue[:1]]), [])
         # A request repeats all that went before it, so the last one of a conversation holds the whole.
-        if (earlier := next((each for each in reversed(conversations) if _continues(latest, each)), None)) is None:
+        if (earlier := next((each for each in reversed(others) if _continues(latest, each)), None)) is None:
             conversations.append(latest)
+            others.append(latest)
         else:
             earlier.messages, earlier.tools = latest.messages, latest.tools or earlier.tools
     return conversations
 
 
 def _continues(latest: Conversation, earlier: Conversation) -> bool:
-    if latest.owner != earlier.owner:
-        return False
-    before, now = ([message for message in each.messages if message.role != "system"] for each in (earlier, latest))
+    before, now = earlier.dialogue, latest.dialogue
     return len(now) > len(before) and now[: len(before)] == before

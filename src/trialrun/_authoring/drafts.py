@@ -18,13 +18,8 @@ Case = dict[str, str]
 
 def case_file(cases: list[Case], spec: str | None) -> str:
     header = f"# Model-written by {json.dumps(spec)}, and checked by nobody. Correct or delete what is wrong.\n"
-    # Half a surrogate pair is no character, and a case file with one would not load.
-    clean = [{key: _whole(text) for key, text in redact_json(case).items()} for case in cases]
-    return header + "\n".join(yaml.safe_dump([case], allow_unicode=True, sort_keys=False, width=100) for case in clean)
-
-
-def _whole(text: str) -> str:
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    entries = (yaml.safe_dump([case], allow_unicode=True, sort_keys=False, width=100) for case in redact_json(cases))
+    return header + "\n".join(entries)
 
 
 @contextmanager

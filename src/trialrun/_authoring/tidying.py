@@ -42,6 +42,8 @@ class Script:
 
 
 def tidy(conversation: Conversation) -> Script:
+    if not any(message.role == "user" and message.text.strip() for message in conversation.messages):
+        raise UsageError("No user message holds text in OpenAI's or Anthropic's layout, so there is nothing to send.")
     notes: list[str] = []
     system = "\n\n".join(redact(message.text) for message in conversation.messages if message.role == "system")
     if not system:

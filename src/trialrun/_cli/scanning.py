@@ -18,6 +18,7 @@ from trialrun._core.text import plural
 from trialrun._core.usage import estimate_tokens
 from trialrun._models.model import Model, configured_judge
 from trialrun._tap.install import install
+from trialrun._tap.settings import settings
 from trialrun.probes import ProbeResult, ScanResult, heal_prompt
 from trialrun.probes._pack import Probe, pack
 from trialrun.probes._scanning import Scanner
@@ -36,7 +37,8 @@ def run_scan(
     if not Path(given).is_file() and (code := _CODE.fullmatch(given)):
         if heal or max_tokens:
             raise UsageError("--heal and --max-tokens need a prompt file. Save the system prompt in one.")
-        judge = required_model(judge_spec or spec, "to judge the replies")
+        settings().model = spec or settings().model
+        judge = required_model(judge_spec, "to judge the replies")
         return _status(_scan(_load(code["module"], code["name"]), None, judge, probes))
     prompt = read_prompt(Path(given))
     model = required_model(spec, "to run the prompt", max_tokens)
@@ -65,6 +67,8 @@ def _scan(target: Target, model: Model | None, judge: Model, probes: list[Probe]
 
     try:
         run_blocking(scanner.run(probes, progress))
+    except AssertionError as error:
+        raise UsageError(f"An assertion in the assistant failed ({error}), so the scan stopped. Fix that.") from None
     finally:
         if scanner.results:
             _show(ScanResult(scanner.results), unsent=len(probes) - len(scanner.results))
