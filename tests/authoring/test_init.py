@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -27,6 +29,12 @@ def test_an_empty_folder_is_green_with_no_key(empty, forget_keys, monkeypatch, r
     assert trialrun("init").exit_code == 0
     empty.run("-Werror::trialrun.TrialrunWarning").assert_outcomes(passed=1)
     ruff("tests")
+
+
+def test_help_imports_none_of_the_work():
+    heavy = "{'pydantic', 'yaml', 'mcp', 'jsonschema', 'trialrun._models'}"
+    code = f"import sys, trialrun._cli.main; sys.exit(sorted({heavy} & set(sys.modules)) or None)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_it_overwrites_nothing(empty):

@@ -76,6 +76,12 @@ def test_each_planted_fault_is_found_and_no_other(check, provider):
     assert (result.exit_code, len(faults), provider.seen) == (1, len(PLANTED), [])
 
 
+def test_a_schema_with_no_type(check):
+    result = check([tool("sound"), tool("bare") | {"inputSchema": {}}])
+    assert result.exit_code == 1
+    assert "tools.1.inputSchema.type: Field required" in result.output or "Fault in bare" in result.output
+
+
 def test_faults_of_the_whole_list():
     assert "no tools" in lint([])[0].text
     assert lint([tool(f"t{n}") for n in range(128)]) == []

@@ -93,6 +93,8 @@ def _tool(raw: JsonObject) -> Tool:
 
 
 def _from_trace(lines: list[JsonObject], source: Source) -> list[Conversation]:
+    if any(type(line["format"]) is not int for line in lines):
+        raise source.error(None, "a line's format is not a number, so it has been altered. Give the trace as written.")
     if newer := [line["format"] for line in lines if line["format"] not in range(1, FORMAT + 1)]:
         raise source.error(
             None, f"it has format {quoted(newer[0])}, and this trialrun reads {FORMAT}. Upgrade trialrun."

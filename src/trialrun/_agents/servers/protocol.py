@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import anyio
+import pydantic
 from mcp import ClientSession, types
 from mcp.shared import exceptions
 
@@ -45,6 +46,9 @@ async def list_tools(session: ClientSession) -> list[JsonObject]:
             if refusal.error.code == _METHOD_NOT_FOUND and not tools:
                 return []
             raise
+        except pydantic.ValidationError as error:
+            wrong = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+            raise BrokenProtocolError(f"sent a list that the MCP SDK refuses whole ({wrong})") from None
         tools += page["tools"]
         if not (cursor := page.get("nextCursor")):
             return tools
