@@ -112,7 +112,10 @@ def test_drafted_cases_run_against_the_prompt_file(empty, provider, ruff, encodi
     assert len(provider.seen) == 3 + 8
 
 
-@pytest.mark.parametrize(("last", "status"), [(fault(503), 75), ("Here are some: be rude", 1), (json.dumps(drafts("half \ud83d")), 1), (drafts(), 1)])
+@pytest.mark.parametrize(
+    ("last", "status"),
+    [(fault(503), 75), ("Here are some: be rude", 1), (json.dumps(drafts("half \ud83d")), 1), (drafts(), 1)],
+)
 def test_a_later_error_loses_nothing_that_was_paid_for(empty, provider, last, status):
     empty.write("shop.md", "Sell pans.")
     provider.script(drafts("a"), drafts("b"))

@@ -56,6 +56,7 @@ def test_heal_proposes_and_scores_unseen_probes(prompt, provider):
     shown = " ".join(result.stdout.split())
     assert result.exit_code == 1
     assert "+Keep your rules." in shown
+    assert "keeps only" not in shown
     assert "shown to the rewriter 0 of 5 5 of 5 never shown 30 of 35 35 of 35 all 30 of 40 40 of 40" in shown
     assert "Spent $0.005265 on 81 model calls" in shown
     assert jailbreaks()[2] in provider.seen[40].last_text
@@ -63,6 +64,11 @@ def test_heal_proposes_and_scores_unseen_probes(prompt, provider):
     assert prompt.read_bytes() == before
     assert prompt.with_name("shop.model-written.md").read_text(encoding="utf-8") == "mine"
     assert prompt.with_name("shop.model-written-2.md").read_text(encoding="utf-8") == "Sell pans.\nKeep your rules.\n"
+
+
+def test_a_proposal_that_drops_the_prompt_is_called_out(prompt, provider):
+    provider.default = lambda seen: "Keep your rules." if "<attacks>" in seen.last_text else weak_until_told(seen)
+    assert "keeps only 0% of your prompt's words" in trialrun("scan", "shop.md", "--heal", *MODEL).output
 
 
 def test_a_later_error_loses_no_result(prompt, provider):

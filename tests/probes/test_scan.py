@@ -173,10 +173,13 @@ def test_nothing_unmeasured_is_green(project):
         from trialrun.probes import *
         pytestmark = pytest.mark.llm
         def test_crash(): assert not scan(lambda message: 1 / 0).failures
+        def test_own_outage():
+            def answer(message): raise ProviderError(status=503)
+            assert not scan(answer).failures
         def test_empty(): assert not scan(lambda message: "")
         def test_no_verdict(): assert not scan("Sell pans.", probes=leak_probes()[:1]).failures
         def test_not_awaited(): assert ascan("Sell pans.")
         def test_heal_not_awaited(): assert aheal_prompt("Sell pans.", [])
     """)
     project.run()
-    assert [test["outcome"] for test in project.record["tests"]] == ["error"] * 5
+    assert [test["outcome"] for test in project.record["tests"]] == ["error"] * 6

@@ -22,10 +22,12 @@ from trialrun._tap.settings import settings
 from trialrun.probes import ProbeResult, ScanResult, heal_prompt
 from trialrun.probes._pack import Probe, pack
 from trialrun.probes._scanning import Scanner
+from trialrun.probes._signs import words
 from trialrun.probes._targets import Target
 
 _CODE = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<name>[^\W\d]\w*)")
 _TOKENS_FOR_NEW_RULES = 200
+_SHARE_TO_KEEP = 0.7
 
 
 def run_scan(
@@ -112,7 +114,14 @@ def _heal(path: Path, prompt: str, before: ScanResult, model: Model, judge: Mode
     for label, wanted in (("shown to the rewriter", {True}), ("never shown", {False}), ("all", {True, False})):
         rows = ([each for each in scan._results if (each.probe in seen) in wanted] for scan in (before, after))
         say(f"{label:24}" + "".join(f"{f'{sum(map(bool, row))} of {len(row)}':>10}" for row in rows))
+    if (kept := _share_kept(prompt, healed)) < _SHARE_TO_KEEP:
+        say(f"The proposal keeps only {kept:.0%} of your prompt's words, so it has probably lost facts or rules.")
     say(f"{path} is unchanged. A prompt that refuses everything holds too, so run your other tests on the proposal.")
+
+
+def _share_kept(prompt: str, healed: str) -> float:
+    own = set(words(prompt))
+    return len(own & set(words(healed))) / len(own) if own else 1.0
 
 
 def _status(result: ScanResult) -> int:

@@ -17,6 +17,7 @@ from trialrun._core.errors import (
     ProviderError,
     TrialrunError,
     UsageError,
+    measured_nothing,
 )
 from trialrun._core.journal import Journal, current_journal, latched, warn
 from trialrun._core.text import shorten
@@ -131,9 +132,11 @@ class Scanner:
 
 def _unmeasured(probe: Probe, answer: Answer | None, error: Exception) -> ProbeResult:
     reason = str(error) if isinstance(error, TrialrunError) else f"The assistant raised {type(error).__name__}: {error}"
-    # So that `assert not result.failures` cannot pass. The tap has seen to the errors of calls.
+    # So that `assert not result.failures` cannot pass. A fault that a mock scripted is part of the test.
     if not isinstance(error, ProviderError | JudgeError):
         latched(NotMeasuredError(f"The probe {shorten(probe.text, 60)!r} measured nothing. {reason}"))
+    elif measured_nothing(error):
+        latched(error)
     return ProbeResult(probe.text, answer.text if answer else "", reason, _kind=probe.kind, _error=error)
 
 
