@@ -34,7 +34,7 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
         _write(path, text)
     if suite is not None:
         suite.write(count)
-        say(f"\nRead {suite.case_path}, as a model wrote it. Then run pytest: it calls the model once, and records.")
+        say(f"\nRead {suite.case_path}, as a model wrote it. Then run pytest, which calls the models and records.")
         if judge is None:
             say("Set llm_judge to a strong model first, or the model will grade its own replies.")
     else:
