@@ -103,6 +103,8 @@ def main():
         if "id" in message and "mute" not in QUIRKS:
             print(respond(message)[: -1 if "garbled" in QUIRKS else None], flush=True)
         if (message.get("params") or {}).get("name") == "leave":
+            # Long enough for the answer to be delivered first.
+            time.sleep(1)
             die(4)
     if "stubborn" in QUIRKS:
         time.sleep(600)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,9 @@ from trialrun._core.errors import UsageError
 from trialrun._core.journal import latched, warn
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._tap.steps import step
+
+# They name pydantic's version and vary with the SDK's, so any upgrade of a server's would make recordings miss.
+_PYDANTICS_DETAILS = re.compile(r" \[type=\w+.*\]\n +For further information visit https://errors\.pydantic\.dev/\S+")
 
 # Part of users' cassette keys.
 HELD_BACK = "The call is in order, but this is a rehearsal, so it was not carried out. Do not repeat it."
@@ -76,7 +80,7 @@ async def offers_of(server: Connection) -> list[Offer]:
         if not server.may_run(call.name):
             return _held_back(call, next(tool for tool in tools if tool.name == call.name))
         done = await server.call(call, within)
-        return done if done.error is None else failed(call, done.error)
+        return done if done.error is None else failed(call, _PYDANTICS_DETAILS.sub("", done.error))
 
     offers = []
     for tool in tools:
