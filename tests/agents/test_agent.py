@@ -1,11 +1,14 @@
 """The loop, on every protocol, against the fake provider."""
 
 import json
+import runpy
+from pathlib import Path
 
 import pytest
 from support.provider import Raw
 from support.servers import bare
 
+import trialrun
 from trialrun import Agent, Message, Model, ToolCall, Tracer, Usage, UsageError, mock_llm
 from trialrun._protocols.codec import Reply
 
@@ -225,3 +228,11 @@ def test_an_agent_inside_a_tool_has_calls_and_a_name_of_its_own():
 def test_bad_options_name_the_fix(options, said):
     with pytest.raises(UsageError, match=said):
         Agent(**options)
+
+
+def test_a_servers_validation_error_reaches_the_model_without_pydantics_version():
+    make_server = runpy.run_path(str(Path(trialrun.__file__).parent / "_demo" / "shop.py"))["make_server"]
+    with mock_llm(ToolCall("get_order", {"id": "1"}), "Sorry."):
+        result = Agent(mcp_servers=[trialrun.MCPServer(make_server({}))]).run("Go")
+    assert result.tool_calls[0].result.endswith("order_id\n  Field required")
+    assert "title" not in json.dumps(result.calls[0].tools[0].parameters)

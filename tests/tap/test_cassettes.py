@@ -340,3 +340,10 @@ def test_overlapping_blocks_of_one_named_cassette_keep_every_reply(project):
     """)
     project.run().assert_outcomes(passed=1)
     project.replay().assert_outcomes(passed=1)
+
+
+def test_a_cost_that_is_no_number_is_damage(project):
+    project.tests("def test_it(llm): llm.complete('hi')")
+    project.run()
+    project.edit('"cost_usd": ', '"cost_usd": "n/a", "was": ', project.cassettes[0])
+    assert "cost_usd has the wrong type" in project.replay().text

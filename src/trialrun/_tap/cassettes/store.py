@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
@@ -18,7 +18,17 @@ from trialrun._tap.files import read_versioned_json, unreadable, write_atomicall
 from trialrun._tap.redaction import redact
 
 FORMAT = 1
-_ENTRY_FIELDS = {"key": str, "trial": int, "occurrence": int, "protocol": str, "model": str, "request": dict}
+_ENTRY_FIELDS: dict[str, Any] = {
+    "key": str,
+    "trial": int,
+    "occurrence": int,
+    "protocol": str,
+    "model": str,
+    "request": dict,
+    "cost_usd": int | float | None,
+    "ms": int | float,
+    "callers": list | None,
+}
 # The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
 _STORED_HEADERS = ("content-type", "location", "link", "etag")
 _REMEDY = "record again with --llm-mode=auto"
@@ -132,9 +142,12 @@ def read_cassette(path: Path) -> tuple[Owner | None, list[JsonObject]]:
         entries = unpack(document["entries"])
         for entry in entries:
             response_from_json(entry["response"])
-            if wrong := [name for name, kind in _ENTRY_FIELDS.items() if not isinstance(entry[name], kind)]:
+            if wrong := [name for name, kind in _ENTRY_FIELDS.items() if not isinstance(entry.get(name), kind)]:
                 raise TypeError(f"{wrong[0]} has the wrong type")
-        return Owner(document["owner"]["kind"], document["owner"]["name"]), entries
+        owner = Owner(document["owner"]["kind"], document["owner"]["name"])
+        if not all(isinstance(part, str) for part in owner):
+            raise TypeError("the owner is not text")
+        return owner, entries
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         why = f"a part of it is missing or damaged ({error!r})"
         raise CassetteError(unreadable(path, "cassette", why, _REMEDY)) from None
