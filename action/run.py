@@ -1,9 +1,11 @@
 """The Action's first step: run the suite or merge its shards, write the job summary, and exit as that did."""
 
+import argparse
 import glob
 import os
 import secrets
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,7 +20,22 @@ def command(folder: Path) -> list[str]:
         records = sorted(glob.glob(pattern, recursive=True)) or [pattern]  # noqa: PTH207
         return ["trialrun", "report", *(f"--{name}={folder / file}" for name, file in FILES.items()), "--", *records]
     reports = [f"--llm-{name}={folder / file}" for name, file in FILES.items()]
-    return ["pytest", *shlex.split(os.environ.get("TRIALRUN_ARGS", "")), *reports]
+    return ["pytest", *arguments_given(), *reports]
+
+
+def arguments_given() -> list[str]:
+    return shlex.split(os.environ.get("TRIALRUN_ARGS", ""))
+
+
+def copy_reports_asked_for(folder: Path) -> None:
+    """The Action's own flags come last and win, so a path in `args` gets a copy."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in FILES:
+        parser.add_argument(f"--llm-{name}", dest=name, nargs="?", type=Path)
+    for name, path in vars(parser.parse_known_args(arguments_given())[0]).items():
+        if path and (folder / FILES[name]).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / FILES[name], path)
 
 
 def run(folder: Path) -> int:
@@ -32,6 +49,7 @@ def run(folder: Path) -> int:
     print(f"::stop-commands::{resume}", flush=True)
     status = subprocess.run([sys.executable, "-m", *arguments], check=False).returncode
     print(f"\n::{resume}::", flush=True)
+    copy_reports_asked_for(folder)
     return status
 
 

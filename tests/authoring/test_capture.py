@@ -8,6 +8,7 @@ from support.command import trialrun
 from support.shared_data import DATA, needs_shared_data
 
 from trialrun import Agent, Message, Tool, ToolCall, Trace, Tracer, judge, mock_llm, stub_tools
+from trialrun._agents.stubs import expectation
 from trialrun._authoring.literals import statement
 
 NASTY = "\"\"\"''' \\ {turn} ${{ x }}\nimport os\r\x00\ud83d \u2019 \u202e " + "日本語" * 40
@@ -192,3 +193,13 @@ def test_it_overwrites_nothing(project):
     mine = project.write("tests/test_incident.py", "mine")
     assert trialrun("capture", "incident.json").exit_code == 1
     assert mine.read_text("utf-8") == "mine"
+
+
+@pytest.mark.parametrize(
+    "text", ["SELECT name FROM orders WHERE status IS open AND late", "git log --oneline on the main branch of it"]
+)
+def test_a_query_or_a_command_is_not_loosened_like_prose(text):
+    assert expectation(ToolCall("run", {"q": text, "why": "The customer says that it came too late"})).args == {
+        "q": text,
+        "why": str,
+    }

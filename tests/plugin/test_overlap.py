@@ -47,12 +47,13 @@ MIXED = """
     @pytest.fixture(scope="module")
     def shop(): yield "shop"
     @pytest.fixture
-    def basket(shop, n, tmp_path):
+    def basket(shop, n, tmp_path, request, record_property):
         print("setting up", n); (tmp_path / "mine").mkdir()
         if n == 6: raise RuntimeError("no basket")
         if n == 7: pytest.skip("closed")
         yield [n]
         print("tearing down", n)
+        record_property("closed", request.node.failed_call)
         assert n != 8
     CASES = [*range(10), pytest.param(10, marks=pytest.mark.skip), pytest.param(11, marks=pytest.mark.xfail), 12]
     class TestIt:
@@ -86,6 +87,10 @@ def steady(text):
 
 def test_overlap_changes_no_verdict_output_or_recording(project, provider, write):
     write(MIXED)
+    project.write(
+        "conftest.py",
+        "def pytest_runtest_makereport(item, call):\n    if call.when == 'call': item.failed_call = bool(call.excinfo)",
+    )
 
     def everything(*flags):
         result = project.run("-rA", "-v", "--junitxml=junit.xml", *flags)
@@ -182,6 +187,13 @@ def test_a_stop_starts_no_more_calls_and_loses_no_reply(project, provider, write
         ("@pytest.mark.llm(serial=True)\ndef test_it(llm, n):", "it is marked serial=True"),
         ("def test_it(llm, n):\n    with mock.patch.dict(os.environ): pass", "it uses patch"),
         ("def test_it(llm, n, swapped):", "its swapped fixture uses an assignment to mock.flag"),
+        ("def test_it(llm, n):\n    import string; string.flag = n", "it uses an assignment to string.flag"),
+        ("def test_it(llm, n):\n    mock.sentinel.inner.flag = n", "it uses an assignment to mock.sentinel.inner.flag"),
+        ("def test_it(llm, n, shop):\n    shop['prompt'] = n", "it uses an assignment to shop"),
+        ("def test_it(llm, n, for_module):", "its for_module fixture uses an assignment to request.module.prompt"),
+        ("def test_it(llm, n):\n    cached()", "it uses the cached cached()"),
+        ("async def test_it(llm, n):", "it uses the sync complete() in async code"),
+        ("def test_it(llm, n):\n    DB.execute('select 1')", "DB holds an sqlite connection"),
         ("def test_it(llm, n, exported):", "its exported fixture uses os.environ"),
         ("def test_it(llm, n, db):\n    db['main'].execute('select 1')", "the db fixture holds an sqlite connection"),
     ],
@@ -190,7 +202,15 @@ def test_a_test_that_cannot_overlap_runs_alone_and_says_why(project, provider, s
     crowd = Crowd(provider, 1)
     fixtures = """
 import sqlite3
+import functools
 from unittest import mock
+DB = sqlite3.connect(":memory:")
+@functools.cache
+def cached(): return Model().complete("once")
+@pytest.fixture(scope="module")
+def shop(): return {}
+@pytest.fixture
+def for_module(request): request.module.prompt = 1
 @pytest.fixture
 def swapped(): mock.flag = 1
 def export(): os.environ["PYTEST_CURRENT_TEST"] = "x"
@@ -289,3 +309,69 @@ def test_a_slow_serial_run_suggests_the_flag(project, monkeypatch):
     monkeypatch.setattr("trialrun._report.terminal._WORTH_OVERLAPPING", 1e-6)
     project.tests("@pytest.mark.parametrize('n', 'ab')\ndef test_it(llm, n): llm.complete(n)")
     assert ["--llm-jobs=8" in project.run().text for _ in range(2)] == [True, False]
+
+
+def test_a_method_that_changes_shared_state_is_found(project):
+    project.tests("""
+        class TestIt:
+            def use(self, prompt): os.prompt_under_test = prompt; del os.prompt_under_test
+            @pytest.mark.parametrize("n", "ab")
+            def test_it(self, llm, n): self.use(n); llm.complete(n)
+    """)
+    assert "as it uses an assignment to os.prompt_under_test" in project.run("--llm-jobs=2").text
+
+
+def test_stats_crashes_and_exits_stay_with_their_own_case(project):
+    project.tests('''
+        import sys, threading
+        together = threading.Barrier(2, timeout=20)
+        @prompt
+        def say(text: str) -> str: """{text}"""
+        @pytest.fixture
+        def cli(n):
+            if n == "exits": sys.exit(3)
+        @pytest.mark.llm
+        @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+        @pytest.mark.parametrize("n", ["a", "crashes" * 9, "exits"], ids=["fine", "crashes", "exits"])
+        def test_it(n, cli, trace):
+            with mock_llm(n): say(n)
+            if n != "a": (thread := threading.Thread(target=lambda: 1 / 0)).start(); thread.join()
+            together.wait()
+            assert say.last_stats.usage == trace.usage
+    ''')
+    project.run("--llm-jobs=3")
+    assert [test["outcome"] for test in project.record["tests"]] == ["passed", "failed", "error"]
+
+
+def test_a_time_limit_falls_on_the_slow_case_alone(project, write):
+    write("""
+        import asyncio, inspect, threading
+        @pytest.mark.timeout(2)
+        @pytest.mark.parametrize("n", ["fine", "hangs", "also fine"])
+        DEF test_it(llm, n): ASK(n)
+    """)
+    released = threading.Event()
+    project.provider.default = lambda seen: str(seen.last_text != "hangs" or released.wait(60))
+    try:
+        result = project.run("--llm-jobs=3", "--llm-mode=live", plugins=["timeout"])
+    finally:
+        released.set()
+    assert [test["outcome"] for test in project.record["tests"]] == ["passed", "failed", "passed"]
+    assert "Timeout (>2.0s)" in result.text
+
+
+def test_nothing_starts_after_a_failure_that_will_stop_the_run(project, provider):
+    failed = threading.Event()
+    provider.default = lambda seen: str(
+        failed.set() if seen.last_text == "1" else failed.wait(20) and threading.Event().wait(0.3)
+    )
+    project.tests("@pytest.mark.parametrize('n', range(40))\ndef test_it(llm, n): llm.complete(str(n)); assert n != 1")
+    project.run("--llm-jobs=2", "-x").assert_outcomes(passed=1, failed=1)
+    assert project.requests <= 3
+
+
+def test_calls_wait_for_a_run_budget_that_is_only_held(project, provider, write):
+    write("@pytest.mark.parametrize('n', range(6))\nDEF test_it(llm, n): ASK('hi', max_tokens=4096)")
+    crowd = Crowd(provider, 2)
+    project.run("--llm-jobs=6", "--llm-budget=0.02").assert_outcomes(passed=6)
+    assert crowd.peak == 2

@@ -145,7 +145,7 @@ def test_a_comment_that_is_refused_changes_no_exit_status(job, github, provider,
 
 
 def test_it_merges_shards(job, project, github):
-    project.run("--llm-shard=1/2", "--llm-json=shards/1/run.json")
+    job(args="--llm-shard 1/2 --llm-json shards/1/run.json")
     assert job(merge="shards/*/run.json")[0] == 1
     project.run("--llm-shard=2/2", "--llm-json=shards/2/run.json")
     assert job(merge="shards/*/run.json")[0] == 0

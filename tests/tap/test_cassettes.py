@@ -347,3 +347,18 @@ def test_a_cost_that_is_no_number_is_damage(project):
     project.run()
     project.edit('"cost_usd": ', '"cost_usd": "n/a", "was": ', project.cassettes[0])
     assert "cost_usd has the wrong type" in project.replay().text
+
+
+def test_a_secret_after_an_escaped_line_break_is_blanked_and_restored(project):
+    project.ini(llm_redact="\n".join([r"\b\d{3}-\d{4}\b", r"[\w.]+@shop\.test"]))
+    project.tests(r"""
+        import json
+        def test_it(llm):
+            text = json.dumps({"note": "phone:\n555-0142\tada@shop.test"})
+            assert llm.complete(text) == f"echo: {text}"
+    """)
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)
+    sent = project.record["tests"][0]["trials"][0]["calls"][0]["messages"][0]["text"]
+    assert sent == r'{"note": "phone:\n<<redacted>>\t<<redacted>>"}'
+    assert "555-0142" not in project.stored_text()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -53,4 +54,7 @@ def _fits(call: ToolCall, recorded: ToolCall) -> bool:
 
 
 def _is_prose(value: object) -> bool:
-    return isinstance(value, str) and sum(word.strip(".,").isalpha() for word in value.split()) >= _WORDS_OF_PROSE
+    """A query or a command has many words too, and there every one matters."""
+    if not isinstance(value, str) or re.search(r"[=*;{}<>|_]|\w\(| --?\w|\b[A-Z]{4,}\b.* [A-Z]{3,}\b", value):
+        return False
+    return sum(word.strip(".,").isalpha() for word in value.split()) >= _WORDS_OF_PROSE

@@ -30,6 +30,7 @@ def capture(trace: Path, out: Path | None, number: int | None) -> None:
 
 
 def _capture(trace: Path, out: Path | None, number: int | None) -> None:
+    from trialrun._agents.stubs import expectation
     from trialrun._authoring.captured_test import write_test
     from trialrun._authoring.conversations import read_conversations
     from trialrun._authoring.files import slug, write_new
@@ -58,6 +59,11 @@ def _capture(trace: Path, out: Path | None, number: int | None) -> None:
     say(f"Wrote {out}: {plural(len(script.turns), 'turn')}, {plural(calls, 'tool call')}. No model was called.")
     for note in script.notes:
         say(note)
+    made = [call for turn in script.turns for message in turn.after for call in message.tool_calls]
+    if loose := {
+        f"{call.name}({name})" for call in made for name, value in expectation(call).args.items() if value is str
+    }:
+        say(f"These arguments look like prose, so any text passes for them: {', '.join(sorted(loose))}.")
     redacted = "Matches of llm_redact were blanked" if settings().redact else "llm_redact is not set"
     say(f"{redacted}. Read the file for personal data before you commit it.")
     model = [] if settings().model else ["--llm-model", "SPEC"]

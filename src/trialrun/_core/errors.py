@@ -103,6 +103,9 @@ class UnpricedError(BudgetExceeded, NotMeasuredError):
 class RunBudgetSpent(BudgetExceeded, NotMeasuredError):
     """`--llm-budget` refused a call."""
 
+    # Only what calls in flight hold is in the way.
+    _for_now = False
+
 
 class UnfinishedRunError(TrialrunError, AssertionError):
     """A check's answer rests on what an agent never got to do. It fails the trial, with `not` or without."""

@@ -21,6 +21,8 @@ class Lane:
         # Nobody waits for its result any more, so it must not go on spending.
         self.is_abandoned = False
         self.checks_shown: deque[Any] = deque(maxlen=16)
+        # What an object that all trials share remembers of its use in this one.
+        self.latest: dict[object, Any] = {}
 
 
 open_lanes: list[Lane] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -71,7 +72,7 @@ class Sender:
             if self.limit is not None:
                 booking = self.limit.book(estimate_tokens(to_json(post.body)), time.monotonic())
                 await pause(max(booking.start - time.monotonic(), 0))
-            for seconds in backoff_for(post.url).waits():
+            for seconds in itertools.chain(backoff_for(post.url).waits(), exchange.waits_for_budget(post.url)):
                 await pause(seconds)
             response = await offload(lambda: self._deliver(exchange, post))
         except NotMeasuredError as error:

@@ -26,6 +26,7 @@ from trialrun._plugin.results import TRIALS, Results
 from trialrun._plugin.series import Series
 from trialrun._plugin.setups import Setups, read_markers
 from trialrun._plugin.shared_fixtures import SharedFixtures
+from trialrun._plugin.time_limits import TimeLimits
 from trialrun._plugin.trial import Trial
 from trialrun._tap.install import install
 from trialrun._tap.settings import settings
@@ -40,6 +41,7 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Resul
     install()
     trials = Trials(SharedFixtures(llm_tests, results))
     config.pluginmanager.register(trials, "trialrun-trials")
+    config.pluginmanager.register(trials.time_limits, "trialrun-time-limits")
     loop = EventLoop(config, lambda: trials.running is not None)
     config.pluginmanager.register(loop, "trialrun-event-loop")
     # A replay never waits, and these flags are for stepping through one test at a time.
@@ -71,7 +73,7 @@ class Trials:
         self._repeating = False
         self._in_body = False
         self._regression: str | None = None
-        self._timeout: Any = None
+        self.time_limits = TimeLimits()
         self._keys: ExitStack | None = None
 
     def series_of(self, item: pytest.Item) -> Series:
@@ -91,7 +93,7 @@ class Trials:
         )
         if series is None or not self._repeating:
             return None
-        run_trials(series, nextitem, lambda: self._restart_timeout(item), self._conclude)
+        run_trials(series, nextitem, lambda: self.time_limits.restart(item), self._conclude)
         return True
 
     @pytest.hookimpl(wrapper=True)
@@ -194,10 +196,6 @@ class Trials:
         if (trial := self.running if (lane := current_lane()) is None else lane.owner.trial) is not None:
             trial.last_comparison = describe_comparison(op, left, right)
 
-    @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
-        self._timeout = None if settings.func_only else (item, settings)
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         """After Ctrl-C, what the unfinished test spent still counts."""
@@ -235,12 +233,6 @@ class Trials:
             result["failed"] = any(trial.failed_a_subtest for trial in series.trials)
             _attach(series.item, teardown, result)
         self._series = None
-
-    def _restart_timeout(self, item: pytest.Item) -> None:
-        """pytest-timeout's limit is for each trial."""
-        if self._timeout is not None and self._timeout[0] is item:
-            item.config.hook.pytest_timeout_cancel_timer(item=item)
-            item.config.hook.pytest_timeout_set_timer(item=item, settings=self._timeout[1])
 
 
 def _attach(item: pytest.Item, report: pytest.TestReport, data: Mapping[str, object]) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.calls import Call
+from trialrun._core.lanes import current_lane
 from trialrun._core.usage import Usage, total_cost
 from trialrun._models.model import Model, as_model
 from trialrun._prompts.guards import Guard
@@ -52,9 +53,13 @@ class Prompt(ABC, Generic[P, R_co]):
         functools.update_wrapper(self, like, updated=())
         self.name: str = like.__name__
         self.version: str | None = None
-        self.last_stats: PromptStats | None = None
+        self._last_stats: PromptStats | None = None
         self._is_async = is_async
         self._output_guards: tuple[Guard, ...] = ()
+
+    @property
+    def last_stats(self) -> PromptStats | None:
+        return self._last_stats if (lane := current_lane()) is None else lane.latest.get(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
         use = self._use(args, kwargs)
@@ -94,7 +99,7 @@ class Prompt(ABC, Generic[P, R_co]):
 
     def _copy(self) -> Self:
         twin = copy.copy(self)
-        twin.last_stats = None
+        twin._last_stats = None
         return twin
 
     async def _use(self, args: tuple[Any, ...], kwargs: dict[str, Any], spent: list[Call] | None = None) -> Any:
@@ -107,7 +112,9 @@ class Prompt(ABC, Generic[P, R_co]):
         finally:
             usage = sum((call.usage for call in calls), Usage())
             ms = round(sum(call.ms for call in calls), 1)
-            self.last_stats = PromptStats(usage, total_cost(call.cost for call in calls), ms, len(calls))
+            self._last_stats = stats = PromptStats(usage, total_cost(call.cost for call in calls), ms, len(calls))
+            if (lane := current_lane()) is not None:
+                lane.latest[self] = stats
             if spent is not None:
                 spent += calls
 

@@ -145,6 +145,11 @@ class Exchange:
         self._note()
         return recording.response
 
+    def waits_for_budget(self, url: str) -> Iterable[float]:
+        """The pauses to take before `depart`."""
+        self._url = url
+        return self._meter.waits_for_room()
+
     def depart(self, url: str, headers: Iterable[tuple[str, str]]) -> Response | None:
         """The provider's own earlier refusal if it still stands, or None when the request may go."""
         from trialrun._tap.accounts import Account

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from time import sleep
@@ -66,7 +67,8 @@ class Forwarding:
     @contextmanager
     def _held(self, exchange: Exchange) -> Iterator[Iterable[float]]:
         try:
-            yield backoff_for(self._url).waits() if _is_test_call(exchange) else ()
+            waits = itertools.chain(backoff_for(self._url).waits(), exchange.waits_for_budget(self._url))
+            yield waits if _is_test_call(exchange) else ()
         except BaseException as error:
             exchange.give_up(describe(error))
             exchange.release()

@@ -22,6 +22,8 @@ CREDENTIAL_IN_QUERY = re.compile(r"(?i)key|token|appid|sig|(?:.*-)?(?:signature|
 # The conversation and schemas, where a field named "password" is the user's own data.
 _HOLDS_DATA = ("messages", "input", "contents", "properties")
 
+_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
+
 Span = tuple[int, int]
 
 _credentials: frozenset[str] = frozenset()
@@ -59,9 +61,19 @@ def pattern_spans(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Sp
     return (match.span() for pattern in patterns for match in pattern.finditer(text) if match[0])
 
 
+def redacted_spans(text: str) -> list[Span]:
+    r"""In JSON inside a string, the letter of `\n` joins the next word, which then defeats a pattern's `\b`."""
+    patterns = settings().redact
+    spans = list(pattern_spans(text, patterns))
+    if not patterns or not (letters := {escape.end() - 1 for escape in _ESCAPED_SPACE.finditer(text)}):
+        return spans
+    apart = list(pattern_spans(_ESCAPED_SPACE.sub(lambda escape: " " * len(escape[0]), text), patterns))
+    return apart + [(start, end) for start, end in spans if not (start in letters and (start + 1, end) in apart)]
+
+
 def secret_spans(text: str) -> list[Span]:
     seen = [re.compile(re.escape(value)) for value in _credentials if value in text]
-    return list(pattern_spans(text, [*settings().redact, *seen]))
+    return [*redacted_spans(text), *pattern_spans(text, seen)]
 
 
 def merge_spans(spans: Iterable[Span]) -> list[Span]:
@@ -80,7 +92,7 @@ def unescaped(text: str) -> str:
     if "\\u" not in text or not settings().redact:
         return text
     plain = re.sub(r"\\\\|\\u((?!00[0-7]|[dD][89a-fA-F])[0-9a-fA-F]{4})", _character, text)
-    return plain if any(pattern_spans(plain, settings().redact)) else text
+    return plain if redacted_spans(plain) else text
 
 
 def _character(escape: re.Match[str]) -> str:

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import dis
-import functools
 import inspect
 import itertools
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import pytest
 
 from trialrun._plugin.marker import fixture_definitions
+from trialrun._plugin.overlap.shared_state import helpers_of, shared_use
 from trialrun._plugin.tracebacks import is_library
 
 # pytest's own fixtures that keep to their test. The others patch or capture for the whole process.
 _HARMLESS_FIXTURES = ("tmp_path", "tmpdir", "record_property", "llm", "trace")
-_PROCESS_WIDE = {
-    *("patch", "MonkeyPatch", "setattr", "chdir", "putenv", "freeze_time", "time_machine", "respx", "seed", "signal"),
-    *("dependency_overrides", "getfixturevalue", "warns", "deprecated_call", "catch_warnings", "cache_clear"),
-    *("redirect_stdout", "redirect_stderr", "breakpoint", "set_trace"),
-}
-_CHANGES_A_MAPPING = {"update", "pop", "setdefault", "clear"}
+_XUNIT = ("setup_method", "teardown_method", "setup_function", "teardown_function")
 
 
 def hazard(item: pytest.Item) -> str | None:
@@ -31,85 +25,55 @@ def hazard(item: pytest.Item) -> str | None:
         return "unittest or another plugin runs it"
     if "request" in item._fixtureinfo.argnames:
         return "it takes the request fixture"
-    for name, definitions in fixture_definitions(item).items():
-        for definition in (each for each in definitions if each.scope == "function"):
-            if why := _fixture_hazard(name, definition.func):
-                return why
-    for name in ("setup_method", "teardown_method", "setup_function", "teardown_function"):
-        if why := _fixture_hazard(name, getattr(item.cls or item.module, name, None)):
+    definitions = fixture_definitions(item)
+    shared = [name for name, each in definitions.items() if each[-1].scope != "function"]
+    fixtures = [(name, each.func) for name in definitions for each in definitions[name] if each.scope == "function"]
+    for name, function in [*fixtures, *((name, getattr(item.cls or item.module, name, None)) for name in _XUNIT)]:
+        if why := _fixture_hazard(name, function, item.cls, shared):
             return why
     function = item.function
     while function is not None:
-        if hasattr(function, "patchings") or not inspect.isfunction(function) or _is_foreign(function):
+        if hasattr(function, "patchings") or not isinstance(function, FunctionType) or _is_foreign(function):
             return "it has a decorator from another library, such as mock.patch"
-        if used := _process_wide_use(function, is_fixture=False):
+        if used := shared_use(function, item.cls, shared, is_fixture=False):
             return f"it uses {used}"
         function = getattr(function, "__wrapped__", None)
+    return _hook_hazard(item)
+
+
+def thread_hazard(item: Any) -> str | None:
+    """Known only once its fixtures are set up."""
+    if (sqlite := sys.modules.get("sqlite3")) is None:
+        return None
+    helpers = helpers_of(inspect.unwrap(item.function), item.cls)
+    named = {name: each.__globals__.get(name) for each in helpers for name in each.__code__.co_names}
+    for name, value in (named | {f"the {name} fixture": value for name, value in item.funcargs.items()}).items():
+        if any(type(each) in (sqlite.Connection, sqlite.Cursor) for each in _parts(value, 2)):
+            return f"{name} holds an sqlite connection, which is tied to its thread"
     return None
 
 
-def hook_hazard(item: pytest.Item) -> str | None:
-    """Such a hook may skip a case or prepare for it, and runs only when pytest reaches that case."""
-    for name in ("pytest_runtest_setup", "pytest_runtest_call"):
+def _hook_hazard(item: pytest.Item) -> str | None:
+    """Such a hook may skip a trial or prepare for it, and runs only when pytest reaches that trial."""
+    for name in ("pytest_runtest_setup", "pytest_runtest_call", "pytest_pyfunc_call"):
         if any(not is_library(inspect.getfile(each.function)) for each in getattr(item.ihook, name).get_hookimpls()):
             return f"the project has a {name} hook"
     return None
 
 
-def thread_hazard(fixtures: dict[str, object]) -> str | None:
-    sqlite = sys.modules.get("sqlite3")
-    for name, value in fixtures.items() if sqlite else ():
-        if any(isinstance(each, sqlite.Connection | sqlite.Cursor) for each in _parts(value, 2)):  # type: ignore[union-attr]
-            return f"the {name} fixture holds an sqlite connection, which is tied to its thread"
-    return None
-
-
-def _fixture_hazard(name: str, function: Any) -> str | None:
+def _fixture_hazard(name: str, function: Any, owner: type | None, shared: list[str]) -> str | None:
     function = inspect.unwrap(getattr(function, "__func__", function))
     is_parameter = getattr(function, "__name__", "").startswith("get_direct_param")
-    if is_parameter or name.startswith("_xunit_setup") or not inspect.isfunction(function):
+    if is_parameter or name.startswith("_xunit_setup") or not isinstance(function, FunctionType):
         return None
     if _is_foreign(function):
         return None if name in _HARMLESS_FIXTURES else f"it uses the {name} fixture"
-    used = _process_wide_use(function, is_fixture=True)
+    used = shared_use(function, owner, shared, is_fixture=True)
     return used and f"its {name} fixture uses {used}"
 
 
 def _is_foreign(function: FunctionType) -> bool:
     return is_library(function.__code__.co_filename)
-
-
-@functools.lru_cache(maxsize=512)
-def _process_wide_use(function: FunctionType, *, is_fixture: bool) -> str | None:
-    """By the names in its code, and in that of the helpers beside it."""
-    for code in _reachable(function.__code__, function.__globals__, set()):
-        names = set(code.co_names)
-        if found := sorted(names & _PROCESS_WIDE):
-            return found[0]
-        steps = list(dis.get_instructions(code))
-        if "environ" in names and (names & _CHANGES_A_MAPPING or any("E_SUBSCR" in step.opname for step in steps)):
-            return "os.environ"
-        for before, step in itertools.pairwise(steps):
-            holder = function.__globals__.get(before.argval) if before.opname == "LOAD_GLOBAL" else None
-            if step.opname == "STORE_ATTR" and holder is not None:
-                return f"an assignment to {before.argval}.{step.argval}"
-            # A counter is no shared state to speak of.
-            if is_fixture and step.opname == "STORE_GLOBAL" and before.opname != "BINARY_OP":
-                return f"an assignment to the global {step.argval}"
-    return None
-
-
-def _reachable(code: CodeType, names: dict[str, Any], seen: set[CodeType]) -> Iterator[CodeType]:
-    if code in seen:
-        return
-    seen.add(code)
-    yield code
-    helpers = (
-        getattr(inspect.unwrap(names[n]), "__code__", None) for n in code.co_names if inspect.isfunction(names.get(n))
-    )
-    for inner in (*code.co_consts, *helpers):
-        if isinstance(inner, CodeType) and inner.co_filename == code.co_filename:
-            yield from _reachable(inner, names, seen)
 
 
 def _parts(value: object, depth: int) -> Iterator[object]:

@@ -6,6 +6,7 @@ pytest still runs set-up, call and teardown for one trial at a time and in order
 from __future__ import annotations
 
 import concurrent.futures
+import math
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ from trialrun._plugin.overlap.lookahead import Lookahead, are_siblings
 from trialrun._plugin.overlap.output import Diversions
 from trialrun._plugin.series import Series
 from trialrun._plugin.trials import Trials
+from trialrun._results.plans import Plan
 from trialrun._tap.settings import settings
 
 # Jobs that have ended keep their fixtures until their turn. This many times the limit may wait behind a slow one.
@@ -123,64 +125,83 @@ class Overlap:
             claimed = isinstance(item, pytest.Function) and self._loop.is_claimed(item)
             self._hazards[family[0]] = "another plugin runs it" if claimed else hazards.hazard(item)
         why = "it is marked serial=True" if series.setup.serial else self._hazards[family[0]]
-        # Its trials can still overlap, once pytest has run that hook for the first.
-        series.setup.about["ran_alone"] = why or (hazards.hook_hazard(item) if len(family) > 1 else None)
+        series.setup.about["ran_alone"] = why
         return None if why else series
 
     def _see_through(self, job: Job) -> object:
         __tracebackhide__ = True
-        series, about = job.series, job.series.setup.about
-        if job.ending is None and not job.is_async and (why := hazards.thread_hazard(job.twin.funcargs)):
-            about["ran_alone"] = self._hazards[series.item.stash.get(SIBLINGS, [series.item])[0]] = why
+        item = job.series.item
+        if job.ending is None and not job.is_async and (why := hazards.thread_hazard(job.twin)):
+            job.series.setup.about["ran_alone"] = self._hazards[item.stash.get(SIBLINGS, [item])[0]] = why
             job.run_here()
             return job.hand_over_result()
         if job.ending is None:
             self._start(job)
+        # pytest-timeout's own timer would count the time that other trials' fixtures take, and miss a head start.
+        limit = self._trials.time_limits.seconds(item) or math.inf
         self._fill(job)
-        while job.is_running:
-            self._wait([job, *self._ahead.values()], concurrent.futures.FIRST_COMPLETED)
+        while job.is_running and job.seconds < limit:
+            self._trials.time_limits.restart(item, in_body=True)
+            self._wait(
+                [job, *self._ahead.values()], concurrent.futures.FIRST_COMPLETED, min(limit - job.seconds, limit / 2)
+            )
             self._fill(job)
+        self._trials.time_limits.restart(item, in_body=True)
+        if job.seconds >= limit:
+            pytest.fail(f"Timeout (>{limit}s) from pytest-timeout.", pytrace=False)
         return job.hand_over_result()
 
     def _fill(self, current: Job) -> None:
-        room = self._limit - sum(job.is_running for job in (current, *self._ahead.values()))
-        room = min(room, self._limit * _BACKLOG - len(self._ahead))
-        for series, number in self._wanted(current.series) if room > 0 else ():
+        jobs = [current, *self._ahead.values()]
+        room = min(self._limit - sum(job.is_running for job in jobs), self._limit * _BACKLOG - len(self._ahead))
+        if room <= 0 or self._may_stop(jobs):
+            return
+        for series, number in self._wanted(current.series):
             self._ahead[series.item, number] = job = Job(series, number)
+            self._trials.time_limits.restart(current.series.item, in_body=True)
             job.set_up()
             if job.setup_error is None:
                 self._start(job)
             if (room := room - 1) == 0:
                 return
 
+    def _may_stop(self, jobs: list[Job]) -> bool:
+        """Whether a job that has ended could end its test or the run, so that later ones would be paid for in vain."""
+        session = jobs[0].series.item.session
+        ended = [job for job in jobs if job.raised is not None]
+        failures = sum(job.series.plan == Plan() for job in ended) + session.testsfailed
+        return 0 < (session.config.getoption("maxfail", 0) or 0) <= failures or any(
+            job.trial.journal.errors or (job.series.plan.runs != 1 and isinstance(job.raised, pytest.skip.Exception))
+            for job in ended
+        )
+
     def _wanted(self, current: Series) -> Iterator[tuple[Series, int]]:
-        """Only trials that a serial run is sure to make, short of an error or a stop, so none is paid for in vain."""
+        """Only trials that a serial run is sure to make, short of an error or a stop."""
         yield from ((current, n) for n in current.trials_to_come() if (current.item, n) not in self._ahead)
-        if current.setup.about.get("ran_alone") is None:
-            for item in self._lookahead.cases_after(current.item, self._nextitem, self._limit * _BACKLOG):
-                series = self._trials.series_of(item)
-                yield from ((series, n) for n in series.trials_to_come() if (item, n) not in self._ahead)
+        for item in self._lookahead.cases_after(current.item, self._nextitem, self._limit * _BACKLOG):
+            series = self._trials.series_of(item)
+            yield from ((series, n) for n in series.trials_to_come() if (item, n) not in self._ahead)
 
     def _start(self, job: Job) -> None:
         job.start(self._loop.runner().get_loop() if job.is_async else None)
 
-    def _wait(self, jobs: list[Job], until: Any) -> None:
+    def _wait(self, jobs: list[Job], until: Any, seconds: float = math.inf) -> None:
+        """It may return early: on Windows, Ctrl-C does not interrupt a wait for threads, so those are short."""
         __tracebackhide__ = True
         endings: list[Any] = [job.ending for job in jobs if job.is_running]
         if endings and jobs[0].is_async:
             import asyncio
 
-            self._loop.run(asyncio.wait(endings, return_when=until))
-        # In short waits, since on Windows Ctrl-C does not interrupt one.
-        while endings and not jobs[0].is_async:
-            done, pending = concurrent.futures.wait(endings, 0.2, until)
-            endings = list(pending) if not done or until == concurrent.futures.ALL_COMPLETED else []
+            self._loop.run(asyncio.wait(endings, timeout=min(seconds, 3600), return_when=until))
+        elif endings:
+            concurrent.futures.wait(endings, min(seconds, 0.2), until)
 
     def _drop(self, jobs: list[Job], *, wait: bool) -> None:
         for job in jobs:
             job.abandon()
         try:
-            self._wait(jobs if wait else [], concurrent.futures.ALL_COMPLETED)
+            while wait and any(job.is_running for job in jobs):
+                self._wait(jobs, concurrent.futures.ALL_COMPLETED)
         finally:
             for job in jobs:
                 del self._ahead[job.series.item, job.trial.number]

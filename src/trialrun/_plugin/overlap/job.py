@@ -29,6 +29,8 @@ from trialrun._plugin.trial import Trial
 if TYPE_CHECKING:
     import asyncio
 
+_THE_TWINS_OWN = ("_instance", "_obj", "_request", "_fixtureinfo", "callspec", "funcargs", "user_properties")
+
 
 class Job:
     """Making one begins its trial, unless pytest has already begun it."""
@@ -39,7 +41,8 @@ class Job:
         self.lane = Lane(self)
         self.twin = _twin(series)
         self.is_async = any(map(inspect.iscoroutinefunction, (self.twin.obj, inspect.unwrap(self.twin.obj))))
-        self.seconds = 0.0
+        self._started: float | None = None
+        self._ended: float | None = None
         # Set once the body has started.
         self.ending: Future[None] | asyncio.Task[None] | None = None
         self.setup_error: BaseException | None = None
@@ -54,12 +57,21 @@ class Job:
     def is_running(self) -> bool:
         return self.ending is not None and not self.ending.done()
 
+    @property
+    def seconds(self) -> float:
+        """How long its body has run."""
+        return 0.0 if self._started is None else (self._ended or time.perf_counter()) - self._started
+
+    @property
+    def raised(self) -> BaseException | None:
+        return self.setup_error or self._outcome[1]
+
     def set_up(self) -> None:
         stack = self.twin.session._setupstate.stack
         stack[self.twin] = (self._finalizers, None)
         try:
             self._context.run(self.twin._request._fillfixtures)
-        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+        except (Exception, SystemExit, pytest.fail.Exception, pytest.skip.Exception) as error:
             self.setup_error = error
         finally:
             del stack[self.twin]
@@ -117,6 +129,7 @@ class Job:
             say()
         item.own_markers += [marker for marker in self.twin.own_markers if marker not in item.own_markers]
         item.user_properties += self.twin.user_properties
+        self.twin.user_properties = item.user_properties
         recently_shown().extend(self.lane.checks_shown)
 
     def tear_down(self) -> None:
@@ -127,6 +140,8 @@ class Job:
             self.abandon()
             if self.is_async and self.ending is not None:
                 self.ending.cancel()
+        # Hooks leave things on the item for fixtures to find, such as the report of the call.
+        vars(self.twin).update({n: value for n, value in vars(self.series.item).items() if n not in _THE_TWINS_OWN})
         errors = []
         while self._finalizers:
             try:
@@ -143,17 +158,19 @@ class Job:
 
     def _call_body(self, ending: Future[None]) -> None:
         __tracebackhide__ = True
-        started = time.perf_counter()
+        self._started = time.perf_counter()
         try:
             self._outcome = self._body()(), None
         except BaseException as error:
+            if "thread" in str(error).lower() and threading.current_thread() is not threading.main_thread():
+                error.add_note("--llm-jobs ran this test in a thread. If that is the cause, mark it llm(serial=True).")
             self._outcome = None, error
-        self.seconds = time.perf_counter() - started
+        self._ended = time.perf_counter()
         ending.set_result(None)
 
     async def _await_body(self) -> None:
         __tracebackhide__ = True
-        started = time.perf_counter()
+        self._started = time.perf_counter()
         try:
             returned = self._body()()
             self._outcome = await returned if inspect.iscoroutine(returned) else returned, None
@@ -161,7 +178,7 @@ class Job:
             raise
         except BaseException as error:
             self._outcome = None, error
-        self.seconds = time.perf_counter() - started
+        self._ended = time.perf_counter()
 
 
 def set_up_wider_fixtures(item: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -60,6 +61,7 @@ class Diversions:
         )
         show = warnings._showwarnmsg  # type: ignore[attr-defined]
         stack.enter_context(replaced(warnings, "_showwarnmsg", lambda said: _hold(partial(show, said)) or show(said)))
+        stack.enter_context(replaced(threading, "excepthook", partial(_hold_crash, threading.excepthook)))
         if (plugin := item.config.pluginmanager.getplugin("logging-plugin")) is not None:
             stack.enter_context(_holding_logs(plugin))
         self.divert_streams()
@@ -79,6 +81,12 @@ class Diversions:
 
     def close(self) -> None:
         self._stack.close()
+
+
+def _hold_crash(report: Callable[[Any], object], crash: Any) -> None:
+    """pytest blames a thread's exception on whichever test it is reporting."""
+    if not _hold(partial(report, crash)):
+        report(crash)
 
 
 def _write(name: str, write: Callable[[str], int], text: str) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 
 from trialrun._protocols.payload import Payload
 from trialrun._tap.cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
-from trialrun._tap.redaction import REDACTED, merge_spans, pattern_spans, redact, secret_spans
+from trialrun._tap.redaction import REDACTED, merge_spans, pattern_spans, redact, redacted_spans, secret_spans
 from trialrun._tap.settings import settings
 
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -71,7 +71,7 @@ class Numbering:
     def _request_edits(self, text: str) -> list[Edit]:
         chosen = settings()
         kinds = [
-            ("redacted", list(pattern_spans(text, [*chosen.redact, _LEFT_REDACTED]))),
+            ("redacted", [*redacted_spans(text), *pattern_spans(text, [_LEFT_REDACTED])]),
             ("ignored", list(pattern_spans(text, chosen.ignore))),
             ("uuid", list(pattern_spans(text, [_UUID]))),
         ]

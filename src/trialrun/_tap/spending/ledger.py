@@ -32,10 +32,12 @@ class Ledger:
         with self._open() as account:
             if account["spent"] + account["held"] + estimate.usd > self._cap + ROUNDING:
                 holding = f", calls in flight hold {dollars(account['held'])}" if account["held"] else ""
-                raise RunBudgetSpent(
+                refusal = RunBudgetSpent(
                     f"A call to {estimate.model} would pass{self._whose} {self._flag}: {dollars(account['spent'])} "
                     f"spent{holding}, and it may need {dollars(estimate.usd)}. Raise the budget, or select fewer tests."
                 )
+                refusal._for_now = account["spent"] + estimate.usd <= self._cap + ROUNDING
+                raise refusal
             account["held"] += estimate.usd
 
     def settle(self, estimate: Charge, used: Charge | None) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from trialrun._core.calls import Call
@@ -20,6 +21,8 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "m
 # An image or a file is billed by what it shows, which is far less than the length of its encoding.
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]{2000,}")
 _TOKENS_PER_ATTACHMENT = 1500
+# A worker that dies never gives back what it held.
+_PATIENCE_SECONDS = 300
 
 
 def budgets_in_force() -> list[Budget]:
@@ -35,6 +38,7 @@ class Meter:
         self._call = call
         self._body = body
         self._price = price
+        self._is_in_ledger = False
         self._budgets = budgets_in_force() if call.model and call._role == "subject" else []
         self._holders: list[Callable[[Charge | None], None]] = []
 
@@ -51,15 +55,27 @@ class Meter:
                 raise latched(error) if isinstance(error, UnpricedError) else error from None
             self._holders.append(functools.partial(budget._settle, estimate))
 
+    def waits_for_room(self) -> Iterator[float]:
+        """Pauses to take while calls in flight hold what this one needs. They mostly use far less than they hold."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while (refusal := self._try_ledger()) is not None and refusal._for_now and time.monotonic() < deadline:
+            yield 0.05
+
     def reserve_live(self) -> None:
-        if (ledger := settings().ledger) is None or not self._call.model:
-            return
+        if (refusal := self._try_ledger()) is not None:
+            raise latched(refusal)
+
+    def _try_ledger(self) -> RunBudgetSpent | None:
+        if (ledger := settings().ledger) is None or not self._call.model or self._is_in_ledger:
+            return None
         estimate = self._estimate(priced=True)
         try:
             ledger.reserve(estimate)
         except RunBudgetSpent as error:
-            raise latched(error) from None
+            return error.with_traceback(None)
+        self._is_in_ledger = True
         self._holders.append(functools.partial(ledger.settle, estimate))
+        return None
 
     def charge(self) -> None:
         if self._holders:
