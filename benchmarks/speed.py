@@ -98,10 +98,9 @@ def replay(root: Path, provider: Provider) -> None:
 def unrelated(root: Path, provider: Provider) -> None:
     folder = project(root, "def test_it():\n    pass\n")
     pairs = [(run(folder), run(folder, plugin=False)) for _ in range(41)]
-    ours, floor = (median(list(side)).cpu for side in zip(*pairs, strict=True))
-    print(
-        f"An unrelated test: {ours * 1000:.0f} ms of CPU, {ours / floor:.3f} x {floor * 1000:.0f} ms without the plugin"
-    )
+    # Within each pair, since a shared machine's speed drifts by more than the difference.
+    ratio, floor = statistics.median(a.cpu / b.cpu for a, b in pairs), statistics.median(b.cpu for _, b in pairs)
+    print(f"An unrelated test: {ratio:.3f} x {floor * 1000:.0f} ms of CPU without the plugin")
 
 
 def faults(root: Path, provider: Provider) -> None:
