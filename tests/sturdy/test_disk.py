@@ -153,9 +153,9 @@ def test_a_crashed_worker_loses_no_reply_and_passes_no_set(project):
     project.tests("""
         @pytest.mark.llm(min_score=0.5)
         @pytest.mark.parametrize("n", range(4))
-        def test_it(llm, n):
+        def test_it(llm, n, pytestconfig):
             llm.complete("hi")
-            if n == 1 and "PYTEST_XDIST_WORKER" in os.environ: os._exit(1)
+            if n == 1 and hasattr(pytestconfig, "workerinput"): os._exit(1)
     """)
     assert project.run("-n", "1", "--llm-bless").ret == 1
     assert [test["outcome"] for test in project.record["tests"]] == ["passed", "error", "passed", "passed"]
