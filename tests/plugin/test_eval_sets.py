@@ -50,7 +50,7 @@ def test_a_failed_gate_is_a_failure_and_its_cases_are_xfails(project, provider, 
     result.assert_outcomes(passed=2, xfailed=2, failed=1)
     assert (result.ret, project.junit()["min_score"]) == (1, ["failure"])
     assert 'failures="1" skipped="2" tests="5"' in (project.path / "junit.xml").read_text()
-    result.stdout.fnmatch_lines(["FAILED *::min_score - mean score 0.50 (*) over 4 cases, under min_score=0.75"])
+    result.stdout.fnmatch_lines(["mean score 0.50 (*) over 4 cases, under min_score=0.75", "FAILED *::min_score*"])
 
 
 @pytest.mark.parametrize("selection", [["-k", "not [a]"], [f"test_it.py::test_it[{word}]" for word in "bcd"]])
