@@ -17,11 +17,12 @@ from trialrun._authoring.mcp_review import review
 from trialrun._authoring.mcp_tasks import TOOLS_PER_CALL, draft_tasks, source_of_test
 from trialrun._authoring.project import tests_folder
 from trialrun._cases.load import read_entries
-from trialrun._cli.session import OUTAGE, also_spent, command_line, say
+from trialrun._cli.session import also_spent, command_line, say
 from trialrun._core.errors import ParseError, ProviderError, UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import plural, shorten
 from trialrun._models.model import Model
+from trialrun._results.record import OUTAGE_STATUS
 
 
 def check_server(address: Address, spec: str | None, facts: str | None, count: int, out: Path | None) -> int:
@@ -39,7 +40,7 @@ def check_server(address: Address, spec: str | None, facts: str | None, count: i
         case_path = _write_suite(address, tools, model, facts, count, out)
     except ProviderError as error:
         say(f"Error: {error}", err=True)
-        return OUTAGE if error.transient and not has_faults else 1
+        return OUTAGE_STATUS if error.transient and not has_faults else 1
     status = _run_suite(tools, str(spec), out, case_path)
     return 1 if has_faults else status
 
@@ -117,11 +118,15 @@ def _run_suite(tools: list[JsonObject], spec: str, out: Path, case_path: Path) -
         raise UsageError(f"pytest ran no task. It said:\n{output.strip()}")
     found = review(tools, cases, record, trace)
     say("\n" + "\n".join(found.lines))
-    if status not in (0, OUTAGE) and all(test["outcome"] == "passed" for test in record["tests"]):
+    if status not in (0, OUTAGE_STATUS) and all(test["outcome"] == "passed" for test in record["tests"]):
         say(f"pytest failed all the same. It said:\n{output.strip()}")
     if not found.is_clean or len(record["tests"]) != len(cases):
         return 1
-    return status if status == OUTAGE else int(status != 0 or any(t["outcome"] != "passed" for t in record["tests"]))
+    return (
+        status
+        if status == OUTAGE_STATUS
+        else int(status != 0 or any(t["outcome"] != "passed" for t in record["tests"]))
+    )
 
 
 def _pytest(arguments: list[str]) -> tuple[int, str]:

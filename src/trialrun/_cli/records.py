@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +29,7 @@ def report(runs: tuple[str, ...], analyze: str | None, verbose: bool, **paths: s
 
     It exits as pytest would have for the whole run, and with 1 if a shard is missing or given twice.
     """
+    from trialrun._cli.session import say
     from trialrun._report.outputs import write_reports
     from trialrun._report.terminal import problem_lines, summary_lines
     from trialrun._results.shards import merge
@@ -45,7 +45,7 @@ def report(runs: tuple[str, ...], analyze: str | None, verbose: bool, **paths: s
             write_reports(record, asked, Path.cwd())
             record = with_analysis(record, analyze)
         written, all_written = write_reports(record, asked, Path.cwd())
-        _print([*summary_lines(record, verbose=verbose), *problem_lines(record), *written])
+        say("\n".join([*summary_lines(record, verbose=verbose), *problem_lines(record), *written]))
     raise SystemExit(record["exit_status"] or int(not all_written))
 
 
@@ -55,6 +55,7 @@ def report(runs: tuple[str, ...], analyze: str | None, verbose: bool, **paths: s
 @_VERBOSE
 def compare(a: str, b: str, verbose: bool) -> None:
     """Show two run records side by side, paired by case. It gates nothing."""
+    from trialrun._cli.session import say
     from trialrun._report.comparison import comparison_lines
 
     with _reading((a, b)) as records:
@@ -62,7 +63,7 @@ def compare(a: str, b: str, verbose: bool) -> None:
         lines = comparison_lines(first, second, verbose=verbose)
     if not lines:
         raise click.ClickException(f"No test was measured in both {a} and {b}. Tests are paired by their ids.")
-    _print([f"A: {a}", f"B: {b}", *lines])
+    say("\n".join([f"A: {a}", f"B: {b}", *lines]))
 
 
 @contextmanager
@@ -82,9 +83,3 @@ def _reading(files: tuple[str, ...]) -> Iterator[dict[str, JsonObject]]:
         raise click.ClickException(str(error)) from None
     except (LookupError, TypeError, AttributeError) as error:
         raise click.ClickException(f"A part of {' or '.join(files)} is missing or damaged ({error!r}).") from None
-
-
-def _print(lines: list[str]) -> None:
-    """A pipe on Windows may not be able to hold a model's text."""
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))

@@ -20,10 +20,9 @@ from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, printable
 from trialrun._core.usage import Usage
 from trialrun._models.model import Model, configured_spec
+from trialrun._results.record import OUTAGE_STATUS
 from trialrun._tap.redaction import note_credentials, redact
 from trialrun._tap.settings import configured
-
-OUTAGE = 75
 
 
 def say(text: str = "", *, err: bool = False) -> None:
@@ -38,7 +37,7 @@ def command_line(*words: object) -> str:
 
 def status_for(errors: Iterable[BaseException | None]) -> int:
     outages = [isinstance(error, ProviderError) and error.transient for error in errors]
-    return 0 if not outages else OUTAGE if all(outages) else 1
+    return 0 if not outages else OUTAGE_STATUS if all(outages) else 1
 
 
 def required_model(spec: str | None, purpose: str, max_tokens: int | None = None) -> Model:

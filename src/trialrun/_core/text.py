@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import hashlib
 import re
 from collections.abc import Callable, Iterable
 
@@ -23,6 +24,11 @@ def shorten(text: str, limit: int) -> str:
         for blank in before_cutting:
             text = blank(text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def digest(text: str, length: int) -> str:
+    """A short hash that is the same on every machine. Stored names are made from it, so it must never change."""
+    return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:length]
 
 
 def indented(text: str) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 from _pytest.nodes import Node
 
-from trialrun._plugin.marker import is_llm_test, uses_our_fixtures
+from trialrun._plugin.marker import is_llm_test, params_of, uses_our_fixtures
 
 # A parameter that no test function takes.
 MODEL_FLAG = "--llm-model"
@@ -28,7 +28,7 @@ class ComparedModels:
 
 
 def compared_model(node: object) -> str | None:
-    spec: str | None = getattr(getattr(node, "callspec", None), "params", {}).get(MODEL_FLAG)
+    spec: str | None = params_of(node).get(MODEL_FLAG)
     return spec
 
 

@@ -24,11 +24,7 @@ class EventLoop:
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
         body = pyfuncitem.obj
-        # A plain decorator hides an `async def`, and hands back its coroutine.
-        is_async = inspect.iscoroutinefunction(body) or (
-            hasattr(body, "__wrapped__") and inspect.iscoroutinefunction(inspect.unwrap(body))
-        )
-        if not (self._in_llm_test() and is_async) or self.is_claimed(pyfuncitem):
+        if not (self._in_llm_test() and is_async_body(body)) or self.is_claimed(pyfuncitem):
             return (yield)
 
         def run(**arguments: object) -> object:
@@ -93,6 +89,13 @@ class EventLoop:
         finish.set_result(None)
         self.run(asyncio.wait([task]))
         task.result()
+
+
+def is_async_body(body: Callable[..., Any]) -> bool:
+    """A plain decorator hides an `async def`, and hands back its coroutine."""
+    return inspect.iscoroutinefunction(body) or (
+        hasattr(body, "__wrapped__") and inspect.iscoroutinefunction(inspect.unwrap(body))
+    )
 
 
 async def _live(

@@ -51,6 +51,10 @@ def label_of(value: object) -> str | None:
     return None if label is None else str(label(value))
 
 
+def params_of(node: object) -> dict[str, Any]:
+    return getattr(getattr(node, "callspec", None), "params", {})
+
+
 def fixture_definitions(item: pytest.Item) -> dict[str, Any]:
     """Each fixture that a test uses, with its definitions from the furthest to the nearest."""
     return getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})

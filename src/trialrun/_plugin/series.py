@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections import Counter
 
@@ -11,9 +10,10 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import Journal
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.text import plural, printable
+from trialrun._core.text import digest, plural, printable
 from trialrun._plugin import outcomes
 from trialrun._plugin.failures import failure_to_json
+from trialrun._plugin.marker import params_of
 from trialrun._plugin.owners import recorder_for
 from trialrun._plugin.results import ERROR_KIND
 from trialrun._plugin.setups import Setup
@@ -29,7 +29,7 @@ class Series:
         self.setup = setup
         self.plan = setup.plan
         self.trials: list[Trial] = []
-        self._params: dict[str, object] = getattr(getattr(item, "callspec", None), "params", {})
+        self._params = params_of(item)
         self._case = self._params.get("case")
         self._recorder = recorder_for(item, setup.name)
         # Trials that have begun before pytest has come to them, by number.
@@ -105,7 +105,7 @@ class Series:
     def recordings(self) -> str | None:
         """The same for two runs only if they used the very same recordings."""
         used = [each for trial in self.trials for each in trial.recorder.fingerprint()]
-        return hashlib.sha256(json.dumps(used).encode()).hexdigest()[:16] if used else None
+        return digest(json.dumps(used), 16) if used else None
 
     def to_json(self) -> list[JsonObject]:
         return [trial.to_json() for trial in self.trials]

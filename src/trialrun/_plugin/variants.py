@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,9 +10,9 @@ from typing import Any, NamedTuple
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._core.text import shorten, suggest
+from trialrun._core.text import digest, shorten, suggest
 from trialrun._plugin.compared_models import MODEL_FLAG
-from trialrun._plugin.marker import SIBLINGS, label_of
+from trialrun._plugin.marker import SIBLINGS, label_of, params_of
 from trialrun._tap.redaction import redact
 
 _USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
@@ -76,7 +75,7 @@ def check_compare(item: pytest.Item, compare: object) -> None:
     """A module's or class's marker may name a parameter that only some of its tests have."""
     if not isinstance(compare, list | tuple) or not all(isinstance(name, str) for name in compare):
         raise UsageError(f'compare takes a list of parameter names, such as ["prompt"], but got {compare!r}.')
-    params = _params(item)
+    params = params_of(item)
     is_own = any(marker.name == "llm" and "compare" in marker.kwargs for marker in item.own_markers)
     if is_own and (unknown := [name for name in compare if name not in params]):
         raise UsageError(
@@ -84,22 +83,18 @@ def check_compare(item: pytest.Item, compare: object) -> None:
         )
 
 
-def _params(item: pytest.Item) -> dict[str, object]:
-    return getattr(getattr(item, "callspec", None), "params", {})
-
-
 def _compared(item: pytest.Item, family: list[pytest.Item], compare: Sequence[str] | None) -> list[str]:
     if compare is not None:
-        return [name for name in _params(item) if name in (*compare, MODEL_FLAG)]
+        return [name for name in params_of(item) if name in (*compare, MODEL_FLAG)]
     return [
         name
-        for name in _params(item)
-        if name in _USUAL_NAMES or any(label_of(_params(each).get(name)) for each in family)
+        for name in params_of(item)
+        if name in _USUAL_NAMES or any(label_of(params_of(each).get(name)) for each in family)
     ]
 
 
 def _parts(item: pytest.Item, compared: list[str]) -> Iterator[_Part]:
-    params = _params(item)
+    params = params_of(item)
     if not compared:
         yield from [_Part(None, redact(item.callspec.id), item.callspec.id)] if hasattr(item, "callspec") else ()
         return
@@ -121,7 +116,7 @@ def _groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
         given = marker.args[0] if marker.args else marker.kwargs["argnames"]
         names = [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else list(given)
         together |= dict.fromkeys(names, tuple(names))
-    groups = list(dict.fromkeys(together.get(name, (name,)) for name in _params(item)))
+    groups = list(dict.fromkeys(together.get(name, (name,)) for name in params_of(item)))
     ids = getattr(item.callspec, "_idlist", ())
     return zip(map(list, groups), ids if len(ids) == len(groups) else [None] * len(groups), strict=True)
 
@@ -141,5 +136,4 @@ def _label(value: object) -> str:
     text = label_of(value) or getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
     text = re.sub(r"^<[\w.<>]*?(\w+) object>$", r"\1", str(text))
     text = " ".join(redact(str(text)).split())
-    digest = hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:6]
-    return text if len(text) <= _LABEL_LENGTH else f"{shorten(text, _LABEL_LENGTH - 7)} {digest}"
+    return text if len(text) <= _LABEL_LENGTH else f"{shorten(text, _LABEL_LENGTH - 7)} {digest(text, 6)}"

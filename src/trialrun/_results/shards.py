@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.text import plural
+from trialrun._core.text import digest, plural
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.record import OUTAGE_STATUS, build_record
@@ -15,12 +14,12 @@ from trialrun._results.record import OUTAGE_STATUS, build_record
 
 def shard_of(name: str, count: int) -> int:
     """From 1. It depends on the name alone, so adding a test moves no other."""
-    return int(_digest(name), 16) % count + 1
+    return int(digest(name, 16), 16) % count + 1
 
 
 def selection_of(names: list[str]) -> str:
     """The same for shards that divided the same tests."""
-    return _digest("\n".join(sorted(names)))
+    return digest("\n".join(sorted(names)), 16)
 
 
 def deferred(gates: list[JsonObject]) -> list[JsonObject]:
@@ -73,7 +72,3 @@ def _check_complete(shards: dict[str, JsonObject]) -> None:
                 f"{first} and {name} did not divide the same tests, so some may have run in no shard. Run all shards "
                 "on one commit, with the same selection."
             )
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "backslashreplace")).hexdigest()[:16]

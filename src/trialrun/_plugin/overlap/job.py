@@ -21,6 +21,7 @@ import pytest
 
 from trialrun._core.checks import recently_shown
 from trialrun._core.lanes import Lane, close_lane, enter_lane
+from trialrun._plugin.event_loop import is_async_body
 from trialrun._plugin.marker import fixture_definitions
 from trialrun._plugin.overlap.output import Held
 from trialrun._plugin.series import Series
@@ -40,7 +41,7 @@ class Job:
         self.held = Held()
         self.lane = Lane(self)
         self.twin = _twin(series)
-        self.is_async = any(map(inspect.iscoroutinefunction, (self.twin.obj, inspect.unwrap(self.twin.obj))))
+        self.is_async = is_async_body(self.twin.obj)
         self._started: float | None = None
         self._ended: float | None = None
         # Set once the body has started.

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import re
 from pathlib import Path
 
+from trialrun._core.text import digest
 from trialrun._tap.redaction import pattern_spans
 from trialrun._tap.settings import settings
 
@@ -26,4 +26,4 @@ def file_name(owner: str) -> str:
     """The slug is for people. The hash keeps apart names that differ only in case, punctuation or script."""
     secret = min((start for start, _ in pattern_spans(owner, settings().redact)), default=len(owner))
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", owner[:secret])[:_SLUG_LENGTH].strip("-") or "test"
-    return f"{slug}-{hashlib.sha256(owner.encode('utf-8', 'backslashreplace')).hexdigest()[:10]}.json"
+    return f"{slug}-{digest(owner, 10)}.json"
