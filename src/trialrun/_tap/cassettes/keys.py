@@ -10,7 +10,8 @@ import json
 from typing import Any
 
 from trialrun._core.jsonish import JsonObject, as_object, without
-from trialrun._protocols.routes import Route
+from trialrun._protocols.codec import Codec
+from trialrun._protocols.routes import OPENAI_CHAT, Route
 from trialrun._tap.cassettes.numbering import Numbering
 from trialrun._tap.redaction import CREDENTIAL_NAME, blank_credentials, is_query_credential
 
@@ -20,6 +21,8 @@ _HOLDS_CALLS = ("tool_calls", "functionCall", "functionResponse", "function_call
 _CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "function_call_output")
 # These say which model or which stored conversation is meant, so a date or UUID in them is never noise.
 _IDENTITY_FIELDS = ("model", "previous_response_id")
+# The lists in a turn whose items are the protocol's own, and not a tool's data.
+_HOLDS_BLOCKS = ("content", "parts", "tool_calls")
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -33,7 +36,10 @@ def canonical_request(route: Route, numbering: Numbering) -> JsonObject:
     body = _sorted(blank_credentials(without(body, "api_key")))
     if route.codec.kind == "chat":
         ids: dict[str, str] = {}
-        body |= {name: _renumber_calls(body[name], ids) for name in _CONVERSATION_FIELDS if name in body}
+        body = _without_client_noise(body, route.codec)
+        body |= {
+            name: _renumber_calls(_without_nulls(body[name]), ids) for name in _CONVERSATION_FIELDS if name in body
+        }
     identity = {name: body[name] for name in _IDENTITY_FIELDS if name in body}
     rest: JsonObject = numbering.hide_in_request(without(body, *_IDENTITY_FIELDS), is_data=is_plain)
     return identity | rest
@@ -51,6 +57,30 @@ def _sorted(value: Any, *, keep_order: bool = False) -> Any:
     if isinstance(value, list):
         return [_sorted(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _without_client_noise(body: JsonObject, codec: Codec) -> JsonObject:
+    """Less what no reply depends on, and that the OpenAI Agents SDK varies.
+
+    For OpenAI's own host only, it adds a random cache key, and `store` to a chat. It lists `include` from a set.
+    """
+    body = without(body, "prompt_cache_key", *(["store"] if codec is OPENAI_CHAT else []))
+    if isinstance(body.get("include"), list):
+        body["include"] = sorted(body["include"], key=_compact)
+    return body
+
+
+def _without_nulls(turns: Any) -> Any:
+    """A reply that goes back by `model_dump()` has a null for each field that this version of the SDK knows."""
+    if isinstance(turns, list):
+        return [_without_nulls(turn) for turn in turns]
+    if not isinstance(turns, dict):
+        return turns
+    return {
+        name: _without_nulls(value) if name in _HOLDS_BLOCKS and isinstance(value, list) else value
+        for name, value in turns.items()
+        if value is not None
+    }
 
 
 def _renumber_calls(value: Any, ids: dict[str, str], *, is_call: bool = False) -> Any:
