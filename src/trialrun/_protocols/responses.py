@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
-from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, first_object, to_json
+from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, first_object, to_json
 from trialrun._protocols.codec import Codec, Reply
 from trialrun._protocols.payload import Payload
 
+# These come with a 429, but no wait lifts them.
+_SPENT_CODES = (
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "billing_not_active",
+    "billing_hard_limit",
+    "spend_limit",
+    "usage_limit",
+)
+# Anthropic's 400s for a prepaid balance and for a limit that the account's owner set.
+_SPENT_OPENINGS = ("Your credit balance is too low", "You have reached your specified")
 # The status that an error inside a 200 stands for, by a word in its type or code.
 _STATUS_BY_WORD = {
-    "insufficient_quota": 429,
+    **dict.fromkeys(_SPENT_CODES, 429),
+    "billing_error": 402,
     "rate_limit": 429,
+    "too_many_requests": 429,
     "resource_exhausted": 429,
     "overloaded": 529,
     "timeout": 408,
@@ -25,6 +39,10 @@ _STATUS_BY_WORD = {
     "invalid": 400,
     "context_length": 400,
     "content_filter": 400,
+    "policy": 400,
+    "image": 400,
+    "data_residency": 400,
+    "request_too_large": 413,
 }
 _CONTENT_TYPES = {"sse": "text/event-stream; charset=utf-8", "ndjson": "application/x-ndjson"}
 
@@ -84,10 +102,21 @@ def _error_in(body: JsonObject) -> object:
 
 def _implied_status(error: object) -> int:
     fields = as_object(error)
-    if 400 <= (code := as_count(fields.get("code"))) < 600:
-        return code
-    words = " ".join(as_text(fields.get(name)) for name in ("code", "type", "status")).lower()
-    return next((status for word, status in _STATUS_BY_WORD.items() if word in words), 500)
+    # Gateways give the status as the code, some as a number and some as text.
+    if re.fullmatch("[45][0-9][0-9]", code := str(fields.get("code"))):
+        return int(code)
+    return next((status for word, status in _STATUS_BY_WORD.items() if word in _labels(fields)), 500)
+
+
+def _labels(error: JsonObject) -> str:
+    """Every code that an error goes by, as one text to search."""
+    labels = [
+        error.get("code"),
+        error.get("type"),
+        error.get("status"),
+        as_object(error.get("details")).get("error_code"),
+    ]
+    return " ".join(map(as_text, labels)).lower()
 
 
 def _fault(response: Response, status: int, body: object) -> Fault:
@@ -105,12 +134,12 @@ def _fault(response: Response, status: int, body: object) -> Fault:
 
 
 def _is_quota_spent(status: int, error: JsonObject) -> bool:
-    """OpenAI has a code for it, Anthropic a sentence, gateways a 402, and Gemini names a quota by the day."""
+    """OpenAI has codes for it, Anthropic codes and sentences, gateways a 402, and Gemini names a quota by the day."""
     quotas = [each for detail in as_objects(error.get("details")) for each in as_objects(detail.get("violations"))]
     return (
         status == 402
-        or "insufficient_quota" in (error.get("code"), error.get("type"))
-        or as_text(error.get("message")).startswith("Your credit balance is too low")
+        or any(code in _labels(error) for code in _SPENT_CODES)
+        or as_text(error.get("message")).startswith(_SPENT_OPENINGS)
         or any("PerDay" in as_text(quota.get("quotaId")) for quota in quotas)
     )
 
