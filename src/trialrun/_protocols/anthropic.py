@@ -10,6 +10,7 @@ from typing import Any
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, to_json, without
 from trialrun._core.messages import Message, Tool, read_tool_call, split_content
 from trialrun._core.usage import Usage
+from trialrun._protocols.call_ids import with_accepted_ids
 from trialrun._protocols.codec import (
     ChatCodec,
     Reply,
@@ -62,22 +63,29 @@ class Anthropic(ChatCodec):
 
     def write_request(self, request: Request) -> JsonObject:
         turns: list[JsonObject] = []
-        for message in request.messages:
+        for message in with_accepted_ids(request.messages, _NAME):
             role = "assistant" if message.role == "assistant" else "user"
             blocks = [] if message.role == "system" else _write_blocks(message)
+            if role == "assistant":
+                # The API writes blank text blocks, but refuses to read them.
+                blocks = [
+                    block for block in blocks if block.get("type") != "text" or as_text(block.get("text")).strip()
+                ]
             # The results of parallel tool calls must share one turn.
             if turns and turns[-1]["role"] == role:
                 turns[-1]["content"] = turns[-1]["content"] + blocks
             elif blocks:
                 turns.append({"role": role, "content": blocks})
         tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
+        # Thinking counts towards the limit, which has to be above its budget.
+        thinking = as_count(as_object(request.params.get("thinking")).get("budget_tokens"))
         body = present(
             model=request.model,
             system=system_text(request.messages),
             messages=turns,
             tools=tools or None,
             temperature=request.temperature,
-            max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS,
+            max_tokens=request.max_tokens or _DEFAULT_MAX_TOKENS + thinking,
             output_config=request.output and {"format": {"type": "json_schema", "schema": request.output.schema}},
             stream=request.stream or None,
         )
@@ -235,11 +243,17 @@ def _split_block(block: JsonObject) -> tuple[JsonObject, list[JsonObject]]:
 def _read_usage(usage: JsonObject) -> Usage | None:
     if not usage:
         return None
+    # Compacting the context is billed, but left out of the totals.
+    compactions = [each for each in as_objects(usage.get("iterations")) if each.get("type") == "compaction"]
+
+    def total(field: str) -> int:
+        return sum(as_count(each.get(field)) for each in [usage, *compactions])
+
     # Unlike the other protocols, input_tokens here leaves out what was read from or written to the cache.
-    read, written = as_count(usage.get("cache_read_input_tokens")), as_count(usage.get("cache_creation_input_tokens"))
+    read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
     return Usage(
-        as_count(usage.get("input_tokens")) + read + written,
-        as_count(usage.get("output_tokens")),
+        total("input_tokens") + read + written,
+        total("output_tokens"),
         read,
         as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
         written,

@@ -31,9 +31,15 @@ from trialrun._protocols.codec import (
 from trialrun._protocols.payload import Payload, sse
 
 _NAME = "gemini"
-_FINISH_REASONS = {"STOP": "stop", "MAX_TOKENS": "length"} | dict.fromkeys(
-    ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "content_filter"
+_FILTERED = (
+    *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION"),
+    *("IMAGE_SAFETY", "IMAGE_RECITATION", "IMAGE_PROHIBITED_CONTENT"),
 )
+_FINISH_REASONS = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"} | dict.fromkeys(
+    _FILTERED, "content_filter"
+)
+# Google's stand-in for calls that Gemini did not make: "skip_thought_signature_validator", in base64.
+_NO_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 _ERROR_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
 # The one-field objects in which SDKs wrap a tool's result, since the API insists on an object.
 _RESULT_WRAPPERS = ("output", "result", "return_value", "content", "error")
@@ -63,6 +69,9 @@ class Gemini(ChatCodec):
             names |= {call.id: call.name for call in message.tool_calls}
             role = "model" if message.role == "assistant" else "user"
             parts = [] if message.role == "system" else _write_parts(message, names)
+            if role == "model" and message.tool_calls and _NAME not in message._verbatim:
+                # A turn whose first call is unsigned is refused.
+                parts[-len(message.tool_calls)]["thoughtSignature"] = _NO_SIGNATURE
             if contents and contents[-1]["role"] == role:
                 contents[-1]["parts"] = contents[-1]["parts"] + parts
             elif parts:

@@ -17,6 +17,7 @@ from trialrun._core.jsonish import (
 )
 from trialrun._core.messages import Message, ToolCall, read_openai_message, read_openai_tool
 from trialrun._core.usage import Usage
+from trialrun._protocols.call_ids import with_accepted_ids
 from trialrun._protocols.codec import ChatCodec, Reply, Request, fragments, merged
 from trialrun._protocols.payload import Payload, sse
 
@@ -42,7 +43,7 @@ class OpenAIChat(ChatCodec):
         output = request.output
         body = present(
             model=request.model,
-            messages=[self._write_message(message) for message in request.messages],
+            messages=[self._write_message(message) for message in with_accepted_ids(request.messages, self.name)],
             tools=[{"type": "function", "function": vars(tool)} for tool in request.tools] or None,
             temperature=request.temperature,
             max_tokens=request.max_tokens,
@@ -56,7 +57,7 @@ class OpenAIChat(ChatCodec):
         raw = without(present(**as_object(choice.get("message"))), "annotations")
         message = read_openai_message({**raw, "role": "assistant"})
         reason = "content_filter" if raw.get("refusal") else as_text(choice.get("finish_reason"))
-        if message.tool_calls and reason != "length":
+        if message.tool_calls and reason not in ("length", "content_filter"):
             reason = "tool_calls"
         usage = as_object(body.get("usage")) or as_object(as_object(body.get("x_groq")).get("usage"))
         return Reply(message, reason or "stop", _read_usage(usage), as_text(body.get("model")), as_text(body.get("id")))
@@ -88,13 +89,20 @@ class OpenAIChat(ChatCodec):
 
     def _write_message(self, message: Message) -> JsonObject:
         if self.name in message._verbatim:
-            return as_object(message._verbatim[self.name])
+            return _sendable(as_object(message._verbatim[self.name]))
         if message.role == "tool":
             return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}
         if message.tool_calls:
             calls = [_write_call(call) for call in message.tool_calls]
             return {"role": message.role, "content": message.text or None, "tool_calls": calls}
         return {"role": message.role, "content": message.text}
+
+
+def _sendable(raw: JsonObject) -> JsonObject:
+    """Replies come with an empty list of calls, or with neither calls nor content. Both are refused in a request."""
+    if raw.get("role") != "assistant" or raw.get("tool_calls") or raw.get("function_call") or raw.get("audio"):
+        return raw
+    return without(raw, "tool_calls") | {"content": raw.get("content") or ""}
 
 
 def _write_call(call: ToolCall) -> JsonObject:

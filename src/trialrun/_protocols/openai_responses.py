@@ -9,11 +9,13 @@ from typing import Any
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, to_json, without
 from trialrun._core.messages import Message, ToolCall, read_openai_tool, read_tool_call, split_content
 from trialrun._core.usage import Usage
+from trialrun._protocols.call_ids import with_accepted_ids
 from trialrun._protocols.codec import ChatCodec, Reply, Request, fragments, image_url, merged
 from trialrun._protocols.payload import Payload, sse
 
 _NAME = "openai-responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_UNFINISHED = ("incomplete", "queued", "in_progress", "cancelled")
 _INCOMPLETE = {"max_output_tokens": "length", "content_filter": "content_filter"}
 
 
@@ -40,7 +42,7 @@ class OpenAIResponses(ChatCodec):
         output = request.output
         body = present(
             model=request.model,
-            input=[item for message in request.messages for item in _write_input(message)],
+            input=[item for message in with_accepted_ids(request.messages, _NAME) for item in _write_input(message)],
             # This API makes tools strict unless told otherwise, which changes what optional arguments mean.
             tools=[{"type": "function", **vars(tool), "strict": False} for tool in request.tools] or None,
             temperature=request.temperature,
@@ -53,7 +55,12 @@ class OpenAIResponses(ChatCodec):
     def read_reply(self, body: JsonObject) -> Reply:
         items = as_objects(body.get("output"))
         message = _read_turn(items)
-        reason = as_text(as_object(body.get("incomplete_details")).get("reason"))
+        answers = [item for item in items if item.get("phase") == "final_answer"]
+        if answers and as_object(as_object(body.get("text")).get("format")).get("type") == "json_schema":
+            # Commentary may be JSON too, but the SDK parses only the final answer.
+            message = replace(message, text=_read_turn(answers).text)
+        unfinished = as_text(body.get("status")) if body.get("status") in _UNFINISHED else ""
+        reason = as_text(as_object(body.get("incomplete_details")).get("reason")) or unfinished
         if any(part.get("type") == "refusal" for item in items for part in as_objects(item.get("content"))):
             reason = "content_filter"
         reason = _INCOMPLETE.get(reason, reason) or ("tool_calls" if message.tool_calls else "stop")
@@ -154,7 +161,8 @@ def _write_input(message: Message) -> list[JsonObject]:
 
 def _write_attachment(part: JsonObject) -> JsonObject:
     url = image_url(part)
-    return part if url is None else {"type": "input_image", "image_url": url, "detail": "auto"}
+    detail = as_object(part.get("image_url")).get("detail") or "auto"
+    return part if url is None else {"type": "input_image", "image_url": url, "detail": detail}
 
 
 def _write_call(call: ToolCall) -> JsonObject:
