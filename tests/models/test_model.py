@@ -83,6 +83,26 @@ def test_azure_takes_an_api_version_and_an_entra_token(provider, monkeypatch):
     assert provider.seen[0].headers["authorization"] == "Bearer token for https://cognitiveservices.azure.com/.default"
 
 
+@pytest.mark.parametrize(("given", "sent"), [(None, {"authorization": "Bearer token"}), ("own", {"api-key": "own"})])
+def test_azures_token_beats_a_key_in_the_environment_only(provider, monkeypatch, given, sent):
+    monkeypatch.setenv("AZURE_OPENAI_AD_TOKEN", "token")
+    assert providers.PROVIDERS["azure"].address(providers.Access(None, given), {"model": "m"}).headers == sent
+
+
+@pytest.mark.parametrize(
+    ("spec", "variable", "version", "path"),
+    [
+        ("azure:m", "OPENAI_API_VERSION", "preview", "/openai/v1/chat/completions"),
+        ("gemini:m", "GOOGLE_GENAI_API_VERSION", "v1", "/v1/models/m:generateContent"),
+        ("gemini:m", "GOOGLE_GENAI_API_VERSION", "beta", "/v1beta/models/m:generateContent"),
+    ],
+)
+def test_the_environment_picks_the_api_version(provider, monkeypatch, spec, variable, version, path):
+    monkeypatch.setenv(variable, version)
+    Model(spec).complete("hi")
+    assert provider.seen[0].path == path
+
+
 @pytest.mark.parametrize(
     ("spec", "variable"),
     [("openai:m", "OPENAI_API_KEY"), ("anthropic:m", "ANTHROPIC_API_KEY"), ("gemini:m", "GOOGLE_API_KEY")],
@@ -99,6 +119,7 @@ def test_a_missing_key_is_named_before_any_request(spec, variable):
     [
         ("box", "http://box:11434"),
         ("box:1", "http://box:1"),
+        (":1", "http://127.0.0.1:1"),
         ("https://box/v1/", "https://box"),
         ("[::1]", "http://[::1]:11434"),
     ],
@@ -159,6 +180,18 @@ def test_retry_after_is_honoured(provider, waits, refusal):
     provider.script(refusal)
     assert Model("openai:m").complete("hi") == "echo: hi"
     assert waits == [pytest.approx(30, abs=5)]
+
+
+@pytest.mark.parametrize("refusal", [fault(409), fault(400, x_should_retry="true")])
+def test_what_the_official_sdks_retry_is_retried(provider, waits, refusal):
+    provider.script(refusal)
+    assert Model("openai:m").complete("hi") == "echo: hi"
+
+
+def test_a_model_that_needs_the_responses_api_says_how_to_get_it(provider):
+    provider.default = fault(400, "To use function tools, use /v1/responses or set reasoning_effort to 'none'.")
+    with pytest.raises(ProviderError, match="openai-responses:<model>"):
+        Model("openai:gpt-6-sol").complete("hi")
 
 
 def test_a_hopeless_refusal_is_prompt_and_stops_later_calls_from_any_sdk(project, provider):

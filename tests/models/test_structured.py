@@ -162,6 +162,12 @@ def test_a_refused_schema_moves_to_the_prompt_and_replays(project, provider):
     project.replay().assert_outcomes(passed=1)
 
 
+@pytest.mark.parametrize("why", ["The compiled grammar is too large", "a ref loop of required fields was found"])
+def test_a_refusal_need_not_name_the_schema(provider, why):
+    provider.script(fault(400, why), "4")
+    assert Model("anthropic:claude-haiku-5-5").complete("2+2?", returns=int) == 4
+
+
 def test_another_rejection_is_not_taken_for_a_refused_schema(provider):
     provider.default = fault(400, "the prompt is too long")
     with pytest.raises(ProviderError):

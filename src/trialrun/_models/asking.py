@@ -17,7 +17,8 @@ from trialrun._protocols.routes import ANTHROPIC, OPENAI_CHAT, Route
 from trialrun._tap.exchange import Exchange
 
 _ABOUT_THE_SCHEMA = re.compile(
-    r"response_?format|schema|output_config|text\.format|structured output|json mode|mime_?type", re.IGNORECASE
+    r"response_?format|schema|output_config|text\.format|structured output|json mode|mime_?type|grammar|ref loop",
+    re.IGNORECASE,
 )
 
 

@@ -116,10 +116,13 @@ def _azure(access: Access, body: JsonObject) -> Post:
     url = _base_url(access, "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
     if url is None:
         raise UsageError("An azure model needs its resource's address. Set AZURE_OPENAI_ENDPOINT, or pass base_url=.")
-    key = _key(access, url, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY")
-    headers = {"api-key": key} if key else _bearer(real_value("AZURE_OPENAI_AD_TOKEN") or _entra_token())
+    # As in the SDK, a token in the environment beats a key there.
+    token = None if _first_set(access.api_key) else real_value("AZURE_OPENAI_AD_TOKEN")
+    key = None if token else _key(access, url, "AZURE_OPENAI_API_KEY", "AZURE_API_KEY")
+    headers = {"api-key": key} if key else _bearer(token or _entra_token())
     root = re.sub(r"/openai(/v1)?$", "", url)
-    if version := _first_set(None, "OPENAI_API_VERSION", "AZURE_API_VERSION"):
+    version = _first_set(None, "OPENAI_API_VERSION", "AZURE_API_VERSION")
+    if version and version not in ("v1", "preview", "latest"):
         deployment = quote(body["model"], safe="")
         return Post(f"{root}/openai/deployments/{deployment}/chat/completions?api-version={version}", headers, body)
     return Post(f"{root}/openai/v1/chat/completions", headers, body)
@@ -158,7 +161,10 @@ def _gemini(access: Access, body: JsonObject) -> Post:
     url = _base_url(access, "GOOGLE_GEMINI_BASE_URL")
     key = _key(access, url, "GOOGLE_API_KEY", "GEMINI_API_KEY")
     root = url or "https://generativelanguage.googleapis.com"
-    root = root if re.search(r"/v1\w*$", root) else f"{root}/v1beta"
+    if not re.search(r"/v1\w*$", root):
+        # The SDK's default is v1, which lacks the features that are still in preview.
+        version = real_value("GOOGLE_GENAI_API_VERSION") or "beta"
+        root += "/v1beta" if version == "beta" else f"/{version}"
     method = "streamGenerateContent?alt=sse" if body.get("stream") else "generateContent"
     path = f"models/{quote(body['model'].removeprefix('models/'), safe='')}:{method}"
     return Post(f"{root}/{path}", {"x-goog-api-key": key} if key else {}, without(body, "model", "stream"))
@@ -168,7 +174,7 @@ def _ollama(access: Access, body: JsonObject) -> Post:
     host = _first_set(access.base_url, "OLLAMA_HOST") or "127.0.0.1"
     if "://" not in host:
         # Ollama's own rule: a bare host means plain HTTP on its usual port.
-        bare = urlsplit(f"//{host}")
+        bare = urlsplit(f"//127.0.0.1{host}" if host.startswith(":") else f"//{host}")
         host = f"http://{bare.netloc}{'' if re.search(r':[0-9]+$', bare.netloc) else ':11434'}{bare.path}"
     url = host.rstrip("/").removesuffix("/v1")
     return Post(f"{url}/v1/chat/completions", _bearer(_key(access, url, "OLLAMA_API_KEY")), body)

@@ -133,8 +133,11 @@ class Sender:
 
 
 def _is_worth_retrying(exchange: Exchange, fault: Fault, response: Response | None) -> bool:
-    forbidden = response is not None and response.headers.get("x-should-retry") == "false"
-    return exchange.error is not None and exchange.error.transient and not (is_hopeless(fault) or forbidden)
+    """As the OpenAI and Anthropic SDKs decide: the provider's word comes first, and a 409 is a lock that timed out."""
+    advice = response.headers.get("x-should-retry") if response is not None else None
+    if exchange.error is None or is_hopeless(fault) or advice == "false":
+        return False
+    return advice == "true" or exchange.error.transient or fault.status == 409
 
 
 def _ask_embedded(exchange: Exchange, post: Post) -> Response:

@@ -52,6 +52,8 @@ def _advice(fault: Fault) -> str:
         return "Check the address and the network, or allow a longer timeout."
     if fault.key_refused or fault.status == 403:
         return "Check the API key and what it may use."
+    if "use /v1/responses" in fault.detail:
+        return "With Model or Agent, name the model as openai-responses:<model>."
     if fault.status == 404:
         return "Check the model's name and the base URL."
     if fault.status == 429:
