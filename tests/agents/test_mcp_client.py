@@ -79,8 +79,9 @@ def test_an_assertion_inside_the_block_is_in_no_exception_group(processes):
     assert processes.alive == []
 
 
-def test_three_pages_of_tools_are_all_listed():
-    with bare().connect() as client:
+@pytest.mark.parametrize("quirks", [[], ["blank-next"], ["blank-last"], ["blank-last", "strict"]], ids=" ".join)
+def test_every_page_of_tools_is_listed_once(quirks):
+    with bare(*quirks).connect() as client:
         assert [tool.name for tool in client.list_tools()][::3] == ["echo", "refuse", "hang"]
 
 
@@ -110,6 +111,15 @@ def test_a_server_with_only_the_newest_protocol_needs_the_newer_sdk():
     else:
         with pytest.raises(MCPServerError, match="Unsupported protocol version"):
             count()
+
+
+@pytest.mark.skipif(not hasattr(mcp, "Client"), reason="needs version 2 of the SDK")
+def test_a_server_may_ask_to_be_called_again_but_not_for_input():
+    again = {"resultType": "input_required", "requestState": '{"content": [{"type": "text", "text": "done"}]}'}
+    with bare("modern").connect() as client:
+        assert client.call_tool("answer", again).result == "done"
+        with pytest.raises(MCPServerError, match="asked for roots/list, which trialrun does not offer"):
+            client.call_tool("answer", again | {"inputRequests": {"a": {"method": "roots/list"}}})
 
 
 def test_descriptions_replace_the_servers_own():
@@ -149,7 +159,9 @@ def test_every_kind_of_content_becomes_text(answer, text):
 
 def test_an_error_with_no_text_is_still_truthy():
     with bare().connect() as client:
-        assert client.call_tool("answer", {"content": [], "isError": True}).error
+        failed = {"content": [], "isError": True}
+        assert client.call_tool("answer", failed).error
+        assert client.call_tool("answer", failed | {"structuredContent": {"late": 3}}).error == '{"late": 3}'
 
 
 def test_a_command_gets_env_and_cwd_but_not_our_keys(monkeypatch):

@@ -28,6 +28,11 @@ def test_a_server_that_dies_in_a_call_is_no_tool_error(processes, quirks):
     assert processes.alive == []
 
 
+def test_a_call_cut_short_by_the_servers_shutdown_is_no_tool_error():
+    with bare().connect() as client, pytest.raises(MCPServerError, match="during the call to refuse"):
+        client.call_tool("refuse", {"code": -32000, "text": "Connection closed"})
+
+
 def test_a_server_that_dies_after_its_last_answer_is_noticed(processes):
     def use():
         with bare(env=processes.env).connect() as client:

@@ -46,10 +46,15 @@ def list_tools(params):
     if "toolless" in QUIRKS:
         raise Refusal(-32601, "Method not found")
     tools = json.loads(os.environ.get("TOOLS", "null")) or [{"name": name, "inputSchema": SCHEMA} for name in NAMES]
-    start = int(params.get("cursor", 0))
+    if "blank-next" in QUIRKS:
+        return {"tools": tools[3:]} if params.get("cursor") == "" else {"tools": tools[:3], "nextCursor": ""}
+    if "strict" in QUIRKS and params.get("cursor") == "":
+        raise Refusal(-32602, "Invalid cursor")
+    start = int(params.get("cursor") or 0)
     following = 3 if "stuck" in QUIRKS else start + 3
     more = following < len(tools) or "endless" in QUIRKS
-    return {"tools": tools[start : start + 3]} | ({"nextCursor": str(following)} if more else {})
+    end = {"nextCursor": ""} if "blank-last" in QUIRKS else {}
+    return {"tools": tools[start : start + 3]} | ({"nextCursor": str(following)} if more else end)
 
 
 def call_tool(params):
@@ -59,13 +64,13 @@ def call_tool(params):
     if name == "crash":
         die(3)
     if name == "refuse":
-        raise Refusal(-32000, "Not on Sundays")
+        raise Refusal(args.get("code", -32000), args.get("text", "Not on Sundays"))
     if name == "hang":
         if "SIGNAL" in os.environ:
             os.kill(os.getppid(), int(os.environ["SIGNAL"]))
         time.sleep(600)
     if name == "answer":
-        return args
+        return json.loads(params["requestState"]) if "requestState" in params else args
     texts = {"echo": args.get("text", ""), "count": str(counted), "getenv": os.environ.get(str(args.get("text")), "")}
     return {"content": [{"type": "text", "text": texts.get(name, f"ran {name}")}]}
 
@@ -80,7 +85,7 @@ def respond(message):
     try:
         answer = {"result": handlers[message["method"]](message.get("params") or {})}
         if "modern" in QUIRKS:
-            answer["result"] |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+            answer["result"] = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} | answer["result"]
     except Refusal as refusal:
         answer = {"error": dict(zip(("code", "message"), refusal.args, strict=True))}
     return json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}, ensure_ascii=False)

@@ -11,11 +11,13 @@ from trialrun._core.messages import ToolCall
 def with_result(call: ToolCall, result: JsonObject) -> ToolCall:
     structured = result.get("structuredContent")
     text = "\n".join(map(_as_text, as_objects(result.get("content"))))
+    if not text and structured is not None:
+        text = to_json(_unwrapped(structured))
     if result.get("isError"):
         return replace(call, result=text, error=text or "The tool failed and gave no reason.")
+    answered = replace(call, result=text)
     if structured is None:
-        return replace(call, result=text)
-    answered = replace(call, result=text or to_json(_unwrapped(structured)))
+        return answered
     # The Python SDK sends a list as one block an item, so from the text alone a list of one would read as its item.
     if answered.data != structured and not isinstance(value := _unwrapped(structured), str):
         return replace(answered, _structured=value)
