@@ -109,3 +109,12 @@ def test_verdicts_are_the_same_live_replayed_and_on_two_workers(project, provide
     live = verdicts(project.run())
     assert {outcome for _, outcome, *_ in live[1]} == {"passed", "failed", "skipped"}
     assert verdicts(project.replay()) == verdicts(project.replay("-n", "2")) == live
+
+
+def test_last_failed_reruns_every_case_of_a_failed_gate(project, provider):
+    project.tests("def test_broken(): assert False\ndef test_fine(): pass", name="test_other.py")
+    run_set(project, provider, ["ok", "ok", "wrong", "wrong"])
+    project.edit("False", "True", "test_other.py")
+    result = project.run("--lf")
+    result.assert_outcomes(passed=3, xfailed=2, failed=1)
+    assert project.record["gates"][0]["value"] == 0.5

@@ -37,7 +37,7 @@ class Closing:
             gates = withhold_unfinished(gates, tests)
         self._gates = self._gates_so_far if shard else gates
         if not shard:
-            announce(session, gates)
+            announce(session, gates, tests)
 
     def finish(self, shared: list[JsonObject]) -> list[str]:
         """The lines for the terminal."""

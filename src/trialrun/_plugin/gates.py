@@ -9,9 +9,10 @@ import pytest
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import printable
 from trialrun._plugin.junit import report_as_error, write_extra_test
+from trialrun._results.record import by_function_and_variant, variant_name
 
 
-def announce(session: pytest.Session, gates: list[JsonObject]) -> None:
+def announce(session: pytest.Session, gates: list[JsonObject], tests: list[JsonObject]) -> None:
     """Call this before the JUnit file is written."""
     terminal: Any = session.config.pluginmanager.getplugin("terminalreporter")
     for gate in gates:
@@ -25,6 +26,18 @@ def announce(session: pytest.Session, gates: list[JsonObject]) -> None:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
             if terminal is not None:
                 terminal._add_stats("failed", [report])
+    _remember_for_last_failed(session.config, gates, tests)
+
+
+def _remember_for_last_failed(config: pytest.Config, gates: list[JsonObject], tests: list[JsonObject]) -> None:
+    """`--lf` must rerun every case of a gate that did not pass, or it could be green with the gate still red."""
+    cache: Any = config.pluginmanager.getplugin("lfplugin")
+    if cache is None or not (unpassed := [gate for gate in gates if gate["outcome"] != "passed"]):
+        return
+    groups = by_function_and_variant(tests)
+    for gate in unpassed:
+        for case in groups[gate["function"], variant_name(gate["variant"])]:
+            cache.pytest_runtest_logreport(_report(gate | {"id": case["id"]}))
 
 
 def _report(gate: JsonObject) -> pytest.TestReport:
