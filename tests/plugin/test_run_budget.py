@@ -101,3 +101,15 @@ def test_a_fixtures_budget_reaches_a_test_whose_loop_started_before_it(project):
         def test_next(llm): llm.complete("hi")
     """)
     project.run().assert_outcomes(passed=2)
+
+
+@pytest.mark.skipif(pytest.version_tuple[:2] < (9, 2), reason="Earlier versions want the numbers in quotes")
+@pytest.mark.parametrize(("budget", "outcome"), [("2.5", "passed"), ('"$1"', "passed"), ("0", "errors")])
+def test_numbers_in_pytests_own_toml_table_are_read(project, budget, outcome):
+    (project.path / "pytest.ini").unlink()
+    project.write(
+        "pyproject.toml", f"[tool.pytest]\nllm_model = 'openai:gpt-5-mini'\nllm_jobs = 3\nllm_budget = {budget}"
+    )
+    project.tests("def test_it(llm): llm.complete('hi')")
+    project.run().assert_outcomes(**{outcome: 1})
+    assert project.record["jobs"] == 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from contextlib import suppress
+from typing import Any
 
 import pytest
 
@@ -39,8 +40,10 @@ def add_options(parser: pytest.Parser) -> None:
     parser.addini("llm_mode", _MODE_HELP)
     parser.addini("llm_model", _MODEL_HELP)
     parser.addini("llm_judge", _JUDGE_HELP)
-    parser.addini("llm_jobs", _JOBS_HELP)
-    parser.addini("llm_budget", _BUDGET_HELP)
+    # pytest's own TOML tables keep numbers as numbers, and only from 9.2 can one key take either.
+    text_or_number: Any = str | int | float if pytest.version_tuple[:2] >= (9, 2) else "string"
+    parser.addini("llm_jobs", _JOBS_HELP, type=text_or_number, default="")
+    parser.addini("llm_budget", _BUDGET_HELP, type=text_or_number, default="")
     parser.addini("llm_prices", "lines of `model input output [cached]`, in USD per million tokens", type="linelist")
     parser.addini("llm_ignore", "regexes for text that changes between runs, such as dates", type="linelist")
     parser.addini("llm_redact", "regexes for text that must not be stored or reported", type="linelist")
@@ -70,7 +73,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def read_budget(config: pytest.Config, flags: argparse.Namespace) -> float | None:
-    text = config.getini("llm_budget") or None if flags.llm_budget is None else flags.llm_budget
+    text = str(config.getini("llm_budget")) or None if flags.llm_budget is None else flags.llm_budget
     with suppress(ValueError):
         if text is None or 0 <= float(text.removeprefix("$")) < float("inf"):
             return text and float(text.removeprefix("$"))
@@ -85,7 +88,7 @@ def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Names
     chosen.flagged_models = list(dict.fromkeys(flags.llm_model))
     chosen.model = next(iter(flags.llm_model), None) or config.getini("llm_model") or None
     chosen.judge = flags.llm_judge or config.getini("llm_judge") or None
-    jobs = str(config.getini("llm_jobs") or 1 if flags.llm_jobs is None else flags.llm_jobs)
+    jobs = str(config.getini("llm_jobs")) or "1" if flags.llm_jobs is None else flags.llm_jobs
     if not (jobs.isdecimal() and int(jobs)):
         raise pytest.UsageError(f"--llm-jobs and llm_jobs take a whole number above 0, but got {jobs!r}.")
     chosen.jobs = int(jobs)
