@@ -205,3 +205,17 @@ def test_two_recordings_of_one_conversation_are_not_mixed(project, provider, fir
     project.run("--llm-mode=auto").assert_outcomes(passed=1)
     project.replay().assert_outcomes(passed=1)
     assert len(project.entries) == 2
+
+
+def test_a_file_that_windows_holds_for_a_moment_is_still_replaced(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(errno.EACCES, "Access is denied")] * 2, Path.replace
+
+    def held(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(files, "_PAUSES", (0, 0))
+    monkeypatch.setattr(Path, "replace", held)
+    files.write_atomically(tmp_path / "a.json", b"new")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.json": b"new"}

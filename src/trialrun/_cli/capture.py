@@ -36,7 +36,8 @@ def _capture(trace: Path, out: Path | None, number: int | None) -> None:
     from trialrun._authoring.files import slug, write_new
     from trialrun._authoring.project import find_config, settings_of, tests_folder
     from trialrun._authoring.tidying import tidy
-    from trialrun._cli.session import command_line, say
+    from trialrun._cli.session import say
+    from trialrun._core.commands import command_line
     from trialrun._core.errors import UsageError
     from trialrun._core.text import plural
     from trialrun._tap.settings import settings

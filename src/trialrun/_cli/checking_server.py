@@ -17,7 +17,8 @@ from trialrun._authoring.mcp_review import review
 from trialrun._authoring.mcp_tasks import TOOLS_PER_CALL, draft_tasks, source_of_test
 from trialrun._authoring.project import tests_folder
 from trialrun._cases.load import read_entries
-from trialrun._cli.session import also_spent, command_line, say
+from trialrun._cli.session import also_spent, say
+from trialrun._core.commands import command_line
 from trialrun._core.errors import ParseError, ProviderError, UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import plural, shorten

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import click
+
+from trialrun._core.commands import command_line
 
 _SUITE = Path(__file__).parents[1] / "_demo"
 _SIGNATURE = "support_desk.py"
@@ -38,7 +38,7 @@ def run_demo(folder: Path, pytest_arguments: list[str]) -> int:
     (folder / _REPORT).unlink(missing_ok=True)
     status = subprocess.run(command, cwd=folder, check=False).returncode
     if status == 0 and not pytest_arguments:
-        click.echo(_NEXT.format(folder=folder, demo=f"{_own_command()} demo {_quoted(str(folder))}"), nl=False)
+        click.echo(_NEXT.format(folder=folder, demo=f"{_own_command()} demo {command_line(folder)}"), nl=False)
     if (folder / _REPORT).exists():
         click.echo(f"\nOpen the report in a browser: {(folder / _REPORT).resolve()}")
     return status
@@ -64,8 +64,4 @@ def _own_command() -> str:
     found = shutil.which("trialrun")
     if found is not None and Path(found).parent == Path(sys.executable).parent:
         return "trialrun"
-    return f"{_quoted(sys.executable)} -m trialrun"
-
-
-def _quoted(argument: str) -> str:
-    return subprocess.list2cmdline([argument]) if os.name == "nt" else shlex.quote(argument)
+    return command_line(sys.executable, "-m", "trialrun")

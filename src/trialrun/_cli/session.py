@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,10 +26,6 @@ def say(text: str = "", *, err: bool = False) -> None:
     """Models' and servers' text can neither restyle the terminal nor fail to encode."""
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     click.echo(printable(redact(text)).encode(encoding, "backslashreplace").decode(encoding), err=err)
-
-
-def command_line(*words: object) -> str:
-    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(list(map(str, words)))
 
 
 def status_for(errors: Iterable[BaseException | None]) -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
 
+from trialrun._core.commands import command_line
 from trialrun._core.journal import Journal, current_journal
 from trialrun._models.model import configured_judge
 from trialrun._plugin.compared_models import compared_model, flagged_model, name_without_model
@@ -45,7 +45,7 @@ def recorder_for(item: pytest.Item, name: str) -> Recorder:
         flags += [f"--llm-judge={options.llm_judge}"] if options.llm_judge else []
         flags += [f"--llm-runs={options.llm_runs}"] if options.llm_runs else []
         test = f"{Path(shown(item.path)).as_posix()}::{owner_name(item)}"
-        return shlex.join(["pytest", test, *flags, "--llm-mode=auto"])
+        return command_line("pytest", test, *flags, "--llm-mode=auto")
 
     return Recorder(cassette_path(item, name), Owner("test", name), command)
 

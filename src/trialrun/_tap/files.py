@@ -6,13 +6,18 @@ import json
 import os
 import re
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from trialrun._core.jsonish import JsonObject
 from trialrun._tap.settings import settings
 
+T = TypeVar("T")
 _TEMPORARY = ".trialrun-{}.tmp"
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5, 1.0) if os.name == "nt" else ()
 _swept: set[Path] = set()
 _sweeping = threading.Lock()
 
@@ -49,7 +54,7 @@ def _write_and_rename(path: Path, content: bytes) -> bool:
             file.flush()
             os.fsync(file.fileno())
         try:
-            temporary.replace(path)
+            _patiently(lambda: temporary.replace(path))
         except FileNotFoundError:
             if temporary.exists():
                 raise
@@ -93,8 +98,18 @@ def _read(path: Path) -> bytes:
         if path not in sent:
             raise FileNotFoundError(path)
         return sent[path]
-    with path.open("rb", buffering=0) as file:
+    with _patiently(lambda: path.open("rb", buffering=0)) as file:
         return file.readall()
+
+
+def _patiently(act: Callable[[], T]) -> T:
+    """Windows refuses to replace a file that is being read, by a virus scanner too, and to read one meanwhile."""
+    for pause in _PAUSES:
+        try:
+            return act()
+        except PermissionError:
+            time.sleep(pause)
+    return act()
 
 
 def unreadable(path: Path, noun: str, why: str, remedy: str) -> str:

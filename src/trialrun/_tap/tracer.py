@@ -8,7 +8,7 @@ import re
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,6 +20,7 @@ from trialrun._core.jsonish import JsonObject, present, to_utf8, without
 from trialrun._core.messages import Message, ToolCall
 from trialrun._core.pairing import pair_calls
 from trialrun._core.scopes import open_scopes, scoped
+from trialrun._tap.cassettes.sharing import editing_alone
 from trialrun._tap.install import install
 from trialrun._tap.redaction import blank_credentials, redact_json
 from trialrun._tap.settings import new_run_id, settings
@@ -174,8 +175,9 @@ class Tracer:
         # ASCII, since some readers also split lines at U+2028.
         text = json.dumps(stamp | {"agent": None, "task": None, "kind": None} | defaults | kept | stamp)
         try:
-            # One unbuffered write to a file in append mode, so that other processes' lines cannot cut in.
-            with self._lock, self.path.open("ab", buffering=0) as file:
+            # One unbuffered append is whole among other processes' lines, except on Windows, where it seeks first.
+            turn = editing_alone(self.path) if os.name == "nt" else nullcontext()
+            with self._lock, turn, self.path.open("ab", buffering=0) as file:
                 file.write(to_utf8(text + "\n"))
         except OSError as error:
             warn(f"A line of the trace {self.path} was lost: {error.strerror or error}.")
