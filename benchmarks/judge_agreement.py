@@ -9,7 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from trialrun import Calibration, Disagreement, Model, supported
+from trialrun import Model, supported
+from trialrun._checks.calibration import Calibration, Disagreement
 
 
 def measure(spec: str) -> str:

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from trialrun._agents.stubs import stub_tools
     from trialrun._cases.load import load_cases
     from trialrun._cases.system_prompts import load_system_prompts
-    from trialrun._checks.calibration import Calibration, Disagreement, acalibrate, calibrate
+    from trialrun._checks.calibration import acalibrate, calibrate
     from trialrun._checks.judge import ajudge, judge
     from trialrun._checks.scoring import score
-    from trialrun._checks.support import Sentence, Support, asupported, supported
+    from trialrun._checks.support import asupported, supported
     from trialrun._checks.text import contains, matches
     from trialrun._core.calls import Call
     from trialrun._core.checks import CheckResult, Verdict
@@ -41,13 +41,14 @@ if TYPE_CHECKING:
     from trialrun._core.messages import Message, Tool, ToolCall
     from trialrun._core.trace import Trace
     from trialrun._core.usage import Usage
-    from trialrun._models.model import Completion, Model
+    from trialrun._models.model import Model
+    from trialrun._models.replies import Completion
     from trialrun._plugin.cases import cases
     from trialrun._plugin.marker import prompt_test
-    from trialrun._prompts.base import Prompt, PromptStats
+    from trialrun._prompts.base import Prompt
     from trialrun._prompts.combining import chain, fallback, retry
     from trialrun._prompts.decorators import PromptSuite, guard, prompt
-    from trialrun._prompts.guards import Guard, input_validator, output_validator
+    from trialrun._prompts.guards import input_validator, output_validator
     from trialrun._prompts.versions import registry, version
     from trialrun._tap.cassettes.named import cassette
     from trialrun._tap.mock import mock_llm
@@ -61,14 +62,11 @@ __all__ = [
     "AsyncMCPClient",
     "Budget",
     "BudgetExceeded",
-    "Calibration",
     "Call",
     "CassetteError",
     "CassetteMiss",
     "CheckResult",
     "Completion",
-    "Disagreement",
-    "Guard",
     "GuardError",
     "JudgeError",
     "MCPClient",
@@ -78,12 +76,9 @@ __all__ = [
     "Model",
     "ParseError",
     "Prompt",
-    "PromptStats",
     "PromptSuite",
     "ProviderError",
-    "Sentence",
     "Skill",
-    "Support",
     "Tool",
     "ToolCall",
     "Trace",
@@ -134,10 +129,10 @@ _NAMES_BY_MODULE = {
     "_agents.stubs": "stub_tools",
     "_cases.load": "load_cases",
     "_cases.system_prompts": "load_system_prompts",
-    "_checks.calibration": "Calibration Disagreement acalibrate calibrate",
+    "_checks.calibration": "acalibrate calibrate",
     "_checks.judge": "ajudge judge",
     "_checks.scoring": "score",
-    "_checks.support": "Sentence Support asupported supported",
+    "_checks.support": "asupported supported",
     "_checks.text": "contains matches",
     "_core.calls": "Call",
     "_core.checks": "CheckResult Verdict",
@@ -148,13 +143,14 @@ _NAMES_BY_MODULE = {
     "_core.messages": "Message Tool ToolCall",
     "_core.trace": "Trace",
     "_core.usage": "Usage",
-    "_models.model": "Completion Model",
+    "_models.model": "Model",
+    "_models.replies": "Completion",
     "_plugin.cases": "cases",
     "_plugin.marker": "prompt_test",
-    "_prompts.base": "Prompt PromptStats",
+    "_prompts.base": "Prompt",
     "_prompts.combining": "chain fallback retry",
     "_prompts.decorators": "PromptSuite guard prompt",
-    "_prompts.guards": "Guard input_validator output_validator",
+    "_prompts.guards": "input_validator output_validator",
     "_prompts.versions": "registry version",
     "_tap.cassettes.named": "cassette",
     "_tap.mock": "mock_llm",

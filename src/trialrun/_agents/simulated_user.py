@@ -9,7 +9,8 @@ from trialrun._core.errors import UsageError
 from trialrun._core.journal import latched
 from trialrun._core.messages import Message
 from trialrun._core.text import shorten
-from trialrun._models.model import Model, cut_off_message
+from trialrun._models.model import Model
+from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Reply, Request
 
 _INSTRUCTIONS = """\

@@ -10,9 +10,8 @@ from trialrun._agents.schemas import repaired
 from trialrun._agents.toolbox import Offer, failed
 from trialrun._core.errors import UsageError
 from trialrun._core.expectations import satisfies
-from trialrun._core.messages import Tool, ToolCall, to_messages
+from trialrun._core.messages import Messages, Tool, ToolCall, to_messages
 from trialrun._core.pairing import pair_conversation
-from trialrun._models.model import Messages
 from trialrun._tap.redaction import REDACTED
 
 _WORDS_OF_PROSE = 6

@@ -8,7 +8,8 @@ from typing import TypeVar
 from trialrun._core.errors import JudgeError, UsageError
 from trialrun._core.journal import latched, warn
 from trialrun._core.text import shorten
-from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, cut_off_message, first_default_model
+from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, first_default_model
+from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Reply, Request
 from trialrun._tap.mock import current_mock
 

@@ -83,6 +83,9 @@ class Message:
     _verbatim: dict[str, Any] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
 
 
+Messages = Iterable[Message | Mapping[str, Any]]
+
+
 def result_message(call: ToolCall) -> Message:
     """What a model is told of a tool call. Providers refuse a conversation that leaves one unanswered."""
     text = f"Error: {call.error}" if call.result is None else call.result
@@ -144,7 +147,7 @@ def read_openai_tool(raw: JsonObject) -> Tool:
     return Tool(name, as_text(spec.get("description")), as_object(spec.get("parameters")))
 
 
-def to_messages(items: Iterable[Message | Mapping[str, Any]]) -> list[Message]:
+def to_messages(items: Messages) -> list[Message]:
     """Messages from what a user passed: `Message` objects, OpenAI-style dicts, or the OpenAI SDK's own objects."""
     if isinstance(items, str | Mapping):
         raise UsageError(f"Messages must be a list, but got {shorten(repr(items), 80)}. Wrap it in [].")

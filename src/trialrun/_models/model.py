@@ -2,48 +2,33 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.calls import Call, Role
-from trialrun._core.errors import ParseError, UsageError
+from trialrun._core.errors import UsageError
 from trialrun._core.journal import current_journal, latched
-from trialrun._core.jsonish import JsonObject, present, to_json
-from trialrun._core.messages import Message, to_messages
-from trialrun._core.numbers import check_number
-from trialrun._core.text import suggest
-from trialrun._core.usage import Usage
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.messages import Messages
+from trialrun._models.arguments import checked_options, conversation_of, known_arguments
 from trialrun._models.asking import ask
 from trialrun._models.limits import shared_limit
 from trialrun._models.providers import Access, parse_spec
+from trialrun._models.replies import Completion, read_result, shape_for
 from trialrun._models.sending import Sender
 from trialrun._protocols.codec import Reply, Request, merged
 from trialrun._tap.mock import current_mock
 from trialrun._tap.settings import settings
 
-if TYPE_CHECKING:
-    from trialrun._models.structured import Shape
-
 T = TypeVar("T")
-Messages = Iterable[Message | Mapping[str, Any]]
 
 # What a mock answers for when no model is set at all.
 MOCK_SPEC = "openai:gpt-mock"
 _DEFAULT_TIMEOUT = 600.0
-_CALL_OPTIONS = ("user", "system", "messages", "returns", "temperature", "max_tokens", "extra")
 _PORTABLE = ("temperature", "max_tokens", "timeout", "retries")
-
-
-class Completion(str):
-    """A reply's text. `cost` is in USD, or None when unknown."""
-
-    usage: Usage
-    cost: float | None
-    finish_reason: str
 
 
 class Model:
@@ -71,7 +56,7 @@ class Model:
         if spec is not None:
             parse_spec(spec)
         self.spec = spec
-        self._options = _checked(
+        self._options = checked_options(
             base_url=base_url,
             api_key=api_key,
             temperature=temperature,
@@ -111,7 +96,7 @@ class Model:
 
         Raises `ParseError` when the reply does not fit `returns`, or the token limit left nothing of it.
         """
-        return run_blocking(self._complete(user, **_known("complete", options)))
+        return run_blocking(self._complete(user, **known_arguments("complete", options)))
 
     @overload
     def acomplete(
@@ -131,7 +116,7 @@ class Model:
     def acomplete(self, user: str | None = None, *, returns: object, **options: Any) -> Coroutine[Any, Any, Any]: ...
     def acomplete(self, user: str | None = None, **options: Any) -> Coroutine[Any, Any, Any]:
         """The async form of `complete`."""
-        return MustAwait(self._complete(user, **_known("acomplete", options)), "acomplete")
+        return MustAwait(self._complete(user, **known_arguments("acomplete", options)), "acomplete")
 
     async def _complete(
         self,
@@ -145,10 +130,10 @@ class Model:
         extra: Mapping[str, Any] | None = None,
     ) -> Any:
         shape = shape_for(returns)
-        options = _checked(temperature=temperature, max_tokens=max_tokens, extra=extra)
+        options = checked_options(temperature=temperature, max_tokens=max_tokens, extra=extra)
         request = Request(
             "",
-            _conversation(system, messages, user),
+            conversation_of(system, messages, user),
             params=options.get("extra", {}),
             temperature=temperature,
             max_tokens=max_tokens,
@@ -226,67 +211,3 @@ def as_model(model: object) -> Model:
         return model
     parse_spec(model)
     return Model(str(model))
-
-
-def shape_for(returns: object) -> Shape | None:
-    """None for plain text, which needs no pydantic."""
-    if returns is None or returns is str:
-        return None
-    from trialrun._models.structured import shape_of
-
-    return shape_of(returns)
-
-
-def read_result(call: Call, shape: Shape | None) -> Any:
-    text = call.reply.text
-    if call.finish_reason == "length" and (shape is not None or not text.strip()):
-        raise ParseError(cut_off_message(call), reply=text)
-    if shape is not None:
-        return shape.read(text)
-    completion = Completion(text)
-    completion.usage, completion.cost, completion.finish_reason = call.usage, call.cost, call.finish_reason
-    return completion
-
-
-def cut_off_message(call: Call) -> str:
-    spent = f" It spent {call.usage.reasoning_tokens:,} tokens on reasoning." if call.usage.reasoning_tokens else ""
-    return f"The token limit cut off the reply from {call.model} (finish_reason: length).{spent} Raise max_tokens."
-
-
-def _known(method: str, options: JsonObject) -> JsonObject:
-    if unknown := [name for name in options if name not in _CALL_OPTIONS]:
-        raise TypeError(
-            f"{method}() has no argument {unknown[0]!r}.{suggest(unknown[0], _CALL_OPTIONS)} "
-            f"It takes {', '.join(_CALL_OPTIONS)}. A provider's own parameter goes in extra=."
-        )
-    return options
-
-
-def _conversation(system: str | None, messages: Messages | None, user: str | None) -> list[Message]:
-    for name, text in (("system", system), ("user", user)):
-        if text is not None and not isinstance(text, str):
-            raise UsageError(f"{name} must be text, not {type(text).__name__}. Pass a conversation as messages=.")
-    conversation = [
-        *([Message("system", system)] if system else []),
-        *to_messages(messages or []),
-        *([] if user is None else [Message("user", user)]),
-    ]
-    if all(message.role == "system" for message in conversation):
-        raise UsageError("There is nothing to reply to. Pass user= or messages=.")
-    return conversation
-
-
-def _checked(**given: Any) -> JsonObject:
-    options = present(**given)
-    for name, value in options.items():
-        if name in ("base_url", "api_key"):
-            if not isinstance(value, str):
-                raise UsageError(f"{name} must be a string, not {type(value).__name__}.")
-        elif name == "extra":
-            try:
-                options[name] = json.loads(to_json(dict(value)))
-            except (TypeError, ValueError) as error:
-                raise UsageError(f"extra must be a dict that can be sent as JSON: {error}.") from None
-        else:
-            check_number(name, value, whole=name in ("retries", "max_tokens"), zero=name in ("retries", "temperature"))
-    return options

@@ -156,7 +156,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     yield
     llm_tests = [item for item in dict.fromkeys(collected + items) if marker.is_llm_test(item)]
     if llm_tests and not config.pluginmanager.has_plugin("trialrun-trials"):
-        from trialrun._plugin.trials import activate
+        from trialrun._plugin.activation import activate
 
         activate(config, llm_tests, config.stash[_RESULTS])
 

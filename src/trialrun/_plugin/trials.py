@@ -9,58 +9,26 @@ from typing import Any
 
 import pytest
 
-from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, TrialrunWarning, UsageError
+from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, TrialrunWarning
 from trialrun._core.journal import Journal
 from trialrun._core.lanes import current_lane
 from trialrun._core.scopes import setting_up_fixtures
 from trialrun._core.text import printable
 from trialrun._plugin import checkpoints, outcomes
 from trialrun._plugin.doubts import warn_of_missing_calls
-from trialrun._plugin.event_loop import EventLoop
 from trialrun._plugin.failures import describe_comparison
 from trialrun._plugin.marker import is_llm_test
-from trialrun._plugin.options import check_models_and_prices
 from trialrun._plugin.owners import keys_for_replay
 from trialrun._plugin.repeats import run_trials
-from trialrun._plugin.results import TRIALS, Results
+from trialrun._plugin.results import TRIALS
 from trialrun._plugin.series import Series
-from trialrun._plugin.setups import Setups, read_markers
+from trialrun._plugin.setups import Setups
 from trialrun._plugin.shared_fixtures import SharedFixtures
 from trialrun._plugin.time_limits import TimeLimits
 from trialrun._plugin.trial import Trial
-from trialrun._tap.install import install
 from trialrun._tap.settings import settings
 
 _WRONG_REPLIES = (ParseError, GuardError, BudgetExceeded)
-
-
-def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Results) -> None:
-    # A usage error would crash an xdist worker, so there each test reports it at set-up.
-    if not hasattr(config, "workerinput"):
-        _check_usage(llm_tests)
-    install()
-    trials = Trials(SharedFixtures(llm_tests, results))
-    config.pluginmanager.register(trials, "trialrun-trials")
-    config.pluginmanager.register(trials.time_limits, "trialrun-time-limits")
-    loop = EventLoop(config, lambda: trials.running is not None)
-    config.pluginmanager.register(loop, "trialrun-event-loop")
-    # A replay never waits, and these flags are for stepping through one test at a time.
-    stepping = any(config.getoption(name, False) for name in ("usepdb", "trace", "setupshow"))
-    if settings().jobs > 1 and settings().mode != "replay" and not stepping:
-        from trialrun._plugin.overlap.hooks import Overlap
-
-        config.pluginmanager.register(Overlap(config, settings().jobs, trials, loop), "trialrun-overlap")
-
-
-def _check_usage(llm_tests: list[pytest.Item]) -> None:
-    where = ""
-    try:
-        check_models_and_prices()
-        for item in llm_tests:
-            where = f"{item.nodeid}: "
-            read_markers(item)
-    except UsageError as error:
-        raise pytest.UsageError(f"{where}{error}") from None
 
 
 class Trials:

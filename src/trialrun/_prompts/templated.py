@@ -16,7 +16,8 @@ from trialrun._core.journal import warn
 from trialrun._core.messages import Message
 from trialrun._core.text import suggest
 from trialrun._models.asking import describe_schema
-from trialrun._models.model import Model, read_result, shape_for
+from trialrun._models.model import Model
+from trialrun._models.replies import read_result, shape_for
 from trialrun._prompts.base import P, Prompt, R_co
 from trialrun._prompts.guards import Guard
 from trialrun._prompts.template import Template

@@ -14,7 +14,8 @@ from trialrun._core.jsonish import JsonObject, present, to_json
 from trialrun._core.messages import Message
 from trialrun._core.text import shorten
 from trialrun._core.usage import total_cost
-from trialrun._models.model import Model, cut_off_message
+from trialrun._models.model import Model
+from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Request
 from trialrun._report.leaderboards import leaderboard_lines
 from trialrun._results.record import variant_name, with_shared_calls

@@ -14,8 +14,8 @@ from trialrun._core.errors import UsageError
 from trialrun._core.journal import current_journal, latched
 from trialrun._protocols.routes import might_be_model_call, recognise
 from trialrun._tap.cassettes.recorder import current_recorder
-from trialrun._tap.exchange import is_listening
 from trialrun._tap.mock import current_mock
+from trialrun._tap.observers import is_listening
 from trialrun._tap.settings import settings
 from trialrun._tap.spending.meter import budgets_in_force
 from trialrun._tap.transports import is_past_the_tap

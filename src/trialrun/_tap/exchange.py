@@ -13,9 +13,7 @@ from urllib.parse import urlsplit
 
 from trialrun._core.calls import Call, Role, Source
 from trialrun._core.errors import CassetteError, CassetteMiss, ProviderError, RunBudgetSpent
-from trialrun._core.journal import current_journal, latched, require_an_owner
-from trialrun._core.lanes import current_lane
-from trialrun._core.scopes import open_scopes
+from trialrun._core.journal import latched, require_an_owner
 from trialrun._core.text import printable, shorten
 from trialrun._core.usage import Usage
 from trialrun._protocols.codec import Reply
@@ -23,27 +21,17 @@ from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import Route
 from trialrun._tap import prices
 from trialrun._tap.cassettes.recorder import Ticket, current_recorder
-from trialrun._tap.faults import CANCELLED, explain_fault, stands_in
+from trialrun._tap.faults import CANCELLED, explain_fault
 from trialrun._tap.mock import current_mock
+from trialrun._tap.observers import Observers
 from trialrun._tap.redaction import note_credentials, redact
 from trialrun._tap.settings import settings
-from trialrun._tap.spending.meter import Meter, budgets_in_force
+from trialrun._tap.spending.meter import Meter
 from trialrun._tap.steps import current_labels
-from trialrun._tap.tracer import Tracer, tracers_in_force
-from trialrun._tap.watching import Watcher
 
 if TYPE_CHECKING:
     from trialrun._tap.accounts import Account
     from trialrun._tap.backoff import SpareAttempts
-
-
-def is_listening() -> bool:
-    in_a_test = any(ambient.get() is not None for ambient in (current_journal, current_mock, current_recorder))
-    return (
-        in_a_test
-        or current_lane() is not None
-        or bool(budgets_in_force() or open_scopes(Tracer) or open_scopes(Watcher))
-    )
 
 
 class Exchange:
@@ -62,7 +50,6 @@ class Exchange:
         keep: Callable[[Reply], bool] | None = None,
     ) -> None:
         require_an_owner()
-        self._labels = current_labels()
         self.route = route
         self.reply: Reply | None = None
         self.fault: Fault | None = None
@@ -73,13 +60,13 @@ class Exchange:
             messages=self.request.messages,
             tools=self.request.tools,
             params=self.request.params,
-            _agent=self._labels.agent,
+            _agent=current_labels().agent,
             _role=role,
             _kind=route.codec.kind,
         )
-        self._watchers = open_scopes(Watcher) if route.model else []
-        self._restore_names()
-        self.journal = current_journal.get()
+        self._observers = Observers(self.call, route.body)
+        self._observers.restore_names()
+        self.journal = self._observers.journal
         self._free = free
         self._keep = keep
         mock = current_mock.get()
@@ -91,13 +78,11 @@ class Exchange:
         self._ticket: Ticket | None = None
         self._url = url
         self._meter = Meter(self.call, route.body, self._price)
-        self._tracers = tracers_in_force() if route.model else []
         self._account: Account | None = None
         self._is_final = True
         # Whether the response put every call to its provider on hold.
         self.paused_provider = False
         self._started = time.perf_counter()
-        self._calls_before = len(self.journal.calls) if self.journal else 0
 
     @property
     def is_stubbed(self) -> bool:
@@ -114,8 +99,7 @@ class Exchange:
 
     def begin(self) -> Response | None:
         """The mocked or replayed response, or None when the request has to be sent."""
-        for tracer in self._tracers:
-            tracer._call_began(self.call)
+        self._observers.call_began()
         self._meter.reserve()
         try:
             return self._answer_unsent()
@@ -176,7 +160,7 @@ class Exchange:
         """The request is turned down here, so it is an error but no call."""
         self._read(refusal, "live")
         self.release()
-        self._latch_error()
+        self._observers.latch(self.error)
 
     def finish(self, response: Response, *, connected: bool = False) -> None:
         """`connected` says that it came over a connection. Any other may be a stub's, and speaks for no provider."""
@@ -225,7 +209,7 @@ class Exchange:
         self.error = self._explain(Fault(None, cause))
         if self._account is None:
             self._meter.cancel()
-        self._latch_error()
+        self._observers.latch(self.error)
 
     def abandon(self) -> None:
         """The caller stopped reading a stream part-way. That is its right, but half a reply cannot be replayed."""
@@ -271,11 +255,7 @@ class Exchange:
             self.reply = outcome
             self.call.reply, self.call.finish_reason = outcome.message, outcome.finish_reason
             self.call.usage = outcome.usage or Usage()
-            self._restore_names()
-
-    def _restore_names(self) -> None:
-        for watcher in self._watchers:
-            watcher.restore_names(self.call)
+            self._observers.restore_names()
 
     def _set_fault(self, fault: Fault) -> None:
         self.fault = fault
@@ -294,25 +274,8 @@ class Exchange:
 
     def _note(self) -> None:
         self._meter.charge()
-        for watcher in self._watchers:
-            watcher.calls.append(self.call)
-        for tracer in self._tracers:
-            tracer._call_ended(self.call, self.route.body, self._labels)
-        if self.journal is None:
-            return
-        if self.route.model:
-            self.journal.calls.append(self.call)
-        if self.reply is not None and self.call._source != "mocked":
-            self.journal.clear_remedied(self.call, self.route.body)
-        self._latch_error()
-
-    def _latch_error(self) -> None:
-        if self.journal is None or self.error is None or self.error._scripted:
-            return
-        # A hedged request is cancelled because another model has already answered.
-        meanwhile = self.journal.calls[self._calls_before :]
-        if not any(stands_in(call, self.call) for call in meanwhile):
-            self.journal.latch(self.error, lambda call, body: body == self.route.body or stands_in(call, self.call))
+        self._observers.call_ended(answered=self.reply is not None)
+        self._observers.latch(self.error)
 
     def _model_names(self) -> list[str]:
         return [self.route.model, self.reply.model if self.reply else ""]

@@ -17,7 +17,8 @@ from trialrun._core.errors import TrialrunError, UsageError
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
 from trialrun._protocols.routes import Route, counts_tokens, might_be_model_call, plain_request, recognise
-from trialrun._tap.exchange import Exchange, is_listening
+from trialrun._tap.exchange import Exchange
+from trialrun._tap.observers import is_listening
 from trialrun._tap.settings import settings
 from trialrun._tap.stand_in_keys import STAND_IN
 from trialrun._tap.streams import ready_response

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import threading
 from collections.abc import Callable
@@ -65,7 +66,7 @@ class Recorder:
         self._trial = trial
         self._loaded: CassetteFile | None = None
         # The trials of a test share one, so that it is read once.
-        self._open_file = _once(lambda: CassetteFile(path, owner))
+        self._open_file = functools.cache(lambda: CassetteFile(path, owner))
         # The caller behind each slot in use, in the order they were asked for.
         self._used: dict[Slot, str] = {}
         self._recorded: dict[Slot, JsonObject] = {}
@@ -198,17 +199,6 @@ class Recorder:
                     self._file.entries = self._file.entries | {ticket.slot: entry}
             if is_new:
                 self._recorded[ticket.slot] = entry
-
-
-def _once(load: Callable[[], CassetteFile]) -> Callable[[], CassetteFile]:
-    loaded: list[CassetteFile] = []
-
-    def get() -> CassetteFile:
-        if not loaded:
-            loaded.append(load())
-        return loaded[0]
-
-    return get
 
 
 current_recorder: Ambient[Recorder] = Ambient("recorder")
