@@ -11,6 +11,7 @@ import pytest
 from support.servers import BARE, bare, sdk_server
 
 from trialrun import MCPServer, MCPServerError, TrialrunWarning, UsageError
+from trialrun._agents.servers.processes import for_windows
 
 
 def shop():
@@ -172,6 +173,15 @@ def test_a_command_gets_env_and_cwd_but_not_our_keys(monkeypatch):
             "test",
             "",
         ]
+
+
+def test_on_windows_too_cwd_and_env_decide_which_program_runs(tmp_path):
+    program = tmp_path / "bin" / "shop.cmd"
+    program.parent.mkdir()
+    program.touch(0o755)
+    assert for_windows("bin/shop.cmd", {}, str(tmp_path)) == (str(program), {})
+    theirs = {"Path": str(program.parent)}
+    assert for_windows("shop.cmd", {"PATH": "ours"} | theirs, None) == (str(program), theirs)
 
 
 def test_a_server_that_logs_much_and_prints_to_stdout_works_with_a_warning(capsys):

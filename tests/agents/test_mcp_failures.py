@@ -48,7 +48,7 @@ def test_a_server_that_dies_after_its_last_answer_is_noticed(processes):
     "options", [{"command": ["no-such-program"]}, {"command": ["python"], "cwd": "no-such-folder"}]
 )
 def test_a_command_that_cannot_run(options):
-    with pytest.raises(MCPServerError, match=r"could not be run.*no-such-"), MCPServer(**options).connect():
+    with pytest.raises(MCPServerError, match=r"could not be run.*(no-such-|WinError)"), MCPServer(**options).connect():
         pass
 
 

@@ -133,7 +133,8 @@ class Session:
 
     def _run(self) -> None:
         try:
-            asyncio.run(self._serve())
+            with asyncio.Runner(loop_factory=self._transport.loop_type) as runner:
+                runner.run(self._serve())
         except BaseException as error:
             self._blame(error)
         finally:

@@ -22,7 +22,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCMessage
 from pydantic import TypeAdapter, ValidationError
 
-from trialrun._agents.servers.processes import end_tree, spawn, wait_until
+from trialrun._agents.servers.processes import LOOP_TYPE, end_tree, spawn, wait_until
 from trialrun._agents.servers.transport import Lose, Streams, Transport
 from trialrun._core.checks import quote
 from trialrun._core.journal import warn
@@ -36,6 +36,8 @@ _message: TypeAdapter[Any] = TypeAdapter(JSONRPCMessage)
 
 
 class Stdio(Transport):
+    loop_type = LOOP_TYPE
+
     def __init__(self, command: list[str], env: dict[str, str], cwd: str | None) -> None:
         self._command, self._env, self._cwd = command, env, cwd
         self._was_run = False

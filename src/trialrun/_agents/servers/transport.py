@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
@@ -22,6 +23,8 @@ class Transport(ABC):
 
     # The server is stuck or nobody is waiting for it, so closing gives it no time to finish.
     in_a_hurry = False
+    # The event loop that it needs, where the user's choice may not do.
+    loop_type: type[AbstractEventLoop] | None = None
 
     @abstractmethod
     def open(self, lose: Lose) -> AbstractAsyncContextManager[Streams]: ...
