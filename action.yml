@@ -3,7 +3,7 @@ description: Run the suite, write the job summary, and keep one pull-request com
 
 inputs:
   args:
-    description: Arguments for pytest, quoted as in a shell. Nothing in them is expanded.
+    description: Arguments for pytest, quoted as in a shell. Nothing in them is expanded. On Windows, \ is kept.
     default: ""
   merge:
     description: A glob of shards' run records. They are merged and reported, and pytest is not run.

@@ -24,7 +24,12 @@ def command(folder: Path) -> list[str]:
 
 
 def arguments_given() -> list[str]:
-    return shlex.split(os.environ.get("TRIALRUN_ARGS", ""))
+    splitter = shlex.shlex(os.environ.get("TRIALRUN_ARGS", "").replace(" \\\n", " "), posix=True)
+    splitter.whitespace_split, splitter.commenters = True, ""
+    if os.environ.get("RUNNER_OS") == "Windows":
+        # There a backslash separates folders, also in what `github.workspace` and `runner.temp` expand to.
+        splitter.escape = ""
+    return list(splitter)
 
 
 def copy_reports_asked_for(folder: Path) -> None:

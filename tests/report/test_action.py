@@ -3,28 +3,33 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+import httpx2
 import pytest
 import yaml
 from support.provider import fault
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
-THREAD = "/repos/shop/desk/issues/7/comments"
+# As on Enterprise Server, whose API is under a path.
+API = "/api/v3"
+THREAD = f"{API}/repos/shop/desk/issues/7/comments"
 BOT, PERSON = {"login": "github-actions[bot]", "type": "Bot"}, {"login": "someone", "type": "User"}
 
 
 class GitHub(BaseHTTPRequestHandler):
     def do_GET(self):
         address, comments = urlsplit(self.path), self.server.comments
-        if address.path == "/user":
+        if address.path == f"{API}/user":
             return self.send(200, PERSON) if self.server.user is PERSON else self.send(403, {})
         query = parse_qs(address.query)
         size, page = int(query.get("per_page", [30])[0]), int(query.get("page", [1])[0])
@@ -38,7 +43,7 @@ class GitHub(BaseHTTPRequestHandler):
         if (self.command, self.path) == ("POST", THREAD):
             self.server.comments.append({"id": len(self.server.comments), "user": self.server.user, "body": body})
         else:
-            self.server.comments[int(self.path.removeprefix("/repos/shop/desk/issues/comments/"))]["body"] = body
+            self.server.comments[int(self.path.removeprefix(f"{API}/repos/shop/desk/issues/comments/"))]["body"] = body
         return self.send(200, {})
 
     do_PATCH = do_POST
@@ -77,7 +82,8 @@ def job(project, github, tmp_path):
     """)
     summary, outputs = tmp_path / "summary", tmp_path / "outputs"
     runner = {
-        **dict.fromkeys(["GITHUB_API_URL", "GITHUB_SERVER_URL"], github.url),
+        "GITHUB_API_URL": github.url + API,
+        "GITHUB_SERVER_URL": github.url,
         "GITHUB_ACTION_PATH": str(ROOT),
         "GITHUB_REPOSITORY": "shop/desk",
         "GITHUB_RUN_ID": "1",
@@ -100,12 +106,16 @@ def job(project, github, tmp_path):
         steps = []
         for step in ACTION["runs"]["steps"]:
             env = {name: known[value.strip("${} ")] for name, value in step["env"].items()}
-            command = ["bash", "-e", "-c", step["run"]]
+            # Windows would find WSL's bash before the one on the path.
+            command = [shutil.which("bash"), "-e", "-c", step["run"]]
             steps.append(
-                subprocess.run(command, env=os.environ | runner | env, capture_output=True, text=True, check=False)
+                subprocess.run(
+                    command, env=os.environ | runner | env, capture_output=True, errors="replace", check=False
+                )
             )
             known |= {
-                f"steps.run.outputs.{name}": value for name, value in re.findall("(.*?)=(.*)", outputs.read_text())
+                f"steps.run.outputs.{name}": value
+                for name, value in re.findall("(.*?)=(.*)", outputs.read_text("utf-8"))
             }
         assert (steps[1].returncode, steps[1].stderr) == (0, "")
         assert known["steps.run.outputs.exit-status"] == str(steps[0].returncode)
@@ -142,6 +152,45 @@ def test_a_comment_that_is_refused_changes_no_exit_status(job, github, provider,
     github.refusal, provider.default = refusal, fault(503)
     status, log, summary = job()
     assert (status, said in log, "Every problem was an outage" in summary) == (75, True, True)
+
+
+LIMITED = "You have exceeded a secondary rate limit."
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "message", "waits", "said"),
+    [
+        (403, {"retry-after": "7"}, LIMITED, [7], ""),
+        (403, {}, LIMITED, [60], ""),
+        (429, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1"}, "", [0], ""),
+        (403, {"x-ratelimit-remaining": "0", "x-ratelimit-reset": "9" * 10}, LIMITED, [], "over a rate limit"),
+        (403, {}, "Resource not accessible by integration", [], "token is read-only"),
+        (502, {}, "", [1], ""),
+    ],
+)
+def test_it_tries_again_when_github_says_to(monkeypatch, tmp_path, capsys, status, headers, message, waits, said):
+    replies = [httpx2.Response(status, headers=headers, json={"message": message})]
+    replies += [httpx2.Response(200, json=[]), httpx2.Response(201)]
+    slept = []
+    monkeypatch.setattr("time.sleep", slept.append)
+    monkeypatch.setattr(
+        httpx2, "Client", partial(httpx2.Client, transport=httpx2.MockTransport(lambda _: replies.pop(0)))
+    )
+    names = ["GITHUB_REPOSITORY", "GITHUB_RUN_ID", "TRIALRUN_COMMENT_ID", "TRIALRUN_PULL_REQUEST", "TRIALRUN_TOKEN"]
+    env = dict.fromkeys(names, "1") | dict.fromkeys(["GITHUB_API_URL", "GITHUB_SERVER_URL"], "http://127.0.0.1")
+    for name, value in (env | {"TRIALRUN_FOLDER": str(tmp_path)}).items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "comment.md").touch()
+    runpy.run_path(ROOT / "action/comment.py", run_name="__main__")
+    assert (slept, len(replies)) == (waits, 2 if said else 0)
+    assert said in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("system", "path"), [("Linux", "testsllm"), ("Windows", "tests\\llm")])
+def test_args_are_split_as_suits_the_runner(monkeypatch, system, path):
+    monkeypatch.setenv("RUNNER_OS", system)
+    monkeypatch.setenv("TRIALRUN_ARGS", "tests\\llm \\\n  -k 'a or #b'\n")
+    assert runpy.run_path(ROOT / "action/run.py")["arguments_given"]() == [path, "-k", "a or #b"]
 
 
 def test_it_merges_shards(job, project, github):
