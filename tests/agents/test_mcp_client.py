@@ -48,6 +48,21 @@ def test_a_server_object_is_listed_and_called():
         assert "count" in client.call_tool("find", {"count": "many"}).error
 
 
+def test_a_string_stays_a_string_and_instructions_and_names_can_be_checked():
+    server = sdk_server("codes", instructions="Look first.")
+
+    @server.tool()
+    def code(number: int) -> str:
+        return texts[number]
+
+    texts = ["7310", "1.10", "null", "12e45678"]
+    with MCPServer(server).connect() as client:
+        assert [client.call_tool("code", {"number": number}).data for number in range(4)] == texts
+        assert ("code" in client.list_tools(), client.instructions) == (True, "Look first.")
+    with pytest.raises(AttributeError, match=r"with server.connect\(\) as client"):
+        MCPServer(server).connect().call_tool("code")
+
+
 @pytest.mark.parametrize("count", [0, 1, 2])
 def test_a_list_is_a_list_whatever_its_length(count):
     with MCPServer(shop()).connect() as client:

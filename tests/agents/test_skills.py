@@ -32,6 +32,13 @@ def run(folder, *replies, always=False, **options):
         return Agent(skills=[Skill.from_path(folder, always=always)], tools=[find_order], **options).run("Refund me")
 
 
+def test_a_link_to_a_missing_file_gets_a_warning(write):
+    write("x", "b/żal 1.md")
+    links = "[a](./b/żal%201.md) [b](gone.md#top) [c](https://a.test/c.md) `[d](code.md)` [e](../other/SKILL.md)"
+    with pytest.warns(TrialrunWarning, match=r"misread it: it links to gone.md, which is missing\.$"):
+        Skill.from_path(write(SKILL + links))
+
+
 def test_the_three_stages_word_for_word(write):
     """Pinned, since all of it is part of recorded requests."""
     for name in ("rules.md", "b/żal.txt", "Z.txt", ".DS_Store", "b/__pycache__/a.pyc", "evals/evals.json"):

@@ -50,7 +50,8 @@ def test_the_workflows(empty):
     trialrun("init", "--model=anthropic:${{ secrets.X }}", "--judge=gemini:pro")
     texts = [(empty.path / f".github/workflows/llm-{name}.yml").read_text("utf-8") for name in ("tests", "drift")]
     replay, drift = (yaml.safe_load(text)["jobs"]["test"]["steps"][3] for text in texts)
-    assert "--llm-mode replay" in replay["run"]
+    # Tests of a server that use no model have no marker, and must run too.
+    assert replay["run"].startswith("python -m pytest --llm-mode replay ")
     assert "secrets." not in texts[0]
     assert "--llm-mode live --llm-budget 2" in drift["run"]
     assert list(drift["env"]) == ["ANTHROPIC_API_KEY", "GEMINI_API_KEY"]

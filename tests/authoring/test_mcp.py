@@ -106,11 +106,12 @@ def test_the_reference_servers_have_no_fault(empty, command, count):
     assert (result.exit_code, f"{count} tools, 0 faults." in result.output) == (0, True)
 
 
-def test_the_review(check, project, provider, ruff):
+def test_the_review(check, project, provider, ruff, monkeypatch):
     hello = {"text": "hi"}
     provider.default = acting(
         {
-            "crash after a look-up": [ToolCall("echo", hello), ToolCall("getenv", hello), ToolCall("crash", hello)],
+            "crash after a look-up": [ToolCall("echo", hello), ToolCall("crash", hello)],
+            "echo and an unmarked tool": [ToolCall("getenv", hello), ToolCall("echo", hello)],
             "crash with no text": [ToolCall("crash")],
             "echo but confused": [ToolCall("getenv", hello)],
             "echo and a needless change": [ToolCall("crash", hello), ToolCall("echo", hello)],
@@ -119,12 +120,13 @@ def test_the_review(check, project, provider, ruff):
     )
     result = check(SHOP, MODEL)
     assert result.exit_code == 1
-    assert result.stdout.partition("1 of 5 tasks succeeded.\n")[2].splitlines() == [
+    assert result.stdout.partition("1 of 6 tasks succeeded.\n")[2].splitlines() == [
         "In 1 of those, a tool was not really run: it is not marked read-only. See --allow.",
         "Failed tasks:",
+        "  echo-1: 'echo and an unmarked tool' called getenv, echo",
         "  crash-2: 'crash with no text' called crash (error)",
-        "  echo-1: 'echo but confused' called getenv",
-        "  echo-2: 'echo and a needless change' called crash, echo",
+        "  echo-2: 'echo but confused' called getenv",
+        "  echo-3: 'echo and a needless change' called crash, echo",
         """  getenv-1: 'getenv \"\"\" \\\\' called no tool""",
         "Argument errors:",
         "  crash: The call breaks required: ['text']",
@@ -134,10 +136,14 @@ def test_the_review(check, project, provider, ruff):
         "  idle",
         "Tools with no task:",
         "  idle",
-        "Spent $0.000845 on 13 model calls: 1,300 tokens in, 260 out.",
+        "Spent $0.000975 on 15 model calls: 1,500 tokens in, 300 out.",
     ]
     ruff("tests")
-    project.replay().assert_outcomes(passed=1, failed=4)
+    project.replay().assert_outcomes(passed=1, failed=5)
+    assert "That test needs TOOLS set" in result.output
+    assert "sys.executable" in next(project.path.glob("tests/test_*.py")).read_text(encoding="utf-8")
+    monkeypatch.delenv("TOOLS")
+    assert project.run("--collect-only").ret == 0
 
 
 def test_allowing_a_tool_runs_it_and_a_second_run_is_free(check, project, provider):

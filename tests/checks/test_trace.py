@@ -4,7 +4,7 @@ import re
 import pytest
 from support.shared_data import DATA, needs_shared_data
 
-from trialrun import Model, ToolCall, Trace, UsageError, mock_llm
+from trialrun import Agent, Model, ToolCall, Trace, UsageError, mock_llm
 
 TOOLS = [
     {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}}
@@ -110,6 +110,24 @@ def test_an_async_predicate_is_refused():
 
     with pytest.raises(UsageError, match="plain function"):
         trace_of(REFUND).called("issue_refund", amount=is_large)
+
+
+def test_a_name_is_found_in_a_list_of_calls_or_tools():
+    trace = trace_of(A)
+    assert ["find" in trace.tool_calls, A in trace.tool_calls, "route" in trace.calls[0].tools] == [True] * 3
+    assert ["route" in trace.tool_calls, B in trace.tool_calls] == [False] * 2
+
+
+def test_a_failed_call_is_falsy_has_no_data_and_is_shown_as_failed():
+    def find(q: str) -> str:
+        raise LookupError("The index is gone")
+
+    with mock_llm(A, "Sorry."):
+        result = Agent(tools=[find]).run("Find a")
+    (call,) = result.tool_calls
+    assert (bool(call), call.data, bool(A)) == (False, None, True)
+    assert result.called("find").reason == "called find(q='a')"
+    assert "1. find(q='a') failed: LookupError: The index is gone" in str(result.called("find", q="b"))
 
 
 def test_a_tool_the_model_made_up_can_be_checked_for():

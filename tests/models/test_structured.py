@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from openai.lib._pydantic import _ensure_strict_json_schema
 from support.provider import fault
 
-from trialrun import Model, ParseError, ProviderError, UsageError
+from trialrun import Message, Model, ParseError, ProviderError, UsageError
 from trialrun._models.structured import shape_of
+from trialrun._protocols.codec import Reply
 
 
 class Team(enum.Enum):
@@ -178,3 +179,9 @@ def test_another_rejection_is_not_taken_for_a_refused_schema(provider):
 def test_a_type_with_no_schema_is_refused():
     with pytest.raises(UsageError, match="A model cannot return Model"):
         shape_of(Model)
+
+
+def test_a_refusal_is_not_taken_for_the_value(provider):
+    provider.script(Reply(Message("assistant", "I cannot help."), "content_filter", provider.usage))
+    with pytest.raises(ParseError, match=r"finish_reason: content_filter.*I cannot help"):
+        Model("anthropic:claude-haiku-5-5").complete("hi", returns=str | None)

@@ -194,6 +194,7 @@ def test_a_stop_starts_no_more_calls_and_loses_no_reply(project, provider, write
         ("def test_it(llm, n):\n    cached()", "it uses the cached cached()"),
         ("async def test_it(llm, n):", "it uses the sync complete() in async code"),
         ("def test_it(llm, n):\n    DB.execute('select 1')", "DB holds an sqlite connection"),
+        ("def test_it(llm, n, client):", "its trials share the connection in the client fixture"),
         ("def test_it(llm, n, exported):", "its exported fixture uses os.environ"),
         ("def test_it(llm, n, db):\n    db['main'].execute('select 1')", "the db fixture holds an sqlite connection"),
     ],
@@ -209,6 +210,8 @@ DB = sqlite3.connect(":memory:")
 def cached(): return Model().complete("once")
 @pytest.fixture(scope="module")
 def shop(): return {}
+@pytest.fixture(scope="module")
+def client(): return mock.Mock().connect()
 @pytest.fixture
 def for_module(request): request.module.prompt = 1
 @pytest.fixture

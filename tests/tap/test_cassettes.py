@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import threading
 
 import pytest
@@ -156,9 +157,9 @@ def test_a_replayed_agent_uses_the_id_its_tool_has_just_minted(project, provider
     project.tests("""
         import uuid
         def test_it(llm, trace):
-            cart = str(uuid.uuid4())
-            llm.complete(f"Pay for {cart}")
-            assert trace.called("pay", cart=cart)
+            for cart in (str(uuid.uuid4()), f"cart_{uuid.uuid4().hex}"):
+                llm.complete(f"Pay for {cart}")
+                assert trace.called("pay", cart=cart)
     """)
     project.run(f"--llm-model={spec}").assert_outcomes(passed=1)
     project.replay(f"--llm-model={spec}").assert_outcomes(passed=1)
@@ -182,10 +183,20 @@ def test_ignored_text_gets_this_runs_value(project):
     project.tests("def test_it(llm): assert llm.complete(DAY := 'It is 2026-12-25.') == f'echo: {DAY}'")
     project.run()
     project.edit("2026-12-25", "2027-01-01")
-    assert "add a pattern for it to llm_ignore" in project.replay().text
-    project.ini(llm_ignore=r"\d{4}-\d\d-\d\d")
-    project.run()
+    advice = re.search(r"If 2027-01-01 changes from run to run, .* llm_ignore .*\nE +(.*)", project.replay().text)
+    assert "A request was paid for again" in project.run().text
+    project.ini(llm_ignore=advice[1])
+    assert "paid for again" not in project.run().text
     project.edit("2027-01-01", "2030-06-06")
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_a_clock_that_ticks_between_two_times_changes_no_match(project, provider):
+    provider.default = lambda seen: seen.last_text.split()[0]
+    project.ini(llm_ignore=r"\d\d:\d\d:\d\d")
+    project.tests("def test_it(llm): assert llm.complete(TIMES := '09:00:00 09:00:00') == TIMES[:8]")
+    project.run()
+    project.edit("09:00:00 09:00:00", "17:30:59 17:31:00")
     project.replay().assert_outcomes(passed=1)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -43,7 +45,7 @@ class Address:
         return slug(next((stem for stem in stems if not _LAUNCHER.fullmatch(stem)), ""), "server")
 
     def source(self, folder: Path) -> tuple[str, str]:
-        """The imports and the statement that make this server in a test in `folder`. They hold no variable's value."""
+        """The imports and the `return` that give this server in a test in `folder`. They hold no variable's value."""
         if any(redact(word) != word for word in [self.url or "", *self.command]):
             raise UsageError(
                 "The command or address holds a secret, which would be written into the test. Pass it with --env or "
@@ -51,14 +53,24 @@ class Address:
             )
         values = {name: Code(f'os.environ["{variable}"]') for name, variable in self.variables.items()}
         imports = ["import os"] if values else []
+        command: list[object] = [*self.command]
+        if self.command and _is_this_python(self.command[0]):
+            command[0] = Code("sys.executable")
+            imports.append("import sys")
         if self.url is not None:
             options: dict[str, object] = {"url": self.url, "headers": values}
         else:
             imports.append("from pathlib import Path")
             start = Invocation("Path", [Code("Path(__file__).parent"), relative(Path(), folder)])
-            options = {"command": self.command, "cwd": start, "env": values}
+            options = {"command": command, "cwd": start, "env": values}
         given = {name: value for name, value in options.items() if value} | {"allow_writes": self.allow_writes}
-        return "".join(f"{line}\n" for line in imports), statement("SERVER = ", Invocation("MCPServer", [], given))
+        return "".join(f"{line}\n" for line in imports), statement("return ", Invocation("MCPServer", [], given), 1)
+
+
+def _is_this_python(program: str) -> bool:
+    """Elsewhere it has another path, and its environment may not be activated."""
+    found = Path(shutil.which(program) or "")
+    return found.name.lower().startswith("python") and found.parent.absolute() == Path(sys.executable).parent
 
 
 def read_address(words: tuple[str, ...], env: tuple[str, ...], headers: tuple[str, ...], allow: list[str]) -> Address:

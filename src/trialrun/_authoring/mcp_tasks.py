@@ -51,7 +51,7 @@ def draft_tasks(
 
 
 def writers(tools: list[JsonObject]) -> list[str]:
-    return [tool["name"] for tool in tools if read_only_hint(tool) is False]
+    return [tool["name"] for tool in tools if read_only_hint(tool) is not True]
 
 
 def source_of_test(address: Address, tools: list[JsonObject], case_path: Path, name: str) -> str:

@@ -100,6 +100,6 @@ def workflows(secrets: list[str]) -> dict[Path, str]:
             triggers='  schedule:\n    - cron: "23 3 * * *"\n  workflow_dispatch:',
             python=python,
             keys=f"        env:\n{keys}" if keys else "",
-            flags="--llm-mode live --llm-budget 2",
+            flags="-m llm --llm-mode live --llm-budget 2",
         ),
     }

@@ -37,6 +37,11 @@ class Calibration:
     A rate with no such example is None, and so is `kappa` when labels and verdicts are all one value.
     """
 
+    false_pass_rate: float | None
+    false_pass_interval: Interval | None
+    false_fail_rate: float | None
+    false_fail_interval: Interval | None
+
     def __init__(self, labels: list[bool], verdicts: list[bool], disagreements: list[Disagreement]) -> None:
         false_passes = sum(not each.passed for each in disagreements)
         agreed = len(labels) - len(disagreements)

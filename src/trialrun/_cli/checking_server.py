@@ -98,6 +98,8 @@ def _write_suite(
             write_new(case_path, case_file(cases, model.spec))
             write_new(out, source)
             say(f"\nWrote {plural(len(cases), 'model-written task')} to {case_path}, and their test to {out}.")
+            if address.variables:
+                say(f"That test needs {', '.join(address.variables.values())} set wherever it runs, in CI too.")
     if not cases:
         raise ParseError("The model drafted no task for any of the server's tools. Use a stronger --model.")
     return case_path

@@ -18,7 +18,8 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 class ToolCall:
     """A tool call that a model asked for.
 
-    `result` is the text sent back to the model, or None if none was. `error` says why the call failed, if it did.
+    `result` is the text sent back to the model, or None if none was. `error` says why the call failed, if it did, and
+    the call is then falsy.
     """
 
     name: str
@@ -31,13 +32,16 @@ class ToolCall:
 
     @property
     def data(self) -> Any:
-        """The result parsed as JSON, or the text itself when it is not JSON."""
+        """The result parsed as JSON, or else its text. A failure's text is no data, and gives None."""
         if self._structured is not None:
             return self._structured
         try:
             return None if self.result is None else json.loads(self.result)
         except ValueError:
-            return self.result
+            return self.result if self else None
+
+    def __bool__(self) -> bool:
+        return self.error is None
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"

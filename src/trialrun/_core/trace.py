@@ -12,8 +12,9 @@ from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UnfinishedRunError, UsageError
 from trialrun._core.journal import latched
 from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, result_message, to_messages
+from trialrun._core.named import NamedList
 from trialrun._core.pairing import pair_calls, pair_conversation
-from trialrun._core.text import plural
+from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
 
 
@@ -62,7 +63,7 @@ class Trace:
         if subjects and not any(map(self._keep, subjects)):
             self._require_chats("tool_calls")
         asked = pair_calls(subjects)
-        return [tool_call for call in calls for tool_call in asked[call]]
+        return NamedList(tool_call for call in calls for tool_call in asked[call])
 
     @property
     def tool_names(self) -> list[str]:
@@ -123,9 +124,10 @@ class Trace:
         """Whether the tool was called with at least these arguments. A value may be a predicate, type or pattern."""
         made, (expected,) = self._prepare("called()", [ToolCall(name, args)])
         found = next((call for call in made if expectations.satisfies(call, expected)), None)
-        if found is None:
-            self._require_finished(f"it had not called {expected}")
-        return self._result(found is not None, f"called {found}" if found else f"never called {expected}", made)
+        if found is not None:
+            return self._result(True, f"called {found}", made)
+        self._require_finished(f"it had not called {expected}")
+        return self._result(False, f"never called {expected}", made)
 
     def called_in_order(self, *calls: str | ToolCall) -> CheckResult:
         """Whether these calls happened in this order, with any others between them."""
@@ -194,7 +196,7 @@ class Trace:
         return made, expected
 
     def _result(self, held: bool, reason: str, made: list[ToolCall]) -> CheckResult:
-        steps = "\n".join(f"{number}. {call}" for number, call in enumerate(made, 1))
+        steps = "\n".join(f"{number}. {call}{_failure_of(call)}" for number, call in enumerate(made, 1))
         evidence = quote("Tool calls", steps) if made else quote("No tool was called. The reply", self.final_text)
         return CheckResult(held, reason, _evidence=evidence)
 
@@ -217,7 +219,7 @@ class _ConversationTrace(Trace):
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        return pair_conversation(self._conversation)
+        return NamedList(pair_conversation(self._conversation))
 
     def _offered(self) -> list[Tool] | None:
         return self._tools
@@ -229,6 +231,10 @@ def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
         (position for position, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
         min(len(first), len(second)),
     )
+
+
+def _failure_of(call: ToolCall) -> str:
+    return "" if call.error is None else f" failed: {shorten(' '.join(call.error.split()), 200)}"
 
 
 def _listed(calls: Sequence[ToolCall]) -> str:

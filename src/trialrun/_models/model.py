@@ -34,9 +34,9 @@ _PORTABLE = ("temperature", "max_tokens", "timeout", "retries")
 class Model:
     """A model, named as `provider:model`. With no spec it is the default model of the running test.
 
-    `timeout` is in seconds, for each attempt. `retries` bounds the further attempts after a 408, 429, 5xx or network
-    error: by default 4, and 10 more for 429s. `rpm` and `tpm` limit live requests and tokens a minute. `extra` is
-    merged into the request body, where None removes a field. Building one needs no key and no network.
+    `timeout` is in seconds, for each attempt. `retries` bounds the further attempts after a 408, 409, 429, 5xx or
+    network error: by default 4, and 10 more for 429s. `rpm` and `tpm` limit live requests and tokens a minute. `extra`
+    is merged into the request body, where None removes a field. Building one needs no key and no network.
     """
 
     def __init__(

@@ -6,10 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from trialrun._core.calls import Call
 from trialrun._core.errors import ParseError
+from trialrun._core.text import shorten
 from trialrun._core.usage import Usage
 
 if TYPE_CHECKING:
     from trialrun._models.structured import Shape
+
+
+# A refusal is text, and would pass for the value of `str | None`.
+_OUTSIDE_THE_SCHEMA = ("content_filter", "schema_enforcement_failed")
 
 
 class Completion(str):
@@ -33,6 +38,9 @@ def read_result(call: Call, shape: Shape | None) -> Any:
     text = call.reply.text
     if call.finish_reason == "length" and (shape is not None or not text.strip()):
         raise ParseError(cut_off_message(call), reply=text)
+    if shape is not None and call.finish_reason in _OUTSIDE_THE_SCHEMA:
+        why = f"{call.model} did not answer in the form asked for (finish_reason: {call.finish_reason})"
+        raise ParseError(f"{why}: {shorten(repr(text), 200)}", reply=text)
     if shape is not None:
         return shape.read(text)
     completion = Completion(text)

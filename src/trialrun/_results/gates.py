@@ -33,8 +33,8 @@ def underpowered(tests: list[JsonObject]) -> Iterator[str]:
         if measures[0]["lowest_p_value"] > ALPHA:
             criteria = any(summary["verdicts"] for summary in summaries)
             runs = runs_needed([summary["scores"] for summary in summaries], ALPHA / max(len(measures), 1 + criteria))
-            remedy = f"runs={runs} would do, or more cases" if runs else "no trial scored above 0"
-            yield f"{_name(cases, 'baseline')} has too few trials ever to fail at p <= {ALPHA}: {remedy}."
+            too_few = f"has too few trials ever to fail at p <= {ALPHA}: runs={runs} would do, or more cases."
+            yield f"{_name(cases, 'baseline')} {too_few if runs else 'can never fail, as no trial scored above 0.'}"
         elif len(measures) == 1 and any(summary["verdicts"] for summary in summaries):
             yield f"{_name(cases, 'baseline')} has too few trials ever to fail on a criterion: raise runs a little."
 
@@ -80,6 +80,7 @@ def _baseline_gate(cases: list[JsonObject]) -> JsonObject:
     lost = [] if any(test["plan"]["min_score"] is not None for test in cases) else _lost_outright(compared)
     said += [f"{shorten(key, 80)!r} was blessed as PASS in one trial, and now fails in most" for key in lost[:5]]
     gains = [test["score"] - fmean(test["baseline"]["scores"]) for test in cases if test["score"] is not None]
+    said = said if gains else ["nothing was measured"]
     return _gate(cases, "baseline", failed=bool(fallen or lost), said=said) | {
         "value": fmean(gains) if gains else None,
         "p_value": min((each["p_value"] for each in measures), default=1.0),

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from trialrun._core.calls import Call, Role, Source
 from trialrun._core.errors import CassetteError, CassetteMiss, ProviderError, RunBudgetSpent
 from trialrun._core.journal import latched, require_an_owner
+from trialrun._core.named import NamedList
 from trialrun._core.text import printable, shorten
 from trialrun._core.usage import Usage
 from trialrun._protocols.codec import Reply
@@ -58,7 +59,7 @@ class Exchange:
         self.call = Call(
             model=route.model,
             messages=self.request.messages,
-            tools=self.request.tools,
+            tools=NamedList(self.request.tools),
             params=self.request.params,
             _agent=current_labels().agent,
             _role=role,

@@ -12,6 +12,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.journal import latched
 from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.messages import Tool, ToolCall
+from trialrun._core.named import NamedList
 from trialrun._core.text import suggest
 
 if TYPE_CHECKING:
@@ -41,14 +42,14 @@ class Connection:
             self._require_listed(name, "descriptions= names")
         for name in self._allow_writes or ():
             self._require_listed(name, "The tools allowed to write include")
-        return [
+        return NamedList(
             Tool(
                 tool["name"],
                 self._descriptions.get(tool["name"], as_text(tool.get("description"))),
                 as_object(tool.get("inputSchema")),
             )
             for tool in listed
-        ]
+        )
 
     def may_run(self, name: str) -> bool:
         """For an agent. A call by hand is the user's own doing."""
@@ -90,6 +91,11 @@ class Client:
     def __init__(self, _connection: Connection) -> None:
         self._connection = _connection
 
+    @property
+    def instructions(self) -> str | None:
+        """What the server tells its hosts about its use. `Agent` sends that only if you put it in `system_prompt`."""
+        return self._connection.session.instructions
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._connection.label}>"
 
@@ -102,7 +108,7 @@ class MCPClient(Client):
         return run_blocking(self._connection.list_tools())
 
     def call_tool(self, name: str, args: Mapping[str, Any] | None = None) -> ToolCall:
-        """The finished call. If the tool failed, `error` says why and nothing is raised."""
+        """The finished call. If the tool failed, it is falsy, `error` says why, and nothing is raised."""
         return run_blocking(self._connection.call_by_hand(name, args))
 
 
@@ -134,6 +140,11 @@ class Connecting:
 
     async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         await self._open.pop().session.close(failing=kind is not None)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"connect() has no {name!r}. Get a client by `with server.connect() as client:`.")
 
     def __repr__(self) -> str:
         return "<MCPServer.connect(), not entered with `with`>"

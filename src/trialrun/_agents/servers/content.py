@@ -19,9 +19,10 @@ def with_result(call: ToolCall, result: JsonObject) -> ToolCall:
     if structured is None:
         return answered
     # The Python SDK sends a list as one block an item, so from the text alone a list of one would read as its item.
-    if answered.data != structured and not isinstance(value := _unwrapped(structured), str):
-        return replace(answered, _structured=value)
-    return answered
+    value = _unwrapped(structured)
+    # A string that holds a JSON document is meant to be parsed. One such as "1.10" or "null" is not.
+    is_document = isinstance(value, str) and isinstance(answered.data, dict | list)
+    return answered if is_document or answered.data == structured else replace(answered, _structured=value)
 
 
 def _unwrapped(structured: object) -> object:

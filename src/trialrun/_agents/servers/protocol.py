@@ -24,15 +24,15 @@ def new_session(streams: Streams) -> ClientSession:
     return ClientSession(*streams, client_info=types.Implementation(name="trialrun", version="1"))
 
 
-async def shake_hands(session: ClientSession) -> None:
+async def shake_hands(session: ClientSession) -> JsonObject:
     """The older handshake first: early servers crash or stall on the newer probe, and nearly all new ones take both."""
     try:
-        await session.initialize()
+        return _plain(await session.initialize())
     except _Refusal as refusal:
         if is_disconnection(refusal) or not hasattr(session, "discover"):
             raise
         try:
-            await session.discover()
+            return _plain(await session.discover())
         except _Refusal:
             raise refusal from None
 

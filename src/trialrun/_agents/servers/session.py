@@ -43,6 +43,7 @@ class Session:
         self._stopped: Future[str | None] = Future()
         self._closed: Future[None] = Future()
         self._reported = False
+        self.instructions: str | None = None
 
     async def open(self) -> None:
         atexit.register(self._abort)
@@ -153,7 +154,7 @@ class Session:
 
     async def _shake_hands(self, sdk_session: Any) -> None:
         try:
-            await protocol.shake_hands(sdk_session)
+            self.instructions = (await protocol.shake_hands(sdk_session)).get("instructions")
         except Exception as error:
             self._blame(error)
         else:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import re
 import sys
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from trialrun._agents.skills import front_matter
-from trialrun._agents.skills.bundle import portable
+from trialrun._agents.skills.bundle import list_files, portable
 from trialrun._core.errors import UsageError
 from trialrun._core.journal import warn
 from trialrun._tap.locating import locate
@@ -45,6 +47,7 @@ class Skill:
         where = f"{portable(folder)}/{file.name}"
         fields, instructions, faults = front_matter.split(_read(file, where), where)
         name, description = (_required(fields, key, where) for key in ("name", "description"))
+        faults += [f"it links to {link}, which is missing" for link in _dead_links(instructions, file.parent)]
         if faults := [*faults, *_faults(name, description, portable(file.parent.name or folder))]:
             warn(f"{where} was loaded, but other agents may refuse or misread it: {'; '.join(faults)}.")
         return Skill(
@@ -91,6 +94,14 @@ def _required(fields: dict[str, Any], key: str, where: str) -> str:
     raise UsageError(
         f"{where} has no {key}, which a model needs to choose the skill. Add `{key}: ...` to its front matter."
     )
+
+
+def _dead_links(instructions: str, folder: Path) -> list[str]:
+    """Relative Markdown links outside code, to files that a model could not read."""
+    prose = re.sub(r"(`+|~{3,}).*?\1", "", instructions, flags=re.DOTALL)
+    links = (unquote(link).removeprefix("./") for link in re.findall(r"\]\(([\w.%/-]+\.\w+)[)#]", prose))
+    inside = [link for link in dict.fromkeys(links) if not link.startswith(("/", "../")) and link not in _FILE_NAMES]
+    return [link for link in inside if unicodedata.normalize("NFC", link) not in list_files(folder)]
 
 
 def _faults(name: str, description: str, folder: str) -> list[str]:

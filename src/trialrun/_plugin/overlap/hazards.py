@@ -27,6 +27,8 @@ def hazard(item: pytest.Item) -> str | None:
         return "it takes the request fixture"
     definitions = fixture_definitions(item)
     shared = [name for name, each in definitions.items() if each[-1].scope != "function"]
+    if connected := next((name for name in shared if _opens_a_connection(definitions[name][-1].func)), None):
+        return f"its trials share the connection in the {connected} fixture, and so its state"
     fixtures = [(name, each.func) for name in definitions for each in definitions[name] if each.scope == "function"]
     for name, function in [*fixtures, *((name, getattr(item.cls or item.module, name, None)) for name in _XUNIT)]:
         if why := _fixture_hazard(name, function, item.cls, shared):
@@ -70,6 +72,14 @@ def _fixture_hazard(name: str, function: Any, owner: type | None, shared: list[s
         return None if name in _HARMLESS_FIXTURES else f"it uses the {name} fixture"
     used = shared_use(function, owner, shared, is_fixture=True)
     return used and f"its {name} fixture uses {used}"
+
+
+def _opens_a_connection(fixture: Any) -> bool:
+    """To an MCP server or a database."""
+    function = inspect.unwrap(getattr(fixture, "__func__", fixture))
+    if not isinstance(function, FunctionType) or _is_foreign(function):
+        return False
+    return any("connect" in each.__code__.co_names for each in helpers_of(function, None))
 
 
 def _is_foreign(function: FunctionType) -> bool:

@@ -83,11 +83,12 @@ def _evidence(trial: JsonObject) -> list[tuple[str, str]]:
     calls = [call for call in own_calls(trial) if call["kind"] == "chat"]
     attempts = [call for call in trial["calls"] if call["role"] == "subject" and not call["shared"]]
     asked = [message["text"] for call in attempts for message in call["messages"] if message["role"] == "user"]
-    tools = [f"{tool['name']} {to_json(tool['args'])}" for c in calls for tool in c["reply"].get("tool_calls", ())]
+    tools = [tool for call in calls for tool in call["reply"].get("tool_calls", ())]
     reasons = [verdict["reason"] for verdict in trial["verdicts"] if not verdict["passed"]]
     found = {
         "Asked": both_ends("".join(asked[-1:]), _ASKED_LENGTH),
-        "Called": " → ".join(tools),
+        "Called": " → ".join(f"{tool['name']} {to_json(tool['args'])}" for tool in tools),
+        "Tool error": next((f"{tool['name']}: {tool['error']}" for tool in tools if "error" in tool), ""),
         "Replied": calls[-1]["reply"]["text"] if calls else "",
         "Judge": "".join(reasons[-1:]),
     }

@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from trialrun._core.errors import CassetteMiss
+from trialrun._core.journal import warn
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import plural, printable
 from trialrun._protocols.codec import Codec
 from trialrun._tap.cassettes.differences import describe_difference, nearest
 from trialrun._tap.cassettes.store import CassetteFile, Slot
+from trialrun._tap.cassettes.unsteady import find_unsteady
 from trialrun._tap.redaction import redact
-
-_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|\b1\d{9}\b")
 
 
 def explain_miss(
@@ -29,6 +29,15 @@ def explain_miss(
         f"Record it with: {command}",
     ]
     return CassetteMiss(printable(redact("\n".join(lines))))
+
+
+def warn_of_unsteady_request(file: CassetteFile, slot: Slot, request: JsonObject, used: Container[Slot]) -> None:
+    """In auto mode such a test stays green, and pays again on every run."""
+    unused = (entry for other, entry in file.entries.items() if other.trial == slot.trial and other not in used)
+    if (entry := next(unused, None)) and (found := find_unsteady(entry["request"], request)) and found.explains_all:
+        warn(
+            printable(f"A request was paid for again, as it differs from its recording in values alone. {found.advice}")
+        )
 
 
 def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject, used: Container[Slot]) -> list[str]:
@@ -46,9 +55,8 @@ def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject,
     unused = [entry for other, entry in file.entries.items() if other not in used]
     entry = nearest(codec.name, request, unused or list(file.entries.values()))
     lines = describe_difference(entry["protocol"], entry["request"], codec.name, request)
-    old, new = (set(_DATE_OR_TIME.findall("\n".join(x for x in lines if x.startswith(f"  {sign}")))) for sign in "-+")
-    if old and new and old != new:
-        lines.append("If a date or time changes on every run, add a pattern for it to llm_ignore in pytest's settings.")
+    if unsteady := find_unsteady(entry["request"], request):
+        lines.append(unsteady.advice)
     if not unused:
         lines.insert(0, "Every recording in the cassette was already used, so this is an extra call.")
     return lines

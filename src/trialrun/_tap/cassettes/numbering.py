@@ -15,9 +15,14 @@ from trialrun._tap.cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite
 from trialrun._tap.redaction import REDACTED, merge_spans, pattern_spans, redact, redacted_spans, secret_spans
 from trialrun._tap.settings import settings
 
-_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+# Without hyphens, only the version and variant digits tell a UUID from a hash.
+_UUID = re.compile(
+    r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    r"|(?<![0-9a-fA-F])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-fA-F])"
+)
+_READ_FROM_A_CLOCK = re.compile(r"\d:\d\d|\A1\d{9}(?:\d{3}|\.\d+)?\Z")
 # These two only say whether there is any work to do, and are quick to search for.
-_MIDDLE_OF_A_UUID = re.compile(r"-[0-9a-fA-F]{4}-")
+_MIDDLE_OF_A_UUID = re.compile(r"-[0-9a-fA-F]{4}-|[47][0-9a-f]{19}")
 _ANY_TAG = re.compile(f"<<|{re.escape(NUMBER_TAG)}")
 _PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
@@ -31,6 +36,7 @@ class Numbering:
         self.lost_something = False
         self._earlier = earlier
         self._placeholders: dict[str, str] = {}
+        self._values: dict[str, str] = {}
         self._counts: Counter[str] = Counter()
 
     def hide_in_request(self, body: Any, *, is_data: bool) -> Any:
@@ -60,8 +66,7 @@ class Numbering:
     def restore(self, payload: Payload) -> Payload:
         if not _holds(payload.data, _ANY_TAG):
             return payload
-        values = {placeholder: value for value, placeholder in self._placeholders.items()}
-        values |= {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
+        values = self._values | {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
 
         def edits(text: str) -> list[Edit]:
             return [(*match.span(), values[match[0]]) for match in _PLACEHOLDER.finditer(text) if match[0] in values]
@@ -84,10 +89,14 @@ class Numbering:
         return edits
 
     def _number(self, value: str, kind: str) -> str:
-        if value not in self._placeholders:
-            self._counts[kind] += 1
-            self._placeholders[value] = f"<<{kind}:{self._counts[kind]}>>"
-        return self._placeholders[value]
+        """Each appearance of a time gets a number of its own: two are equal only if the clock did not tick between."""
+        if value in self._placeholders and not (kind == "ignored" and _READ_FROM_A_CLOCK.search(value)):
+            return self._placeholders[value]
+        self._counts[kind] += 1
+        placeholder = f"<<{kind}:{self._counts[kind]}>>"
+        self._values[placeholder] = value
+        self._placeholders.setdefault(value, placeholder)
+        return placeholder
 
 
 def _holds(data: Any, pattern: re.Pattern[str]) -> bool:

@@ -19,7 +19,7 @@ from trialrun._protocols.codec import Reply
 from trialrun._protocols.responses import Response, read_response
 from trialrun._protocols.routes import Route
 from trialrun._tap.cassettes.keys import canonical_request, request_key
-from trialrun._tap.cassettes.misses import explain_miss
+from trialrun._tap.cassettes.misses import explain_miss, warn_of_unsteady_request
 from trialrun._tap.cassettes.numbering import Numbering
 from trialrun._tap.cassettes.sharing import exclusive
 from trialrun._tap.cassettes.store import CassetteFile, Owner, Slot, response_from_json, response_to_json
@@ -105,6 +105,9 @@ class Recorder:
                 raise explain_miss(self._file, slot, route.codec, redact_json(request), self._used, self._command())
             if entry is None and self._claim_shared_file():
                 entry = self._replayable(slot)
+            # After a first miss the conversation has gone another way, and the rest follow from that.
+            if entry is None and settings().mode == "auto" and self._file.entries and not self._recorded:
+                warn_of_unsteady_request(self._file, slot, redact_json(request), self._used)
             self._used[slot] = f"{role} {route.codec.name} {redact(route.model)}" if route.model else ""
         ticket = Ticket(self, route, slot, request, numbering)
         if entry is not None:

@@ -52,8 +52,8 @@ class Budget:
 
     def __init__(
         self,
-        tokens: int | None = None,
         *,
+        tokens: int | None = None,
         per_agent_tokens: int | None = None,
         calls: int | None = None,
         usd: float | None = None,
