@@ -2,7 +2,7 @@
 
 import pytest
 
-from trialrun import Agent, Skill, ToolCall, TrialrunWarning, UsageError, mock_llm
+from trialrun import Agent, ProviderError, Skill, ToolCall, TrialrunWarning, UsageError, mock_llm
 
 SKILL = "---\nname: refunds\ndescription: Refund rules for Łódź ✓\n---\n\nRead `rules.md` first.\n"
 LOAD = ToolCall("load_skill", {"name": "refunds"})
@@ -74,6 +74,12 @@ def test_a_run_that_stopped_early_never_says_not_used(write):
     assert run(write(), LOAD, max_turns=1).used_skill("refunds")
     with pytest.raises(AssertionError, match=r"stopped early \(max_turns\)"):
         run(write(), ToolCall("find_order"), max_turns=1).used_skill("refunds")
+    with pytest.raises(AssertionError, match=r"stopped early \(timeout\)"):
+        run(write(), ToolCall("find_order"), timeout=1e-9).used_skill("refunds")
+    with mock_llm(ToolCall("find_order"), ProviderError(status=400)) as mock, pytest.raises(ProviderError):
+        Agent(skills=[Skill.from_path(write())], tools=[find_order]).run("Refund me")
+    with pytest.raises(AssertionError, match=r"cut short \(ProviderError\)"):
+        mock.trace.called("load_skill")
 
 
 def test_a_skill_loaded_in_the_history_is_still_in_use(write):

@@ -127,3 +127,9 @@ def test_the_csv_modules_own_limit_is_left_as_it_was(load, refusal):
     load(CLEAN)
     refusal("a,b\n1,2,3\n")
     assert csv.field_size_limit() == before
+
+
+@pytest.mark.parametrize("column", ["id", "ID", "Id"])
+def test_a_repeated_id_is_refused_and_blank_ones_are_not(load, refusal, column):
+    assert "cases.csv, line 3: the id 'a' is already used on line 2" in refusal(f"{column},text\na,x\na,y\n")
+    assert len(load(f"{column},text\n,x\n,y\n")) == 2

@@ -16,7 +16,7 @@ seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
 )
 
-NAMES = ["id", "prompt", "expected", "Frage", "größe", "user input", "col_2"]
+NAMES = ["input", "prompt", "expected", "Frage", "größe", "user input", "col_2"]
 UNICODE = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 LINE_ENDS = st.sampled_from(["\n", "\r\n", "\r"])
 WESTERN = st.lists(st.sampled_from([*"ab07 ,;|\t\n\"'#", " café ", " 5 € ", "“so”"]), max_size=8).map("".join)

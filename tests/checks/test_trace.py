@@ -112,6 +112,13 @@ def test_an_async_predicate_is_refused():
         trace_of(REFUND).called("issue_refund", amount=is_large)
 
 
+def test_a_misspelling_is_caught_even_where_the_tools_are_unknown():
+    trace = Trace.from_messages([{"role": "assistant", "tool_calls": [{"function": {"name": "issue_refund"}}]}])
+    with pytest.raises(UsageError, match="Did you mean 'issue_refund'"):
+        trace.called("issue_refnd")
+    assert not trace.called("refund_status")
+
+
 def test_a_name_is_found_in_a_list_of_calls_or_tools():
     trace = trace_of(A)
     assert ["find" in trace.tool_calls, A in trace.tool_calls, "route" in trace.calls[0].tools] == [True] * 3

@@ -229,7 +229,41 @@ def test_a_renamed_case_says_that_it_has_lost_its_baseline(suite):
     suite.write_suite(words="ab")
     suite.run().assert_outcomes(passed=2, warnings=0)
     suite.write_suite(words="b")
-    assert "has one that no case owns: test_it[a]" in suite.run().text
+    assert "has one for test_it that no test owns" in suite.run().text
+
+
+def test_a_renamed_function_or_a_deleted_case_shows_in_every_report(project):
+    project.tests("""
+        @pytest.mark.parametrize("n", "abc")
+        def test_old(llm, n): llm.complete(n)
+        class TestKept:
+            def test_it(self, llm): llm.complete("hi")
+    """)
+    project.run("--bless")
+    assert "no test owns" not in project.run("-k", "a or Kept").text
+    project.edit('"abc"', '"ab"')
+    assert "0 of 3 tests changed; no test owns 1 baseline of test_old" in project.run().text
+    project.edit("test_old", "test_new")
+    result = project.run("-k", "new", "--llm-markdown=a.md", "--llm-html=out/a.html")
+    result.assert_outcomes(passed=2, warnings=2, deselected=1)
+    for report in (result.text, *((project.path / name).read_text("utf-8") for name in ("a.md", "out/a.html"))):
+        assert "no test owns 3 baselines of test_old" in report
+    project.run("--bless", "--llm-prune")
+    assert "0 of 3 tests changed\n" in project.run().text
+
+
+def test_a_gate_gives_the_score_of_the_whole_set_and_none_when_nothing_was_measured(project):
+    project.tests("""
+        @pytest.mark.llm(min_score=0.5)
+        @pytest.mark.parametrize("n", "abcd")
+        def test_it(llm, n): assert llm.complete(n, system="Be brief.") != "never"
+    """)
+    project.run("--bless")
+    project.edit("never", "echo: a")
+    assert "3 cases replayed unchanged, so the score of all went 1.00 -> 0.75" in project.run().text
+    assert project.record["gates"][1]["value"] == -0.25
+    project.edit("brief", "warm")
+    assert "::baseline ERROR: nothing was measured; 4 cases errored" in project.replay().text
 
 
 def test_compared_models_are_held_to_the_plain_baseline_until_they_have_their_own(suite):
@@ -249,7 +283,7 @@ def test_criteria_with_few_trials_each_are_tested_together(suite):
 
 def test_more_trials_do_not_turn_a_lost_pass_green(suite):
     suite.run("--bless")
-    assert "too few trials to show any fall" in suite.run("--llm-runs=4").text
+    assert "inconclusive, as no fall could fail with so few trials" in suite.run("--llm-runs=4").text
     suite.answer("rude")
     assert suite.run("--llm-mode=live", "--llm-runs=4").ret == 1
 

@@ -1,3 +1,4 @@
+import csv
 import threading
 
 import pytest
@@ -28,8 +29,13 @@ def test_every_report_agrees_with_pytest(project, provider):
             def test_setup(self, llm, broken): pass
         def test_unrelated(): pass
     """)
-    result = project.run("--junitxml=junit.xml")
+    result = project.run("--junitxml=junit.xml", "--llm-html=new/r.html", "--llm-markdown=r.md", "--llm-csv=r.csv")
     result.assert_outcomes(passed=2, failed=4, skipped=1, xfailed=1, errors=2)
+    page, comment, table = ((project.path / name).read_text("utf-8-sig") for name in ("new/r.html", "r.md", "r.csv"))
+    assert "9 llm tests: 4 failed, 2 errored, 1 passed, 1 xfailed, 1 skipped." in page
+    assert "4 failed, 2 errored, 1 passed, 1 xfailed, 1 skipped\n" in comment
+    rows = csv.DictReader(table.splitlines(keepends=True))
+    assert [row["outcome"] for row in rows] == [test["outcome"] for test in project.record["tests"]]
     outcomes = {test["id"].rpartition("::")[2]: test["outcome"] for test in project.record["tests"]}
     assert outcomes == {
         "test_pass": "passed",
@@ -128,8 +134,36 @@ def test_only_a_retry_or_a_fallback_clears_a_provider_error(project, provider, s
         {second}
         assert len(trace.calls) == 1
     """)
-    project.run().assert_outcomes(**{outcome: 1})
+    result = project.run()
+    result.assert_outcomes(**{outcome: 1})
     assert project.record["totals"]["live_calls"] == project.requests == 2
+    assert ("passed without an answer from m. Errors are not recorded" in result.text) == ("backup" in second)
+
+
+def test_a_fault_in_the_client_is_no_outage(project):
+    project.tests("""
+        import httpx2
+        class Stale(httpx2.HTTPTransport):
+            def handle_request(self, request): raise RuntimeError("Event loop is closed")
+        @pytest.mark.llm
+        def test_it():
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            httpx2.Client(transport=Stale()).post(url, json={"model": "m", "messages": []})
+    """)
+    result = project.run()
+    result.assert_outcomes(errors=1)
+    assert (result.ret, "on a second event loop" in result.text) == (1, True)
+
+
+def test_a_trace_that_lacks_a_wider_fixtures_calls_cannot_show_a_tool_absent(project):
+    project.tests("""
+        @pytest.fixture(scope="module")
+        def answer(): return Model().complete("hi")
+        def test_it(answer, trace): assert "refund" not in trace.tool_names
+    """)
+    result = project.run()
+    result.assert_outcomes(errors=1)
+    assert "The calls of the answer fixture are not in it" in result.text
 
 
 def test_a_retried_call_replays_at_the_first_attempt(project, provider):

@@ -75,3 +75,11 @@ def test_only_prune_deletes_what_is_gone(project, recorded, flags):
     assert gone == ["TestGroup-test_inner", "test_cases-2", "test_other"]
     assert result.text.count("Pruned .trialrun") == 3
     assert foreign.exists()
+
+
+def test_a_cassette_that_a_miss_says_to_move_is_kept(project):
+    project.tests("def test_old(llm): llm.complete('hi')")
+    project.run()
+    project.edit("test_old", "test_new")
+    assert "move that file" in project.replay("--llm-prune", fresh_process=True).text
+    assert len(project.cassettes) == 1

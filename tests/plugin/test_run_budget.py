@@ -67,6 +67,16 @@ def test_the_run_budget_holds_across_workers_and_concurrent_calls(project, provi
     project.run("--llm-budget=0").assert_outcomes(passed=4)
 
 
+def test_overlapping_calls_with_no_output_limit_do_not_pass_the_cap_together(project, provider):
+    provider.usage = Usage(1, 400)
+    project.ini(llm_model="openai:m", llm_prices="m 0.001 1000")
+    project.tests("@pytest.mark.parametrize('n', 'abcdefgh')\ndef test_it(llm, n): llm.complete(n)")
+    result = project.run("--llm-budget=0.7", "--llm-jobs=8")
+    result.assert_outcomes(passed=2, errors=6)
+    assert "That is over --llm-budget=0.7" in result.text
+    assert "E   trialrun.BudgetExceeded: " in result.text
+
+
 @pytest.mark.parametrize("value", ["", "-1", "nan", "two"])
 def test_a_bad_run_budget_is_a_usage_error(project, value):
     assert "take dollars" in project.run(f"--llm-budget={value}").text

@@ -133,3 +133,13 @@ def test_variants_that_read_the_same_have_their_own_gates(project, values):
     """)
     assert project.run().ret == 1
     assert [gate["outcome"] for gate in project.record["gates"]] == ["passed", "failed"]
+
+
+def test_an_empty_compare_makes_every_parameter_part_of_the_case(project):
+    project.tests("""
+        @pytest.mark.llm(compare=[])
+        @pytest.mark.parametrize("version", "ab")
+        def test_it(llm, version): llm.complete(version)
+    """)
+    project.run().assert_outcomes(passed=2)
+    assert ([test["case"] for test in project.record["tests"]], project.record["leaderboards"]) == (["a", "b"], [])

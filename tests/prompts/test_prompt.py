@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trialrun import Model, ParseError, PromptSuite, TrialrunWarning, UsageError, mock_llm, prompt
+from trialrun import Model, ParseError, PromptSuite, TrialrunWarning, UsageError, chain, mock_llm, prompt
 from trialrun._prompts.template import Template
 
 
@@ -230,3 +230,25 @@ def test_type_checkers_see_the_real_signature(tmp_path):
     result = subprocess.run([*command, "use.py"], cwd=tmp_path, capture_output=True, text=True, check=False)
     errors = [line.rpartition(" ")[2] for line in result.stdout.splitlines() if ": error:" in line]
     assert errors == ["[arg-type]", "[call-arg]"], result.stdout
+
+
+def test_frameworks_can_tell_an_async_prompt():
+    from langchain_core.runnables import RunnableLambda
+
+    @prompt
+    async def greet(name: str) -> str:
+        """Greet {name}."""
+
+    @prompt
+    def shout(text: str) -> str:
+        """Shout {text}."""
+
+    assert [inspect.iscoroutinefunction(each) for each in (greet, shout, chain(shout, greet))] == [True, False, True]
+    assert list(inspect.signature(greet).parameters) == ["name"]
+    with mock_llm("Hello"):
+        assert asyncio.run(RunnableLambda(greet).ainvoke("Ada")) == "Hello"
+
+
+def test_a_setting_of_the_model_is_sent_to_the_right_place():
+    with pytest.raises(UsageError, match=r"got max_tokens=\. .*model=Model\(max_tokens"):
+        prompt(max_tokens=40)

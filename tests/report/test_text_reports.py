@@ -179,3 +179,18 @@ def test_an_analysis_that_fails_loses_no_report(project, provider, flags, why):
     assert result.ret == ("-k" not in flags)
     assert why in project.record["analysis"]["error"]
     assert "1 passed" in text
+
+
+def test_a_failed_set_names_its_cases_and_one_edit_is_shown_once(project):
+    project.tests("""
+        @pytest.mark.llm(min_score=0.9)
+        @pytest.mark.parametrize("word", ["good", "bad"])
+        def test_it(llm, word): assert llm.complete(word, system="Be brief.") == "echo: good"
+    """)
+    result, text = comment(project)
+    assert "1 x assert 'echo: bad' == 'echo: good'  (bad)" in result.text
+    failures = Rendered(text.partition("### Failures")[2].partition("### Gates")[0]).code
+    assert ("test_it[bad]" in failures, "'echo: bad' ==" in failures, "[good]" in failures) == (True, True, False)
+    project.edit("brief", "warm")
+    _, text = comment(project, "--llm-mode=replay", "--llm-runs=2")
+    assert (text.count("(2 trials errored)"), text.count("+ Be warm."), text.count("the same change")) == (2, 1, 1)

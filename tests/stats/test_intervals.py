@@ -40,7 +40,11 @@ def test_clustered_mean_is_a_t_interval_on_the_case_means(count: int) -> None:
 
 
 def test_the_interval_is_clipped() -> None:
-    assert clustered_mean([[0], [1]]) == (0.5, pytest.approx(0.5), 0, 1)
+    assert clustered_mean([[0, 0], [1, 1]]) == (0.5, pytest.approx(0.5), 0, 1)
+
+
+def test_one_pass_or_failure_a_case_gets_wilson() -> None:
+    assert clustered_mean([[0], [1]] * 3)[2:] == pytest.approx((0.1876, 0.8124), abs=1e-4)
 
 
 def test_a_single_case_gets_wilson_over_its_trials() -> None:

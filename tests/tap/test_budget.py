@@ -15,10 +15,10 @@ USER = [{"role": "user", "content": "hi"}]
 
 
 def test_real_usage_is_charged_and_the_next_call_is_not_sent(provider):
-    with (
+    with (  # noqa: PT012
         pytest.raises(BudgetExceeded, match=r"Budget\(tokens=240\): 240 tokens used") as raised,
         Budget(tokens=240) as budget,
-    ):  # noqa: PT012
+    ):
         while True:
             MODEL.complete("hi")
     assert (len(provider.seen), budget.used_calls, raised.value.limit) == (2, 2, "tokens")

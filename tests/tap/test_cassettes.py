@@ -191,6 +191,24 @@ def test_ignored_text_gets_this_runs_value(project):
     project.replay().assert_outcomes(passed=1)
 
 
+def test_the_parts_of_an_iso_timestamp_are_restored(project):
+    project.ini(llm_ignore="\\d{4}-\\d\\d-\\d\\d\n\\d\\d:\\d\\d:\\d\\d")
+    project.tests("def test_it(llm): assert llm.complete(NOW := '2026-12-25T09:15:00Z') == f'echo: {NOW}'")
+    project.run()
+    project.edit("2026-12-25T09:15:00", "2027-01-09T17:30:00")
+    project.replay().assert_outcomes(passed=1)
+
+
+def test_a_miss_explains_its_placeholders(project):
+    project.tests("def test_it(llm): llm.complete('From day-1 to day-2')")
+    project.run()
+    project.ini(llm_ignore=r"day-\d")
+    assert "may be older than the pattern" in project.replay().text
+    project.run()
+    project.edit("day-1", "day-2")
+    assert "pin the clock in the test" in project.replay().text
+
+
 def test_a_clock_that_ticks_between_two_times_changes_no_match(project, provider):
     provider.default = lambda seen: seen.last_text.split()[0]
     project.ini(llm_ignore=r"\d\d:\d\d:\d\d")
@@ -291,9 +309,22 @@ def test_a_cassette_saved_on_windows_just_works(project, encoding):
 def test_any_text_survives_a_locale_that_is_not_utf8(project, monkeypatch):
     for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, value)
-    project.tests(r"def test_it(llm): assert llm.complete(TEXT := 'Łódź ✓ \u2028 \ud83d \x00') == f'echo: {TEXT}'")
-    project.run("-n", "1").assert_outcomes(passed=1)
-    project.replay(fresh_process=True).assert_outcomes(passed=1)
+    project.write("cases.csv", "id,town\nŁódź,Łódź ✓")
+    project.write("prompts/Be.md", "Żółw")
+    project.tests(r"""
+        @cases("cases.csv")
+        def test_it(llm, case):
+            text, system = case["town"] + " \u2028 \ud83d \x00", load_system_prompts("prompts")["Be"]
+            assert (llm.complete(text, system=system), system) == (f"echo: {text}", "Żółw")
+    """)
+    project.run("-n", "1", "--bless").assert_outcomes(passed=1)
+    kinds = ("json", "html", "markdown", "csv", "trace")
+    result = project.replay(*(f"--llm-{kind}=new/{kind}" for kind in kinds), fresh_process=True)
+    assert (result.ret, "0 of 1 test changed" in result.text) == (0, True)
+    written = {kind: (project.path / "new" / kind).read_text(encoding="utf-8") for kind in kinds}
+    assert all(written.values())
+    assert "Łódź ✓" in written["json"]
+    assert "Łódź ✓" in (project.path / ".trialrun/golden/test_it.json").read_text(encoding="utf-8")
 
 
 def test_credentials_for_other_services_are_not_stored_and_do_not_affect_the_match(project, monkeypatch):

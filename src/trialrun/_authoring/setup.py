@@ -14,7 +14,11 @@ from trialrun._core.errors import UsageError
 from trialrun._models.providers import parse_spec
 from trialrun._tap.files import write_atomically
 
-_HINTS = """\
+_DEFAULTS = """\
+# So that tests can import the modules beside this file.
+pythonpath = .
+# Regexes, one a line, for text that changes on every run, such as today's date.
+# llm_ignore =
 # The most that one run may spend on live calls, in dollars.
 # llm_budget = 2
 # Regexes, one a line, for text that must not be stored.
@@ -34,7 +38,7 @@ def add_settings(wanted: dict[str, str]) -> str:
     """Add the keys that are not set yet, and say what was done."""
     config = find_config(Path())
     if config is None:
-        write_new(Path("pytest.ini"), "".join(["[pytest]\n", *_lines(wanted, ".ini", "\n"), _HINTS]))
+        write_new(Path("pytest.ini"), "".join(["[pytest]\n", *_lines(wanted, ".ini", "\n"), _DEFAULTS]))
         return "Wrote pytest.ini"
     name = config.path.name if config.path.parent == Path().resolve() else str(config.path)
     if not (missing := {key: value for key, value in wanted.items() if key not in config.values}):

@@ -11,6 +11,7 @@ from typing import Any
 
 from trialrun._cases.decoding import decode
 from trialrun._cases.delimited import read_delimited
+from trialrun._cases.ids import refuse_repeated_ids
 from trialrun._cases.json_files import read_json, read_jsonl
 from trialrun._cases.limits import MAX_CASES
 from trialrun._cases.paths import read_bytes, source_of
@@ -34,12 +35,14 @@ def load_cases(path: str | os.PathLike[str], sheet: str | None = None) -> list[d
     """Read a CSV, TSV, JSON, JSONL, YAML or xlsx file: one dict for each case, in the file's order.
 
     A relative `path` is relative to the calling file. `sheet` names a workbook's sheet, and is needed when several
-    have content. Every cell of a table is a string. A file that is missing, ambiguous, too large or without cases
-    raises `UsageError`.
+    have content. Every cell of a table is a string. A file that is missing, ambiguous, too large or without cases,
+    or that repeats an id, raises `UsageError`.
     """
     __tracebackhide__ = True
     try:
-        return [entry.case for entry in read_entries(locate(path, sys._getframe(1)), sheet)]
+        entries = read_entries(locate(path, sys._getframe(1)), sheet)
+        refuse_repeated_ids(entries)
+        return [entry.case for entry in entries]
     except UsageError as error:
         raise error.with_traceback(None) from None
 

@@ -57,11 +57,13 @@ class ProviderError(NotMeasuredError):
         self._cancelled = False
         # The body that was sent. Every failed attempt at one request has the same.
         self._request: object = None
+        # The request failed before it reached the network.
+        self._in_client = False
 
     @property
     def transient(self) -> bool:
         """Whether this is an outage (408, 429, 5xx or the network) and not a fault in the request."""
-        return self.status is None or self.status in (408, 429) or self.status >= 500
+        return not self._in_client if self.status is None else self.status in (408, 429) or self.status >= 500
 
 
 class ParseError(TrialrunError, ValueError):
@@ -120,3 +122,5 @@ def measured_nothing(error: BaseException) -> bool:
 _NOT_MEASURED = (UsageError, CassetteMiss, CassetteError, JudgeError, MCPServerError, ProviderError)
 for _public in (TrialrunError, TrialrunWarning, *_NOT_MEASURED, ParseError, GuardError, BudgetExceeded):
     _public.__module__ = "trialrun"
+for _private in (UnpricedError, RunBudgetSpent):
+    _private.__module__, _private.__qualname__ = "trialrun", "BudgetExceeded"

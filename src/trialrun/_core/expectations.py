@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import json
 import re
@@ -107,6 +108,18 @@ def require_possible(expected: ToolCall, offered: Sequence[Tool], made: Sequence
         problems = [_argument_problem(spec, name, wanted, seen) for spec in specs]
         if problems and all(problems):
             raise latched(UsageError(f"This check could never be true: {problems[0]}"))
+
+
+def refuse_misspelling(expected: ToolCall, made: Sequence[ToolCall]) -> None:
+    """Where the tools on offer are unknown, the names that were called are all there is to go by."""
+    names = {call.name for call in made}
+    if expected.name not in names and (close := difflib.get_close_matches(expected.name, names, 1, cutoff=0.9)):
+        raise latched(
+            UsageError(
+                f"No call was made to {expected.name!r}. Did you mean {close[0]!r}? If these are two tools, give "
+                f"tools= to from_messages(), or write `{expected.name!r} not in trace.tool_names`."
+            )
+        )
 
 
 def _argument_problem(tool: Tool, name: str, wanted: object, seen: list[object]) -> str | None:

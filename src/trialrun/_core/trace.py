@@ -10,7 +10,7 @@ from trialrun._core import expectations
 from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UnfinishedRunError, UsageError
-from trialrun._core.journal import latched
+from trialrun._core.journal import current_journal, latched
 from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, result_message, to_messages
 from trialrun._core.named import NamedList
 from trialrun._core.pairing import pair_calls, pair_conversation
@@ -60,7 +60,7 @@ class Trace:
                     "unknown. Read the stream to its end."
                 )
             )
-        if subjects and not any(map(self._keep, subjects)):
+        if (subjects or self._fixtures_with_calls()) and not any(map(self._keep, subjects)):
             self._require_chats("tool_calls")
         asked = pair_calls(subjects)
         return NamedList(tool_call for call in calls for tool_call in asked[call])
@@ -163,12 +163,24 @@ class Trace:
     def _require_chats(self, asked_for: str) -> list[Call]:
         if chats := self._chats():
             return chats
+        if fixtures := self._fixtures_with_calls():
+            raise latched(
+                UsageError(
+                    f"{asked_for} was used on a trace that holds no model reply. The calls of the {fixtures[0]} "
+                    "fixture are not in it, as its scope is wider than one test. Give it function scope."
+                )
+            )
         raise latched(
             UsageError(
                 f"{asked_for} was used on a trace that holds no model reply, so there is nothing to check. Run the "
                 "code under test first and in this process, and check that any where() filter matches its calls."
             )
         )
+
+    def _fixtures_with_calls(self) -> list[str]:
+        journal = current_journal.get()
+        is_empty = journal is not None and journal.calls is self._all_calls and not self._all_calls
+        return journal.fixtures_with_calls if journal is not None and is_empty else []
 
     def _require_finished(self, so_far: str) -> None:
         if reason := next((call._cut_short for call in self.calls if call._cut_short), None):
@@ -190,7 +202,9 @@ class Trace:
             wanted = ToolCall(call) if isinstance(call, str) else call
             if not isinstance(wanted, ToolCall) or not isinstance(wanted.name, str):
                 raise latched(UsageError(f"{check} takes tool names or ToolCall objects one by one, but got {call!r}."))
-            if offered is not None:
+            if offered is None:
+                expectations.refuse_misspelling(wanted, made)
+            else:
                 expectations.require_possible(wanted, offered, made)
             expected.append(wanted)
         return made, expected

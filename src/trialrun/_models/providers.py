@@ -64,7 +64,8 @@ def parse_spec(spec: object) -> tuple[Provider, str]:
     if (provider := PROVIDERS.get(match[1].lower())) is None:
         raise UsageError(
             f"{spec!r} names the unknown provider {match[1]!r}.{suggest(match[1], PROVIDERS)} Providers: "
-            f"{', '.join(PROVIDERS)}. For any OpenAI-compatible service, write 'openai:<model>' and set base_url."
+            f"{', '.join(PROVIDERS)}. For any OpenAI-compatible service, write 'openai:<model>' and set base_url; "
+            "for a Hugging Face repository, 'local:<owner>/<name>'."
         )
     return provider, match[2].strip()
 

@@ -21,7 +21,7 @@ from trialrun._models.providers import Access, Post, Provider
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response
 from trialrun._tap.exchange import Exchange
-from trialrun._tap.faults import describe
+from trialrun._tap.faults import describe, fault_of
 from trialrun._tap.halts import is_hopeless
 from trialrun._tap.prices import load_price_table_meanwhile
 from trialrun._tap.settings import settings
@@ -124,7 +124,7 @@ class Sender:
             exchange.fail(Fault(answer.status_code, str(excess), too_large=True))
             return None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            exchange.fail(describe(error))
+            exchange.fail(fault_of(error))
             return None
         payload = Payload.parse(b"".join(chunks), answer.headers.get("content-type", ""))
         response = Response(answer.status_code, dict(answer.headers), payload)

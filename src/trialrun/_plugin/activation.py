@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import AbstractContextManager, nullcontext
+
 import pytest
 
 from trialrun._core.errors import UsageError
+from trialrun._core.lanes import current_lane
 from trialrun._plugin.event_loop import EventLoop
 from trialrun._plugin.options import check_models_and_prices
 from trialrun._plugin.results import Results
@@ -31,6 +35,21 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Resul
         from trialrun._plugin.overlap.hooks import Overlap
 
         config.pluginmanager.register(Overlap(config, settings().jobs, trials, loop), "trialrun-overlap")
+        _announce_slow_setup(config)
+
+
+def _announce_slow_setup(config: pytest.Config) -> None:
+    """Suspending capture from an overlapping trial would garble that of the test being reported."""
+    terminal, without_capture = os.dup(2), settings().visible
+    config.add_cleanup(lambda: os.close(terminal))
+
+    def visible() -> AbstractContextManager[object]:
+        if current_lane() is None:
+            return without_capture()
+        os.write(terminal, b"\ntrialrun: fetching or loading a local model, which can take minutes the first time\n")
+        return nullcontext()
+
+    settings().visible = visible
 
 
 def _check_usage(llm_tests: list[pytest.Item]) -> None:

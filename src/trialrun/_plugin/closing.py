@@ -9,6 +9,7 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._plugin.gates import announce
+from trialrun._plugin.options import read_budget
 from trialrun._report.outputs import FORMATS, write_reports
 from trialrun._report.terminal import summary_lines
 from trialrun._results.gates import build_gates
@@ -60,7 +61,13 @@ class Closing:
             record = with_analysis(record, self._options.llm_analyze)
             written = self._write(record)
         verbose = self._session.config.getoption("verbose", 0) > 0
-        return [*summary_lines(record, verbose=verbose), *written, *blessed]
+        return [*summary_lines(record, verbose=verbose), *self._overspent(record), *written, *blessed]
+
+    def _overspent(self, record: JsonObject) -> list[str]:
+        cap, spent = read_budget(self._session.config, self._options), record["totals"]["spent_usd"]
+        if cap is None or spent is None or spent <= cap:
+            return []
+        return [f"That is over --llm-budget={cap:g}, as a reply's cost is known only afterwards. Set max_tokens."]
 
     def _bless(self) -> list[str]:
         from trialrun._results.blessing import bless

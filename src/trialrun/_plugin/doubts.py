@@ -22,17 +22,18 @@ _ONE_REPLY = (
     "fixture, every trial sees the same ones. Make the call in the test or a function-scoped fixture."
 )
 _ORPHAN = (
-    "This test has no baseline, but its function has one that no case owns: {name}. If the case was renamed, as when "
-    "its id is a prompt's text, it is no longer guarded. Fix its id with ids=, then use --llm-bless --llm-prune."
+    "This test has no baseline, but its module has one for {name} that no test owns. If the test was renamed, as when "
+    "its id is a prompt's text, it is no longer guarded. Settle its name, then use --llm-bless --llm-prune."
 )
 
 
-def warn_of_missing_calls(series: Series, journal: Journal, *, in_fixtures: bool) -> None:
-    """`in_fixtures` says that a wider-scoped fixture of the test made calls."""
+def warn_of_missing_calls(series: Series, journal: Journal) -> None:
+    in_fixtures = bool(journal.fixtures_with_calls)
     if journal.errors:
         return
-    if series.setup.orphan is not None:
-        journal.warn(_ORPHAN.format(name=shorten(series.setup.orphan, 120)))
+    about = series.setup.about
+    if about["baseline"] is None and about["golden"]["orphans"] and not series.item.config.option.llm_bless:
+        journal.warn(_ORPHAN.format(name=shorten(" and ".join(about["golden"]["orphans"]), 120)))
     if not (journal.calls or in_fixtures or journal.warnings):
         journal.warn(_NO_CALL)
     elif (spec := flagged_model(series.item)) and _ignores(spec, journal, in_fixtures=in_fixtures):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Generator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -51,8 +51,7 @@ def pytest_configure(config: pytest.Config) -> None:
             config.pluginmanager.register(Away(config, worker["trialrun_home"]), "trialrun-away")
     _start_budget_and_trace(chosen, config)
     if capture := config.pluginmanager.getplugin("capturemanager"):
-        # Suspending capture from an overlapping trial would garble that of the test being reported.
-        chosen.visible = lambda: capture.global_and_fixture_disabled() if _is_serial() else nullcontext()
+        chosen.visible = capture.global_and_fixture_disabled
     config.pluginmanager.register(config.stash[_RESULTS], "trialrun-results")
     if len(chosen.flagged_models) > 1:
         from trialrun._plugin.compared_models import ComparedModels
@@ -74,12 +73,6 @@ def _spare_assertion_rewriting(config: pytest.Config) -> None:
     hook = config.pluginmanager.rewrite_hook
     getattr(hook, "_must_rewrite", set()).discard("trialrun")
     getattr(hook, "_marked_for_rewrite_cache", {}).clear()
-
-
-def _is_serial() -> bool:
-    from trialrun._core.lanes import current_lane
-
-    return current_lane() is None
 
 
 def _start(config: pytest.Config, flags: Any) -> None:

@@ -17,7 +17,7 @@ from trialrun._core.jsonish import JsonObject, without
 from trialrun._plugin.owners import cassette_path, owner_name, stored_name
 from trialrun._plugin.results import Results
 from trialrun._results.golden import golden_folder, golden_path, owner_of, read_golden, write_golden
-from trialrun._tap.cassettes.misses import shown
+from trialrun._tap.cassettes.misses import shown, wanted_elsewhere
 from trialrun._tap.cassettes.named import NAMED_FOLDER
 from trialrun._tap.cassettes.naming import cassettes_folder, module_folder
 from trialrun._tap.cassettes.sharing import exclusive
@@ -67,7 +67,7 @@ class Pruning:
             self._results.not_pruned = f"Could not prune {error.filename or ''}: {error.strerror or error}."
 
     def _prune(self) -> None:
-        for path in sorted({*self._of_missing_modules(), *self._of_missing_tests()}):
+        for path in sorted({*self._of_missing_modules(), *self._of_missing_tests()} - wanted_elsewhere):
             path.unlink(missing_ok=True)
             self._results.pruned.append(shown(path))
             if not any(path.parent.iterdir()):

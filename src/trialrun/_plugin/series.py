@@ -138,7 +138,7 @@ class Series:
     def _account(self) -> list[str]:
         plan = self.plan
         if plan.is_sequential:
-            rule = f'runs="auto" tells a pass rate of {plan.healthy} from one of {plan.broken}'
+            rule = f'runs="auto" asks whether the pass rate is healthy ({plan.healthy}) or broken ({plan.broken})'
         else:
             rule = (
                 "any crash fails a set"

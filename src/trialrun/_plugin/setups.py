@@ -12,10 +12,11 @@ from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.numbers import check_number
 from trialrun._plugin.compared_models import compared_model, flagged_model
-from trialrun._plugin.marker import SIBLINGS, marker_options
+from trialrun._plugin.marker import marker_options
+from trialrun._plugin.orphans import Orphans
 from trialrun._plugin.owners import owner_name, stored_name
 from trialrun._plugin.variants import Variants, check_compare
-from trialrun._results.golden import golden_path, owner_of, read_golden
+from trialrun._results.golden import golden_path, read_golden
 from trialrun._results.plans import Plan, read_plan
 from trialrun._tap.spending.budget import Budget
 
@@ -30,7 +31,6 @@ class Setup:
     # The test's part of the run record, as far as it is known before the test runs.
     about: JsonObject = field(default_factory=dict)
     problem: UsageError | None = None
-    orphan: str | None = None
     # Of the test within its module.
     name: str = ""
 
@@ -38,8 +38,7 @@ class Setup:
 class Setups:
     def __init__(self) -> None:
         self._variants = Variants()
-        self._orphans: dict[pytest.Item, str | None] = {}
-        self._golden: dict[Path, tuple[str, dict[str, JsonObject]]] = {}
+        self._golden: dict[Path, tuple[str, dict[str, JsonObject], Orphans]] = {}
 
     def of(self, item: pytest.Item) -> Setup:
         try:
@@ -47,28 +46,19 @@ class Setups:
             setup.about = self._variants.describe(item, setup.compare) | {"plan": setup.plan.to_json()}
             if item.path not in self._golden:
                 path = golden_path(item.path)
-                self._golden[item.path] = _from_root(path, item.config.rootpath), read_golden(path)
+                baselines = read_golden(path)
+                orphans = Orphans(baselines, getattr(item, "module", None))
+                self._golden[item.path] = _from_root(path, item.config.rootpath), baselines, orphans
         except UsageError as error:
             return Setup(problem=error, name=owner_name(item))
         setup.name = owner_name(item)
-        file, baselines = self._golden[item.path]
+        file, baselines, orphans = self._golden[item.path]
         plain = stored_name(setup.name)
         names = [plain, f"{plain} @ {flagged_model(item)}"][:: -1 if compared_model(item) else 1]
         baseline = next((baselines[name] for name in names if name in baselines), None)
-        setup.about |= {"golden": {"file": file, "name": names[0]}, "baseline": baseline}
-        if baseline is None and baselines and not item.config.option.llm_bless:
-            setup.orphan = self._orphan_beside(item, baselines)
+        unowned = {} if item.config.option.llm_prune else orphans.beside(item)
+        setup.about |= {"golden": {"file": file, "name": names[0], "orphans": unowned}, "baseline": baseline}
         return setup
-
-    def _orphan_beside(self, item: pytest.Item, baselines: dict[str, JsonObject]) -> str | None:
-        """A baseline of the same function that no case owns. An id made of a prompt's text changes with the prompt."""
-        family = item.stash.get(SIBLINGS, [item])
-        if family[0] not in self._orphans:
-            owned = {stored_name(owner_name(each)) for each in family}
-            function = owner_name(item).partition("[")[0]
-            kin = (name for name in baselines if owner_of(name).partition("[")[0] == function)
-            self._orphans[family[0]] = next((name for name in kin if not owned & {name, owner_of(name)}), None)
-        return self._orphans[family[0]]
 
 
 def read_markers(item: pytest.Item) -> Setup:

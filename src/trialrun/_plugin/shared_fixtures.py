@@ -49,14 +49,13 @@ class SharedFixtures:
             if requester is not None:
                 _pass_on(journal, requester)
 
-    def pass_on_errors(self, item: pytest.Item, journal: Journal) -> None:
+    def inform(self, item: pytest.Item, journal: Journal) -> None:
         """An error in a fixture, swallowed or not, is an error of every test that builds on it."""
         for definition in _definitions(item) if self._journals else ():
             if definition in self._journals:
                 _pass_on(self._journals[definition], journal)
-
-    def made_calls_for(self, item: pytest.Item) -> bool:
-        return any(self._journals[each].calls for each in _definitions(item) if each in self._journals)
+                if self._journals[definition].calls:
+                    journal.fixtures_with_calls.append(definition.argname)
 
     @contextmanager
     def _phase(self, name: str, journal: Journal, recorder: Recorder) -> Iterator[None]:
@@ -91,7 +90,7 @@ def _pass_on(source: Journal, target: Journal) -> None:
         target.warn(source.warnings.pop(0))
 
 
-def _definitions(item: pytest.Item) -> Iterator[object]:
+def _definitions(item: pytest.Item) -> Iterator[Any]:
     return (definition for overrides in fixture_definitions(item).values() for definition in overrides)
 
 

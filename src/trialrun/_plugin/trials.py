@@ -82,7 +82,7 @@ class Trials:
             with setting_up_fixtures():
                 yield
         finally:
-            self._shared_fixtures.pass_on_errors(item, trial.journal)
+            self._shared_fixtures.inform(item, trial.journal)
         if self._series.setup.problem is not None:
             raise self._series.setup.problem
         checkpoints.refuse_unawaited_method(item)
@@ -109,7 +109,7 @@ class Trials:
             account, self._regression = self._regression, None
             pytest.fail(account, pytrace=False)
         if trial.number == 1:
-            warn_of_missing_calls(series, trial.journal, in_fixtures=self._shared_fixtures.made_calls_for(item))
+            warn_of_missing_calls(series, trial.journal)
         _issue_warnings(item, trial.journal)
 
     @pytest.hookimpl(wrapper=True)

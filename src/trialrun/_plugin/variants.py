@@ -34,7 +34,7 @@ class Variants:
     def describe(self, item: pytest.Item, compare: Sequence[str] | None) -> dict[str, Any]:
         # Node ids on the command line leave the other cases out of the run, but not out of this list.
         family = item.stash.get(SIBLINGS, [item])
-        key = (family[0], compare and tuple(compare))
+        key = (family[0], None if compare is None else tuple(compare))
         if key not in self._known:
             self._known[key] = _describe_all(family, _compared(item, family, compare))
         parent = item.parent.nodeid if item.parent else ""

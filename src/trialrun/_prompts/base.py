@@ -56,6 +56,9 @@ class Prompt(ABC, Generic[P, R_co]):
         self._last_stats: PromptStats | None = None
         self._is_async = is_async
         self._output_guards: tuple[Guard, ...] = ()
+        if is_async:
+            # Frameworks ask `iscoroutinefunction` whether to await a call, and it goes by these.
+            vars(self).update(__code__=Prompt._use.__code__, __defaults__=None, __kwdefaults__=None)
 
     @property
     def last_stats(self) -> PromptStats | None:

@@ -41,12 +41,19 @@ class PromptSuite:
     def prompt(self, function: Callable[P, R], /) -> Prompt[P, R]: ...
     @overload
     def prompt(self, /, *, model: Model | str | None = None, system: str | None = None) -> _Decorator: ...
-    def prompt(self, function: Any = None, /, *, model: Model | str | None = None, system: str | None = None) -> Any:
+    def prompt(
+        self, function: Any = None, /, *, model: Model | str | None = None, system: str | None = None, **_others: Any
+    ) -> Any:
         """Make a function a prompt: its docstring is the template, and its return type is what the model must reply.
 
         `def` gives a sync prompt and `async def` an async one. The body never runs. With no `model`, it uses the
         default model. A reply that does not fit raises `ParseError`.
         """
+        if _others:
+            raise UsageError(
+                f"@prompt takes model= and system=, but got {next(iter(_others))}=. A setting of the model goes on "
+                "it, as in @prompt(model=Model(max_tokens=200))."
+            )
         # The return type may be a class of the enclosing function, which a postponed annotation could not find later.
         frame = sys._getframe(1)
         local_names = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)

@@ -71,6 +71,7 @@ class Fault:
     quota_spent: bool = False
     key_refused: bool = False
     too_large: bool = False
+    in_client: bool = False
 
 
 def read_response(codec: Codec, response: Response) -> Reply | Fault:

@@ -32,7 +32,7 @@ def comparison_lines(first: JsonObject, second: JsonObject, *, verbose: bool) ->
         *aligned([[f"  {label}", *cells] for label, *cells in zip(labels, *columns, strict=True)]),
         _verdict(*sides),
     ]
-    drift = drift_of([b[name] | {"baseline": summarise(a[name]["trials"])} for name in shared])
+    drift = drift_of([b[name] | {"baseline": summarise(a[name]["trials"]), "golden": None} for name in shared])
     if drift is not None and drift.changed:
         lines += ["", f"From A to B, {drift.facts[0]}:", *changed_lines(drift, verbose=verbose)]
     for title, own, other in (("A", a, b), ("B", b, a)):

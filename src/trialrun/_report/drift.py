@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.text import dollars, plural
+from trialrun._core.text import dollars, plural, shorten
 from trialrun._core.usage import total_cost
 from trialrun._results.baselines import is_unchanged, summarise
 from trialrun._results.changes import KINDS, Change, changes_between
@@ -22,14 +22,15 @@ class Drift(NamedTuple):
 
 
 def drift_of(tests: list[JsonObject]) -> Drift | None:
-    """None if no test has a baseline to be compared with."""
+    """None if there is no baseline to speak of."""
     compared = [
         (test["id"], test["baseline"], now)
         for test in tests
         if test["baseline"] and not test["trials_errored"] and (now := _latest(test))
     ]
+    orphans = _orphans(tests)
     if not compared:
-        return None
+        return Drift(orphans, []) if orphans else None
     changed = [
         (name, changes)
         for name, before, now in compared
@@ -39,7 +40,7 @@ def drift_of(tests: list[JsonObject]) -> Drift | None:
     sides = [before for _, before, _ in compared], [now for *_, now in compared]
     tokens = (sum(each["input_tokens"] + each["output_tokens"] for each in side) for side in sides)
     costs = (total_cost(each["cost_usd"] for each in side) for side in sides)
-    facts = [f"{len(changed):,} of {plural(len(compared), 'test')} changed"]
+    facts = ["; ".join([f"{len(changed):,} of {plural(len(compared), 'test')} changed", *orphans])]
     return Drift(facts + _moved("tokens", "{:,.0f}".format, *tokens) + _moved("cost", dollars, *costs), changed)
 
 
@@ -55,6 +56,14 @@ def changed_lines(drift: Drift, *, verbose: bool) -> list[str]:
         lines += [f"  {name}", *(f"    {line}" for change in changes for line in change.lines)]
     left_out = len(drift.changed) - len(shown)
     return lines + ([f"  ... and {left_out:,} more, shown by -v"] if left_out else [])
+
+
+def _orphans(tests: list[JsonObject]) -> list[str]:
+    files = [test["golden"] for test in tests if test["golden"]]
+    counts = {(golden["file"], function): n for golden in files for function, n in golden.get("orphans", {}).items()}
+    functions = shorten(", ".join(dict.fromkeys(function for _, function in counts)), 120)
+    said = f"no test owns {plural(sum(counts.values()), 'baseline')} of {functions} (see --llm-bless and --llm-prune)"
+    return [said] if counts else []
 
 
 def _latest(test: JsonObject) -> JsonObject | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 from trialrun._core.jsonish import JsonObject, to_utf8
@@ -10,7 +11,8 @@ from trialrun._report.drift import drift_of
 from trialrun._report.leaderboards import board_rows, cases_compared
 from trialrun._report.markup import code, fenced, table_head, table_row
 from trialrun._report.terminal import cost_line, exit_note
-from trialrun._results.record import variant_name
+from trialrun._results.record import by_function_and_variant, variant_name
+from trialrun._tap.cassettes.misses import what_missed
 
 # GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the Action's additions.
 _LIMIT = 64_000
@@ -44,7 +46,7 @@ def render_markdown(record: JsonObject) -> str:
     share = _KEPT_FOR_THE_REST // len(rest)
     needs = [_size(section.within(share)) for section in rest]
     text = _summary(record)
-    text += _failures(record["tests"]).within(_LIMIT - _size(text) - sum(needs))
+    text += _failures(record).within(_LIMIT - _size(text) - sum(needs))
     for position, section in enumerate(rest):
         text += section.within(_LIMIT - _size(text) - sum(needs[position + 1 :]))
     return text.rstrip() + "\n"
@@ -69,23 +71,42 @@ def _summary(record: JsonObject) -> str:
     return "\n\n".join(lines) + "\n\n"
 
 
-def _failures(tests: list[JsonObject]) -> _Section:
-    red = sorted(
-        (test for test in tests if test["outcome"] in ("failed", "error")), key=lambda t: t["outcome"] != "failed"
-    )
-    items = []
-    for position, test in enumerate(red):
-        wanted = [trial for trial in test["trials"] if trial["outcome"] == test["outcome"] and trial["failure"]]
-        summaries = [trial["failure"]["summary"] for trial in wanted]
-        line = f"- {_MARKS[test['outcome']]} {code(test['id'])}"
-        if len(test["trials"]) > 1:
-            line += f" ({test['trials_passed']} of {len(test['trials'])} trials passed)"
-        if wanted:
-            failure = wanted[summaries.index(max(summaries, key=summaries.count))]["failure"]
-            in_full = position < _FAILURES_IN_FULL
-            line += f"\n\n{fenced(shorten(failure['message'], 1500))}\n" if in_full else f": {code(failure['summary'])}"
-        items.append(line)
+def _failures(record: JsonObject) -> _Section:
+    """Tests that are red, and then the cases that pulled a gate down."""
+    tests = record["tests"]
+    red = [(test, outcome) for outcome in ("failed", "error") for test in tests if test["outcome"] == outcome]
+    groups = by_function_and_variant(test for test in tests if test["trials_failed"])
+    gates = [
+        (gate["function"], variant_name(gate["variant"])) for gate in record["gates"] if gate["outcome"] == "failed"
+    ]
+    behind = (test for gate in dict.fromkeys(gates) for test in groups[gate])
+    red += [(test, "failed") for test in behind if test["outcome"] not in ("failed", "error")]
+    items, misses, in_full = [], set(), 0
+    for test, outcome in red:
+        line = f"- {_MARKS[outcome]} {code(test['id'])}{_count(test)}"
+        if (failure := _commonest_failure(test, outcome)) is None:
+            items.append(line)
+        elif failure["type"] == "CassetteMiss" and (difference := tuple(what_missed(failure["message"]))) in misses:
+            items.append(f"{line}: not recorded, after the same change")
+        elif (in_full := in_full + 1) <= _FAILURES_IN_FULL:
+            misses |= {difference} if failure["type"] == "CassetteMiss" else set()
+            items.append(f"{line}\n\n{fenced(shorten(failure['message'], 1500))}\n")
+        else:
+            items.append(f"{line}: {code(failure['summary'])}")
     return _Section("### Failures\n", items)
+
+
+def _count(test: JsonObject) -> str:
+    measured, errored = test["trials_passed"] + test["trials_failed"], test["trials_errored"]
+    counts = [f"{test['trials_passed']} of {plural(measured, 'trial')} passed"] * bool(measured)
+    counts += [f"{plural(errored, 'trial')} errored"] * bool(errored)
+    return f" ({', '.join(counts)})" if measured + errored > 1 else ""
+
+
+def _commonest_failure(test: JsonObject, outcome: str) -> JsonObject | None:
+    failures = [trial["failure"] for trial in test["trials"] if trial["outcome"] == outcome and trial["failure"]]
+    counts = Counter(failure["summary"] for failure in failures)
+    return max(failures, key=lambda failure: counts[failure["summary"]], default=None)
 
 
 def _gates(gates: list[JsonObject]) -> _Section:

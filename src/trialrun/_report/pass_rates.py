@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from statistics import fmean
 
 from trialrun._core.jsonish import JsonObject
@@ -87,9 +87,14 @@ def _cell(cases: list[list[float]], with_interval: bool) -> str:
 def _failures(columns: _Columns, verbose: bool) -> list[str]:
     lines = []
     for variant, tests in columns.items():
-        distinct = Counter(trial["failure"]["summary"] for trial in _measured(tests) if trial["failure"])
-        shown = distinct.most_common(None if verbose else _FAILURES)
-        lines += [f"    {count} x {summary}{variant and f'  [{variant}]'}" for summary, count in shown]
+        distinct: dict[str, list[str]] = defaultdict(list)
+        for test in tests:
+            for trial in (trial for trial in _measured([test]) if trial["failure"]):
+                distinct[trial["failure"]["summary"]].append(test["case"])
+        shown = sorted(distinct.items(), key=lambda each: -len(each[1]))[: None if verbose else _FAILURES]
+        for summary, cases in shown:
+            where = f"  ({shorten(', '.join(cases), 2 * _LABEL_WIDTH)})" if len(tests) > 1 else ""
+            lines.append(f"    {len(cases)} x {summary}{variant and f'  [{variant}]'}{where}")
         lines += _more(len(distinct) - len(shown), "    ")
     return lines
 

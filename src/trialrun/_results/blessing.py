@@ -27,7 +27,8 @@ def bless(tests: list[JsonObject], gates: list[JsonObject], root: Path, *, is_wh
     for file, each in by_file.items():
         with exclusive(root / file):
             changed += _update(root / file, each)
-    lines = [f"Blessed {plural(len(blessed), 'test')}: {changed:,} new or changed in .trialrun/golden."]
+    folders = ", ".join(sorted({file.rpartition("/")[0] for file in by_file})) or ".trialrun/golden"
+    lines = [f"Blessed {plural(len(blessed), 'test')}: {changed:,} new or changed in {folders}."]
     if refused := sum(test["outcome"] in ("failed", "error") or test["id"] in in_red_sets for test in tests):
         lines.append(
             f"Not blessed: {plural(refused, 'test')} that failed or errored{', or whose set did' * bool(red)}."

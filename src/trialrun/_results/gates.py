@@ -69,20 +69,22 @@ def _baseline_gate(cases: list[JsonObject]) -> JsonObject:
     measures = measure(compared)
     fallen = [each for each in measures if each["p_value"] <= ALPHA]
     said = [_describe(each) for each in fallen[:5] or measures[:1]]
+    scored = [(fmean(test["baseline"]["scores"]), test["score"]) for test in cases if test["score"] is not None]
+    before, after = (fmean(pair[side] for pair in scored) if scored else 0.0 for side in (0, 1))
     if compared:
         said[-1] += f" over {plural(len(compared), 'case')}" + ", if errors count as passes" * any(
             map(_has_error, cases)
         )
     if compared and not fallen and all(each["lowest_p_value"] > ALPHA for each in measures):
-        said.append("too few trials to show any fall")
+        said.append("inconclusive, as no fall could fail with so few trials")
     if unchanged := len(cases) - len(compared):
-        said.append(f"{plural(unchanged, 'case')} replayed unchanged")
+        overall = f", so the score of all went {before:.2f} -> {after:.2f}" if compared else ""
+        said.append(f"{plural(unchanged, 'case')} replayed unchanged{overall}")
     lost = [] if any(test["plan"]["min_score"] is not None for test in cases) else _lost_outright(compared)
     said += [f"{shorten(key, 80)!r} was blessed as PASS in one trial, and now fails in most" for key in lost[:5]]
-    gains = [test["score"] - fmean(test["baseline"]["scores"]) for test in cases if test["score"] is not None]
-    said = said if gains else ["nothing was measured"]
+    said = said if scored else ["nothing was measured"]
     return _gate(cases, "baseline", failed=bool(fallen or lost), said=said) | {
-        "value": fmean(gains) if gains else None,
+        "value": after - before if scored else None,
         "p_value": min((each["p_value"] for each in measures), default=1.0),
         "measures": measures,
     }

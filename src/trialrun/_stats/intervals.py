@@ -44,6 +44,7 @@ def clustered_mean(cases: Sequence[Sequence[float]]) -> Estimate:
 
     Where the cases show no spread the interval is Wilson's: over the trials of a single case, else over the cases.
     A few cases can agree by luck, so for passes and failures it is never narrower than Wilson's over all trials.
+    With one such trial a case there is nothing to cluster, and it is Wilson's.
     """
     if len(cases) == 0:
         raise ValueError("A mean needs at least one case, but there are none.")
@@ -61,6 +62,8 @@ def clustered_mean(cases: Sequence[Sequence[float]]) -> Estimate:
     if all(score in (0, 1) for scores in cases for score in scores):
         trials = sum(map(len, cases))
         unclustered = wilson(mean * trials, trials)
+        if trials == len(cases):
+            return Estimate(mean, stderr, *unclustered)
         low, high = min(low, unclustered[0]), max(high, unclustered[1])
     return Estimate(mean, stderr, low, high)
 

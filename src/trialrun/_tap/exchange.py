@@ -197,11 +197,11 @@ class Exchange:
             return None
         return spare.take(self._account.backoff, self.fault)
 
-    def fail(self, cause: str | Fault) -> None:
+    def fail(self, cause: Fault) -> None:
         """The network failed, the reply was too large, or the caller gave up before any answer came."""
         self._stop_clock()
         self.call._source = "mocked" if self._stubbed else "live"
-        self._set_fault(cause if isinstance(cause, Fault) else Fault(None, cause))
+        self._set_fault(cause)
         self._release_ticket()
         self._note()
 
@@ -263,6 +263,8 @@ class Exchange:
         self.error = self._explain(fault)
         self.error._scripted = self.call._source == "mocked"
         self.call.error = str(self.error)
+        if self._ticket is not None and self.error.transient:
+            self._ticket.note_outage()
 
     def _explain(self, fault: Fault) -> ProviderError:
         target = self.route.model or f"{self.route.body['method']} {self.route.body['path']}"
@@ -271,6 +273,7 @@ class Exchange:
         message = redact(explain_fault(fault, target, host))
         error = ProviderError(message, status=fault.status, retry_after=fault.retry_after)
         error._request, error._cancelled = self.route.body, fault.detail == CANCELLED
+        error._in_client = fault.in_client
         return error
 
     def _note(self) -> None:

@@ -7,6 +7,7 @@ from trialrun._protocols.codec import SCHEMA_HEADING, system_text
 from trialrun._protocols.responses import Fault
 from trialrun._tap.halts import LONGEST_WAIT
 
+_CLIENTS_OWN = ("InvalidURL", "LocalProtocolError", "UnsupportedProtocol")
 CANCELLED = "it was cancelled before the reply came"
 
 
@@ -14,6 +15,12 @@ def describe(error: BaseException) -> str:
     if not isinstance(error, Exception):
         return CANCELLED
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def fault_of(error: BaseException) -> Fault:
+    """For what a transport raised. Not all of that is the network's doing, and no retry of the run would cure it."""
+    in_client = type(error) is RuntimeError or type(error).__name__ in _CLIENTS_OWN
+    return Fault(None, describe(error), in_client=in_client)
 
 
 def explain_fault(fault: Fault, target: str, host: str) -> str:
@@ -48,6 +55,10 @@ def _advice(fault: Fault) -> str:
         return "The account's quota is spent: add credit, or replay with --llm-mode=replay."
     if fault.retry_after is not None and fault.retry_after > LONGEST_WAIT:
         return f"It asks for a wait of {fault.retry_after:,.0f} s, and trialrun waits {LONGEST_WAIT:.0f} s at most."
+    if fault.in_client and "loop" in fault.detail:
+        return "An async client is being used on a second event loop. Keep one, as `with TestClient(app):` does."
+    if fault.in_client:
+        return "The client could not send it. Check the base URL and the headers."
     if fault.status is None:
         return "Check the address and the network, or allow a longer timeout."
     if fault.key_refused or fault.status == 403:

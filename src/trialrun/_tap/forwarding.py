@@ -11,7 +11,7 @@ from typing import Any
 from trialrun._core.errors import TrialrunError
 from trialrun._tap.backoff import SpareAttempts, backoff_for
 from trialrun._tap.exchange import Exchange
-from trialrun._tap.faults import describe
+from trialrun._tap.faults import describe, fault_of
 from trialrun._tap.relay import Relay
 from trialrun._tap.streams import ready_response, stream_types
 from trialrun._tap.stubs import was_stubbed
@@ -110,7 +110,7 @@ def _sending(exchange: Exchange) -> Iterator[None]:
         with past_the_tap():
             yield
     except BaseException as error:
-        exchange.fail(describe(error))
+        exchange.fail(fault_of(error))
         raise
 
 

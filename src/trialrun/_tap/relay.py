@@ -10,7 +10,7 @@ from trialrun._core.errors import TrialrunError
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._tap.exchange import Exchange
-from trialrun._tap.faults import describe
+from trialrun._tap.faults import fault_of
 from trialrun._tap.reply_size import ReplyTooLarge, alimited, limited
 from trialrun._tap.stubs import was_connected
 from trialrun._tap.transports import make_final
@@ -74,7 +74,7 @@ class Relay:
                 raise self._exchange.error from None
         except BaseException as error:
             if self._settle():
-                self._exchange.fail(describe(error))
+                self._exchange.fail(fault_of(error))
             raise
         if self._settle():
             self._finish(self._response())

@@ -10,6 +10,7 @@ from trialrun._core.text import shorten
 from trialrun._report.html.entries import BEHIND_A_GATE, ERRORED, FINE, TOLERATED, Entry, plan_in_words
 from trialrun._report.html.wording import both_ends
 from trialrun._results.baselines import own_calls
+from trialrun._tap.cassettes.misses import what_missed
 
 _SHOWN, _SHOWN_IF_TOLERATED = 5, 3
 _ASKED_LENGTH, _EXCERPT_LENGTH = 170, 260
@@ -73,9 +74,7 @@ def _summary(entry: Entry) -> str:
 
 
 def _missed(message: str) -> str:
-    """The lines that name the test are dropped, so that all the misses from one edit to a prompt read the same."""
-    difference = [line for line in message.split("\n")[1:] if not line.startswith("Record it with")]
-    lines = [shorten(line, _EXCERPT_LENGTH) for line in difference[:_MISS_LINES]]
+    lines = [shorten(line, _EXCERPT_LENGTH) for line in what_missed(message)[:_MISS_LINES]]
     return "\n".join(["CassetteMiss: a request is not recorded. Record it with --llm-mode=auto.", *lines])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Container
@@ -16,8 +17,12 @@ from trialrun._core.text import plural, printable
 from trialrun._protocols.codec import Codec
 from trialrun._tap.cassettes.differences import describe_difference, nearest
 from trialrun._tap.cassettes.store import CassetteFile, Slot
-from trialrun._tap.cassettes.unsteady import find_unsteady
+from trialrun._tap.cassettes.unsteady import find_unsteady, placeholder_advice
 from trialrun._tap.redaction import redact
+
+_REMEDY = "Record it with: "
+# Cassettes that a miss has told the user to move, which pruning must then leave.
+wanted_elsewhere: set[Path] = set()
 
 
 def explain_miss(
@@ -26,9 +31,14 @@ def explain_miss(
     lines = [
         f"{file.owner.name} sent a request that isn't recorded, and replay mode makes no live calls.",
         *_findings(file, slot, codec, request, used),
-        f"Record it with: {command}",
+        f"{_REMEDY}{command}",
     ]
     return CassetteMiss(printable(redact("\n".join(lines))))
+
+
+def what_missed(message: str) -> list[str]:
+    """A miss's lines less those about its test, so that all the misses from one edit to a prompt read the same."""
+    return list(itertools.takewhile(lambda line: not line.startswith(_REMEDY), message.split("\n")[1:]))
 
 
 def warn_of_unsteady_request(file: CassetteFile, slot: Slot, request: JsonObject, used: Container[Slot]) -> None:
@@ -48,15 +58,17 @@ def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject,
     if not file.entries:
         if (holder := _holder(file.path, slot.key)) is None:
             return [f"There is no cassette at {shown(file.path)}. If it was recorded elsewhere, commit that file."]
+        wanted_elsewhere.add(holder)
         return [
             f"The same request is in {shown(holder)}.",
-            f"If the test was renamed or moved, move that file to {shown(file.path)}.",
+            f"If this is that test, renamed or moved, move that file to {shown(file.path)}, and bless again.",
         ]
     unused = [entry for other, entry in file.entries.items() if other not in used]
     entry = nearest(codec.name, request, unused or list(file.entries.values()))
     lines = describe_difference(entry["protocol"], entry["request"], codec.name, request)
     if unsteady := find_unsteady(entry["request"], request):
         lines.append(unsteady.advice)
+    lines += placeholder_advice(entry["request"], request)
     if not unused:
         lines.insert(0, "Every recording in the cassette was already used, so this is an extra call.")
     return lines

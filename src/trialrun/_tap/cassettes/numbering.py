@@ -112,8 +112,8 @@ def steady(text: str) -> str:
 
 
 def _as_whole_word(value: str) -> str:
-    """So that an ignored "12" is not found inside "512". A UUID is itself wherever it stands."""
+    """So that an ignored "12" is not found inside "512". The T and Z of an ISO timestamp end a word too."""
     if _UUID.fullmatch(value):
         return value
-    before = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))" if value[0].isalnum() else ""
-    return before + re.escape(value) + (r"(?![A-Za-z0-9])" if value[-1].isalnum() else "")
+    before = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=\dT))" if value[0].isalnum() else ""
+    return before + re.escape(value) + (r"(?:(?![A-Za-z0-9])|(?=T\d\d:|Z\b))" if value[-1].isalnum() else "")

@@ -26,6 +26,10 @@ from trialrun._tap.cassettes.store import CassetteFile, Owner, Slot, response_fr
 from trialrun._tap.redaction import redact, redact_json
 from trialrun._tap.settings import settings
 
+_FELL_BACK = (
+    "This test passed without an answer from {model}. Errors are not recorded, so a replay will miss that request. "
+    "Run it again once that answers, or script the outage with mock_llm."
+)
 _NOT_KEPT = (
     "A reply to {owner} was not recorded. It holds redacted text that its request did not, so a check for that leak "
     "would pass on replay. Make the call inside a test, or narrow llm_redact."
@@ -52,6 +56,9 @@ class Ticket:
     def record(self, response: Response, call: Call) -> None:
         self.recorder._record(self, response, call)
 
+    def note_outage(self) -> None:
+        self.recorder._outages[self.slot] = self.route.model or "a service"
+
     def release(self) -> None:
         self.recorder._release(self.slot)
 
@@ -72,6 +79,7 @@ class Recorder:
         self._recorded: dict[Slot, JsonObject] = {}
         self._replayed: dict[Slot, JsonObject] = {}
         self._lossy: set[Slot] = set()
+        self._outages: dict[Slot, str] = {}
         self._uuids: dict[str, None] = {}
         self._lock = threading.RLock()
         self._exclusive: ExitStack | None = None
@@ -123,6 +131,8 @@ class Recorder:
             self._exclusive = None
             if (file := self._loaded) is None or settings().mode == "replay" or self.is_shared:
                 return
+            if passed and (unanswered := [name for slot, name in self._outages.items() if slot not in file.entries]):
+                warn(_FELL_BACK.format(model=unanswered[0]))
             # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
             dropped = {slot for slot in list(file.entries) if self._is_stale(slot)} if passed else self._lossy
             if dropped or self._recorded:

@@ -23,6 +23,9 @@ _PATTERNS = (
 )
 
 
+_NUMBER = re.compile(r"(?:(?<=<<uuid:)|(?<=<<ignored:))\d+")
+
+
 class Unsteady(NamedTuple):
     """`explains_all` says that the two requests differ in nothing else."""
 
@@ -50,3 +53,16 @@ def find_unsteady(recorded: JsonObject, sent: JsonObject) -> Unsteady | None:
         "pytest's settings and record once more:"
     )
     return Unsteady("\n    ".join([advice, *examples]), old == new)
+
+
+def placeholder_advice(recorded: JsonObject, sent: JsonObject) -> list[str]:
+    """For a diff that shows placeholders, which says little by itself."""
+    old, new = json.dumps(recorded), json.dumps(sent)
+    if "<<ignored:" in new and "<<ignored:" not in old:
+        return ["<<ignored:n>> is a match of llm_ignore. This recording has none, so it may be older than the pattern."]
+    if old != new and _NUMBER.sub("", old) == _NUMBER.sub("", new):
+        return [
+            "Equal values share a number, so values that were equal now differ, or the reverse. Either the code passes "
+            "on another id, or the model worked out a date from today's: for that, pin the clock in the test."
+        ]
+    return []

@@ -24,27 +24,29 @@ class Ledger:
         self._account = {"spent": 0.0, "held": 0.0}
         self._lock = threading.Lock()
 
-    def reserve(self, estimate: Charge) -> None:
+    def reserve(self, estimate: Charge, held: Charge) -> None:
+        """The call must have room for `estimate`. Others then find `held` taken, until `settle`."""
         if estimate.usd is None:
             raise RunBudgetSpent(unpriced(estimate.model, self._flag))
-        if not estimate.usd:
+        if not held.usd:
             return
         with self._open() as account:
             if account["spent"] + account["held"] + estimate.usd > self._cap + ROUNDING:
                 holding = f", calls in flight hold {dollars(account['held'])}" if account["held"] else ""
                 refusal = RunBudgetSpent(
                     f"A call to {estimate.model} would pass{self._whose} {self._flag}: {dollars(account['spent'])} "
-                    f"spent{holding}, and it may need {dollars(estimate.usd)}. Raise the budget, or select fewer tests."
+                    f"spent{holding}, and it needs at least {dollars(estimate.usd)}. "
+                    "Raise the budget, or select fewer tests."
                 )
                 refusal._for_now = account["spent"] + estimate.usd <= self._cap + ROUNDING
                 raise refusal
-            account["held"] += estimate.usd
+            account["held"] += held.usd or 0.0
 
-    def settle(self, estimate: Charge, used: Charge | None) -> None:
-        if estimate.usd or (used and used.usd):
+    def settle(self, held: Charge, used: Charge | None) -> None:
+        if held.usd or (used and used.usd):
             # If that cannot be written the reservation stands, and the paid reply is still recorded.
             with suppress(RunBudgetSpent), self._open() as account:
-                account["held"] = max(round(account["held"] - (estimate.usd or 0.0), 12), 0.0)
+                account["held"] = max(round(account["held"] - (held.usd or 0.0), 12), 0.0)
                 account["spent"] += (used and used.usd) or 0.0
 
     @contextmanager

@@ -21,6 +21,8 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "m
 # An image or a file is billed by what it shows, which is far less than the length of its encoding.
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]{2000,}")
 _TOKENS_PER_ATTACHMENT = 1500
+# In tokens. If calls with no output limit held nothing for their replies, all that overlap would pass the cap together.
+_UNLIMITED_REPLY = 4096
 # A worker that dies never gives back what it held.
 _PATIENCE_SECONDS = 300
 
@@ -69,12 +71,14 @@ class Meter:
         if (ledger := settings().ledger) is None or not self._call.model or self._is_in_ledger:
             return None
         estimate = self._estimate(priced=True)
+        usage = Usage(self._input_tokens(), self._output_limit() or _UNLIMITED_REPLY)
+        held = self._charge(usage, self._price(usage)) if self._call._kind == "chat" else estimate
         try:
-            ledger.reserve(estimate)
+            ledger.reserve(estimate, held)
         except RunBudgetSpent as error:
             return error.with_traceback(None)
         self._is_in_ledger = True
-        self._holders.append(functools.partial(ledger.settle, estimate))
+        self._holders.append(functools.partial(ledger.settle, held))
         return None
 
     def charge(self) -> None:
