@@ -1,9 +1,9 @@
 """Set up a virtual environment and run one task in it. It needs nothing but Python 3.11 or later.
 
-python dev.py demo [ARGS]   the example suite, from its recordings
-python dev.py test [ARGS]   the tests; ARGS go to pytest
-python dev.py test-mcp1     the MCP tests again, on version 1 of the SDK
-python dev.py lint          ruff, mypy and import-linter
+python dev.py demo [ARGS]          the example suite, from its recordings
+python dev.py test [ARGS]          the tests; ARGS go to pytest
+python dev.py test-lowest [ARGS]   some of them again, on the lowest versions that we declare
+python dev.py lint                 ruff, mypy and import-linter
 """
 
 import hashlib
@@ -18,8 +18,10 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "requirements-dev.txt"
-MCP_1 = ["mcp==1.30.0", "httpx-sse==0.4.3", "pydantic-settings==2.16.4"]
-ON_MCP_1 = "mcp_ or real_servers or test_agent or test_endings or ends_green"
+LOWEST = ROOT / "requirements-lowest.txt"
+# Those on the MCP SDK, on pydantic, and on pytest's private parts.
+VERSION_BOUND = "mcp_ or real_servers or test_agent.py or ends_green or test_structured or test_trials or test_frozen"
+IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 EVERYTHING = "@modelcontextprotocol/server-everything@2026.8.31"
 
 
@@ -48,11 +50,11 @@ def install_server_everything() -> None:
         stamp.touch()
 
 
-def prefer_mcp_1() -> None:
-    """Ahead of version 2 on the path, which the real servers still get, as they do not inherit PYTHONPATH."""
-    folder = ENVIRONMENT / "-".join(MCP_1)
+def prefer_lowest() -> None:
+    """Ahead of the pinned versions on the path, which real MCP servers still get, as they inherit no PYTHONPATH."""
+    folder = ENVIRONMENT / f"lowest-{hashlib.sha256(LOWEST.read_bytes()).hexdigest()[:12]}"
     if not folder.exists():
-        run("python", "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder), *MCP_1)
+        run("python", "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder), "-r", str(LOWEST))
     os.environ["PYTHONPATH"] = str(folder)
 
 
@@ -67,17 +69,18 @@ def main(task: str = "", *arguments: str) -> None:
         install_server_everything()
         # Where Python is told to write no bytecode, each of the tests' many subprocesses would compile it all again.
         run("python", "-m", "compileall", "-q", "-x", "_demo", "src")
-        run("python", "-m", "pytest", *(arguments or ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]))
-    elif task == "test-mcp1":
+        run("python", "-m", "pytest", *(arguments or IN_PARALLEL))
+    elif task == "test-lowest":
         install("tools", "--requirement", str(PINS))
         install_server_everything()
-        prefer_mcp_1()
-        run("python", "-m", "pytest", "-n", "2", "tests/agents", "tests/package/test_demo.py", "-k", ON_MCP_1)
+        prefer_lowest()
+        run("python", "-m", "pytest", *IN_PARALLEL, *(arguments or ["-k", VERSION_BOUND]))
     elif task == "lint":
         install("tools", "--requirement", str(PINS))
         run("ruff", "check", ".")
         run("ruff", "format", "--check", ".")
         run("mypy")
+        run("mypy", "--platform", "win32", "--cache-dir", ".mypy_cache/win32")
         run("lint-imports")
     else:
         sys.exit(__doc__)

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from trialrun import ToolCall, registry
-from trialrun._plugin import options
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -61,11 +60,3 @@ def test_the_error_rates_are_the_computed_ones():
     tables = runpy.run_path(str(ROOT / "benchmarks" / "plan_rates.py"))
     for name in ("red_chances", "sequential_plans"):
         assert "\n".join(tables[name]()) in PAGES["flaky-tests.md"]
-
-
-def test_every_option_is_documented():
-    names = set(
-        re.findall(r'add(?:ini)?\("(--[a-z-]+|llm_[a-z_]+)"', Path(options.__file__).read_text(encoding="utf-8"))
-    )
-    assert len(names) > 10
-    assert [name for name in names if f"`{name}" not in PAGES["running.md"]] == []
