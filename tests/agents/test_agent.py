@@ -41,7 +41,7 @@ def test_parallel_calls_get_their_own_results_and_errors(provider, model):
     assert (result.success, result.stop_reason, result.final_text) == (True, "finished", "Too old, sorry.")
     assert [(call.data, call.error) for call in result.tool_calls] == [
         ({"id": "7", "total": 20}, None),
-        ("Error: ValueError: 7 is too old", "ValueError: 7 is too old"),
+        (None, "ValueError: 7 is too old"),
         (1, None),
     ]
     sent = provider.seen[1].request

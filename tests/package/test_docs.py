@@ -24,6 +24,8 @@ REPLIES = {
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```python" in text])
 def test_the_examples_run(project, provider, page, monkeypatch):
+    if "mcp.server.mcpserver" in PAGES[page]:
+        pytest.importorskip("mcp.server.mcpserver", reason="The page's server is written for mcp 2")
     provider.default = lambda seen: next((reply for key, reply in REPLIES.items() if key in seen.last_text), "Hello.")
     project.ini(llm_model=None)
     for name, language, code in BLOCK.findall(PAGES[page]):

@@ -53,9 +53,11 @@ def add_options(parser: pytest.Parser) -> None:
 def add_short_options(parser: pytest.Parser) -> None:
     """Added once every other plugin and conftest has had its turn, so that one which owns a name keeps it."""
     add = parser.getgroup(*_GROUP).addoption
-    with suppress(ValueError, argparse.ArgumentError):
+    # pytest 8 notices a clash only when it parses, which is too late to give way.
+    taken = {name for group in (parser._anonymous, *parser._groups) for each in group.options for name in each.names()}
+    if "--no-cassette" not in taken:
         add("--no-cassette", action="store_const", const="live", dest="llm_mode", help="the same as --llm-mode=live")
-    with suppress(ValueError, argparse.ArgumentError):
+    if "--bless" not in taken:
         add("--bless", action="store_true", dest="llm_bless", help="the same as --llm-bless")
 
 
