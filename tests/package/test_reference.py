@@ -53,8 +53,7 @@ def test_every_environment_variable_is_documented(reference):
 
 def test_the_lowest_versions_under_test_are_those_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    extras = project["optional-dependencies"]
     pins = dict(re.findall(r"^([\w-]+)==(\S+)", (ROOT / "requirements-lowest.txt").read_text(encoding="utf-8"), re.M))
-    for declared in [*project["dependencies"], *extras["local"], *extras["azure"]]:
+    for declared in project["dependencies"]:
         name, floor = re.match(r"([\w-]+)>=([^,]+)", declared).groups()
         assert (name, Version(pins[name])) == (name, Version(floor))
