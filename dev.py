@@ -52,7 +52,7 @@ def install_server_everything() -> None:
 
 def prefer_lowest() -> None:
     """Ahead of the pinned versions on the path, which real MCP servers still get, as they inherit no PYTHONPATH."""
-    folder = ENVIRONMENT / f"lowest-{hashlib.sha256(LOWEST.read_bytes()).hexdigest()[:12]}"
+    folder = ENVIRONMENT / f"lowest-{hashlib.sha256(LOWEST.read_bytes()).hexdigest()[:12]}" / "site-packages"
     if not folder.exists():
         run("python", "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder), "-r", str(LOWEST))
     os.environ["PYTHONPATH"] = str(folder)
