@@ -4,14 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
-import pytest
-
-from trialrun._protocols.routes import recognise
-from trialrun._tap.cassettes.keys import canonical_request, request_key
-from trialrun._tap.cassettes.numbering import Numbering
+from support.command import trialrun
 
 HERE = Path(__file__).parent
-USER = [{"role": "user", "content": "café 00000000-0000-0000-0000-000000000001"}]
 
 
 def lay_out_sample(project):
@@ -65,21 +60,9 @@ def test_the_run_record_keeps_every_key_of_format_1(project):
     assert paths_in(frozen) <= paths_in(project.record)
 
 
-@pytest.mark.parametrize(
-    ("path", "body", "key"),
-    [
-        ("/v1/chat/completions", {"model": "m", "messages": USER, "temperature": 1.0}, "7b3d81edc87948772300534a"),
-        ("/v1/responses", {"model": "m", "input": USER}, "a5d48213823240e97cb63699"),
-        ("/v1/messages", {"model": "m", "messages": USER, "max_tokens": 5}, "52f99e3c049c64b491fd1e59"),
-        (
-            "/v1beta/models/m:streamGenerateContent?alt=sse",
-            {"contents": [{"parts": [{"text": "hi"}]}]},
-            "c7d742192dbc4858201000ca",
-        ),
-        ("/api/chat", {"model": "m", "messages": USER, "stream": False}, "cc9da2de6149fb4a193cf3d5"),
-        ("/v1/embeddings", {"model": "m", "input": "hi"}, "8a90e3a5c1a0a7fc30de0296"),
-    ],
-)
-def test_request_keys_are_pinned(path, body, key):
-    route = recognise(f"http://127.0.0.1{path}", json.dumps(body).encode())
-    assert request_key(route.codec.name, canonical_request(route, Numbering({}))) == key
+def test_commands_read_the_record_and_the_trace_of_format_1(project):
+    record = HERE / "run-record-1.json"
+    assert trialrun("report", record, "--markdown=a.md", "--csv=a.csv", "--html=a.html").exit_code == 0
+    assert trialrun("compare", record, record).exit_code == 0
+    assert trialrun("capture", HERE / "trace-1.jsonl", "--conversation=1", "--out=test_a.py").exit_code == 0
+    assert "echo: topic" in (project.path / "test_a.py").read_text(encoding="utf-8")

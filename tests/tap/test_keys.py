@@ -1,6 +1,9 @@
 import json
 import uuid
 
+import anthropic.types.message_create_params
+import openai.types.chat.completion_create_params
+import openai.types.responses.response_create_params
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -120,3 +123,17 @@ def test_file_names_are_distinct_and_portable():
         assert len(name) <= 64
         assert name.removesuffix(".json").replace("-", "").replace("_", "").isalnum()
         assert name.isascii()
+
+
+@pytest.mark.parametrize("codec", [OPENAI_CHAT, OPENAI_RESPONSES, ANTHROPIC, GEMINI], ids=lambda codec: codec.name)
+def test_every_field_of_the_official_request_types_is_in_the_key(codec):
+    fields = {
+        OPENAI_CHAT: openai.types.chat.completion_create_params.CompletionCreateParamsBase.__annotations__,
+        OPENAI_RESPONSES: openai.types.responses.response_create_params.ResponseCreateParamsBase.__annotations__,
+        ANTHROPIC: anthropic.types.message_create_params.MessageCreateParamsBase.__annotations__,
+        GEMINI: ["contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "cachedContent"],
+    }[codec]
+    ignored = {name for name in fields if key({name: "a"}, codec) == key({name: "b"}, codec)}
+    assert ignored == {OPENAI_CHAT: {"prompt_cache_key", "store"}, OPENAI_RESPONSES: {"prompt_cache_key"}}.get(
+        codec, set()
+    )

@@ -1,0 +1,76 @@
+"""Users' cassettes are found by these keys. A failure here would make them miss: fix the code, never the key."""
+
+import hashlib
+import json
+
+import pytest
+
+from trialrun import judge, mock_llm, simulate, supported
+from trialrun._protocols.routes import CODECS, NLI, Route, plain_request, recognise
+from trialrun._tap.cassettes.keys import canonical_request, request_key
+from trialrun._tap.cassettes.numbering import Numbering
+from trialrun._tap.settings import Settings, compile_patterns, configured
+from trialrun.probes import scan
+
+USER = [{"role": "user", "content": "café 00000000-0000-0000-0000-000000000001"}]
+PARTS = {"parts": [{"text": "hi"}]}
+TOOL_TURNS = [
+    {"role": "assistant", "content": None, "tool_calls": [{"id": "x9", "function": {"name": "f", "arguments": "{}"}}]},
+    {"role": "tool", "tool_call_id": "x9", "content": "09:00 09:00 day-1 day-1 0123456789ab4def8123456789abcdef a@b"},
+]
+
+
+def post(path, **body):
+    return recognise(f"http://127.0.0.1{path}", json.dumps(body).encode())
+
+
+KEYS = {
+    "7b3d81edc87948772300534a": post("/v1/chat/completions", model="m", messages=USER, temperature=1.0),
+    "7b2f543310bf5497cf0613de": post(
+        "/v1/chat/completions", model="m", messages=TOOL_TURNS, store=True, prompt_cache_key="r"
+    ),
+    "a5d48213823240e97cb63699": post("/v1/responses", model="m", input=USER),
+    "52f99e3c049c64b491fd1e59": post("/v1/messages", model="m", messages=USER, max_tokens=5),
+    "c7d742192dbc4858201000ca": post("/v1beta/models/m:streamGenerateContent?alt=sse", contents=[PARTS]),
+    "cc9da2de6149fb4a193cf3d5": post("/api/chat", model="m", messages=USER, stream=False),
+    "f55e5b89dec419129a81d164": post("/api/generate", model="m", prompt="hi"),
+    "8a90e3a5c1a0a7fc30de0296": post("/v1/embeddings", model="m", input="hi"),
+    "80892f2c0b03bb1dd948620f": post("/api/embed", model="m", input="hi"),
+    "b537cdc8aa5c453c528f58c5": post("/v1beta/models/m:embedContent", content=PARTS),
+    "a3ca2e26d3cc84c516b33df7": post("/v1/images/generations", model="m", prompt="hi"),
+    "191d8f21d862a6b6426dcd0a": plain_request("GET", "http://127.0.0.1/search?q=pans&key=k", b"", ""),
+    "79b146f2a12ceaab1bb4565f": Route(NLI, {"model": "m", "sources": ["a"], "claim": "b"}),
+}
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_a_requests_key(key):
+    chosen = Settings()
+    chosen.ignore, chosen.redact = compile_patterns("", [r"\d\d:\d\d", r"day-\d"]), compile_patterns("", ["a@b"])
+    with configured(chosen):
+        assert request_key(KEYS[key].codec.name, canonical_request(KEYS[key], Numbering({}))) == key
+
+
+def test_every_protocol_has_a_pinned_key():
+    assert {route.codec.name for route in KEYS.values()} == set(CODECS)
+
+
+@pytest.mark.parametrize(
+    ("use", "digest"),
+    [
+        (lambda: judge("text", "Fine?", context="context", expected="expected", model="openai:j"), "c892eb91eccb"),
+        (lambda: supported("One. Two.", ["a source"], model="openai:j"), "e1eef1458d63"),
+        (
+            lambda: simulate(lambda message: "No.", goal="Goal", persona="Pushy", model="openai:j", max_turns=2),
+            "2e1e220f791d",
+        ),
+        (lambda: scan("Be brief.", model="openai:m", judge="openai:j"), "c72659472847"),
+    ],
+    ids=["judge", "supported", "simulate", "scan"],
+)
+def test_the_words_that_we_add_to_requests(use, digest):
+    sent = []
+    with mock_llm(lambda call: sent.append([message.text for message in call.messages]) or "PASS", judges=True):
+        use()
+    assert sent
+    assert hashlib.sha256(json.dumps(sorted(sent)).encode()).hexdigest()[:12] == digest
