@@ -129,6 +129,7 @@ def test_nothing_listening():
         (202, "HTTP 202 with no MCP message"),
         ((200, "<h1>Sign in</h1>", "text/html"), r"no MCP message \(text/html"),
         ((200, '{"status": "down"}'), "no MCP message"),
+        ((200, error(-32000, "Upstream is down")), "no MCP message"),
         ((302, "", JSON, "/login"), "HTTP 302"),
         ((400, '{"detail": "Bad gateway rule"}'), "HTTP 400"),
         ((400, error(-32000, "No valid session ID")), r"HTTP 400 \(No valid session ID"),

@@ -35,7 +35,7 @@ def run(folder, *replies, always=False, **options):
 def test_a_link_to_a_missing_file_gets_a_warning(write):
     write("x", "b/żal 1.md")
     links = "[a](./b/żal%201.md) [b](gone.md#top) [c](https://a.test/c.md) `[d](code.md)` [e](../other/SKILL.md)"
-    with pytest.warns(TrialrunWarning, match=r"misread it: it links to gone.md, which is missing\.$"):
+    with pytest.warns(TrialrunWarning, match=r"misread it: it links to gone.md, which a model cannot read\.$"):
         Skill.from_path(write(SKILL + links))
 
 

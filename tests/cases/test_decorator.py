@@ -97,3 +97,9 @@ def test_a_bad_file_is_a_short_collection_error(pytester, call, content, message
     result.assert_outcomes(errors=1)
     assert f"trialrun.UsageError: {message}" in result.stdout.str()
     assert re.findall(r"^(\S+):\d+: in ", result.stdout.str(), re.MULTILINE) == ["test_it.py"]
+
+
+@pytest.mark.parametrize("column", ["ID", "Id"])
+def test_a_spreadsheets_id_column_gives_the_ids(project, column):
+    project.tests(f"@cases([{{'{column}': 'first', 'text': 'hi'}}])\ndef test_it(case): pass")
+    assert "test_it[first]" in project.run("--collect-only").text

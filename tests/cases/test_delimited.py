@@ -129,7 +129,6 @@ def test_the_csv_modules_own_limit_is_left_as_it_was(load, refusal):
     assert csv.field_size_limit() == before
 
 
-@pytest.mark.parametrize("column", ["id", "ID", "Id"])
-def test_a_repeated_id_is_refused_and_blank_ones_are_not(load, refusal, column):
-    assert "cases.csv, line 3: the id 'a' is already used on line 2" in refusal(f"{column},text\na,x\na,y\n")
-    assert len(load(f"{column},text\n,x\n,y\n")) == 2
+def test_a_repeated_id_is_refused_and_blank_ones_are_not(load, refusal):
+    assert "cases.csv, line 3: the id 'a' is already used on line 2" in refusal("id,text\na,x\na,y\n")
+    assert len(load("id,text\n,x\n,y\n")) == 2

@@ -52,6 +52,7 @@ def test_a_clear_verdict_is_read(reply, passed):
         "PASS: no, FAIL",
         "> PASS",
         '{"verdict": true}',
+        'PASS\n{"reason": "on second thoughts", "verdict": "FA',
         '{"verdict": "FAIL", "verdict": "PASS"}',
         '{"verdict": "PASS"}\nVERDICT: FAIL',
         '{"reason": "x", "verdict": "PASS", "but',

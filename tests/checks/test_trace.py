@@ -122,6 +122,7 @@ def test_a_misspelling_is_caught_even_where_the_tools_are_unknown():
 def test_a_name_is_found_in_a_list_of_calls_or_tools():
     trace = trace_of(A)
     assert ["find" in trace.tool_calls, A in trace.tool_calls, "route" in trace.calls[0].tools] == [True] * 3
+    assert "find" in trace.messages[-1].tool_calls
     assert ["route" in trace.tool_calls, B in trace.tool_calls] == [False] * 2
 
 

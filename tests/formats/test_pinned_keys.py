@@ -13,10 +13,11 @@ from trialrun._tap.settings import Settings, compile_patterns, configured
 from trialrun.probes import scan
 
 USER = [{"role": "user", "content": "café 00000000-0000-0000-0000-000000000001"}]
+TIMES = "09:00 09:00 09:00:01 09:00:01 2026-01-02T09:00:01"
 PARTS = {"parts": [{"text": "hi"}]}
 TOOL_TURNS = [
     {"role": "assistant", "content": None, "tool_calls": [{"id": "x9", "function": {"name": "f", "arguments": "{}"}}]},
-    {"role": "tool", "tool_call_id": "x9", "content": "09:00 09:00 day-1 day-1 0123456789ab4def8123456789abcdef a@b"},
+    {"role": "tool", "tool_call_id": "x9", "content": f"{TIMES} day-1 day-1 0123456789ab4def8123456789abcdef a@b"},
 ]
 
 
@@ -26,7 +27,7 @@ def post(path, **body):
 
 KEYS = {
     "7b3d81edc87948772300534a": post("/v1/chat/completions", model="m", messages=USER, temperature=1.0),
-    "7b2f543310bf5497cf0613de": post(
+    "757660a3e43def4f5aeeb539": post(
         "/v1/chat/completions", model="m", messages=TOOL_TURNS, store=True, prompt_cache_key="r"
     ),
     "a5d48213823240e97cb63699": post("/v1/responses", model="m", input=USER),
@@ -46,7 +47,10 @@ KEYS = {
 @pytest.mark.parametrize("key", KEYS)
 def test_a_requests_key(key):
     chosen = Settings()
-    chosen.ignore, chosen.redact = compile_patterns("", [r"\d\d:\d\d", r"day-\d"]), compile_patterns("", ["a@b"])
+    chosen.ignore, chosen.redact = (
+        compile_patterns("", [r"[\dT-]*\d\d:[\d:]+", r"day-\d"]),
+        compile_patterns("", ["a@b"]),
+    )
     with configured(chosen):
         assert request_key(KEYS[key].codec.name, canonical_request(KEYS[key], Numbering({}))) == key
 

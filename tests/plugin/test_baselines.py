@@ -229,7 +229,7 @@ def test_a_renamed_case_says_that_it_has_lost_its_baseline(suite):
     suite.write_suite(words="ab")
     suite.run().assert_outcomes(passed=2, warnings=0)
     suite.write_suite(words="b")
-    assert "has one for test_it that no test owns" in suite.run().text
+    assert "is one for test_it that no test owns" in suite.run().text
 
 
 def test_a_renamed_function_or_a_deleted_case_shows_in_every_report(project):
@@ -250,6 +250,10 @@ def test_a_renamed_function_or_a_deleted_case_shows_in_every_report(project):
         assert "no test owns 3 baselines of test_old" in report
     project.run("--bless", "--llm-prune")
     assert "0 of 3 tests changed\n" in project.run().text
+    project.edit("class TestKept:", "class TestKept:\n  if os.name == 'other':")
+    assert "no test owns" not in project.run().text
+    (project.path / "test_it.py").rename(project.path / "test_moved.py")
+    assert "no test owns 3 baselines of test_it" in project.run().text
 
 
 def test_a_gate_gives_the_score_of_the_whole_set_and_none_when_nothing_was_measured(project):

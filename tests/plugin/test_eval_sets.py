@@ -113,6 +113,7 @@ def test_verdicts_are_the_same_live_replayed_and_on_two_workers(project, provide
 
 def test_last_failed_reruns_every_case_of_a_failed_gate(project, provider):
     project.tests("def test_broken(): assert False\ndef test_fine(): pass", name="test_other.py")
+    project.ini(llm_redact=r"(?<=\[)[cd](?=\])")
     run_set(project, provider, ["ok", "ok", "wrong", "wrong"])
     project.edit("False", "True", "test_other.py")
     result = project.run("--lf")

@@ -158,11 +158,15 @@ def test_a_fault_in_the_client_is_no_outage(project):
 def test_a_trace_that_lacks_a_wider_fixtures_calls_cannot_show_a_tool_absent(project):
     project.tests("""
         @pytest.fixture(scope="module")
-        def answer(): return Model().complete("hi")
+        def answer(): return Agent(tools=[refund]).run("hi")
+        @pytest.fixture(scope="module")
+        def greeting(): return Model().complete("hi")
+        def refund() -> str: return "done"
         def test_it(answer, trace): assert "refund" not in trace.tool_names
+        def test_with_no_tools_about(greeting, trace): assert "refund" not in trace.tool_names
     """)
     result = project.run()
-    result.assert_outcomes(errors=1)
+    result.assert_outcomes(errors=1, passed=1)
     assert "The calls of the answer fixture are not in it" in result.text
 
 

@@ -77,6 +77,18 @@ def test_overlapping_calls_with_no_output_limit_do_not_pass_the_cap_together(pro
     assert "E   trialrun.BudgetExceeded: " in result.text
 
 
+def test_a_guess_at_an_open_streams_cost_holds_up_no_call_of_its_own_trial(project):
+    project.tests("""
+        import openai
+        def test_it(llm):
+            user = [{"role": "user", "content": "hi"}]
+            stream = openai.OpenAI().chat.completions.create(model="gpt-5-mini", messages=user, stream=True)
+            llm.complete("meanwhile")
+            list(stream)
+    """)
+    project.run("--llm-budget=0.002", "--timeout=60", plugins=["timeout"]).assert_outcomes(passed=1)
+
+
 @pytest.mark.parametrize("value", ["", "-1", "nan", "two"])
 def test_a_bad_run_budget_is_a_usage_error(project, value):
     assert "take dollars" in project.run(f"--llm-budget={value}").text

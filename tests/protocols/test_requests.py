@@ -61,3 +61,10 @@ def test_an_images_detail_reaches_the_responses_api():
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD", "detail": "low"}}
     body = OPENAI_RESPONSES.write_request(Request("m", to_messages([{"role": "user", "content": [image]}])))
     assert body["input"][0]["content"][-1]["detail"] == "low"
+
+
+def test_parallel_calls_in_messages_of_their_own_keep_their_results():
+    (first, first_result), (second, second_result) = turn("functions.a:0"), turn("functions.b:1")
+    history = [QUESTION, first, second, first_result, second_result]
+    sent = ANTHROPIC.read_request(ANTHROPIC.write_request(Request("m", history))).messages
+    assert [message.tool_call_id for message in sent if message.role == "tool"] == ["call_1_0", "call_2_0"]

@@ -181,6 +181,16 @@ def test_an_analysis_that_fails_loses_no_report(project, provider, flags, why):
     assert "1 passed" in text
 
 
+def test_a_set_that_fails_on_scores_names_its_low_cases(project):
+    project.tests("""
+        @pytest.mark.llm(min_score=0.9)
+        @pytest.mark.parametrize("value", [1, 0.2])
+        def test_it(llm, value): llm.complete("hi"); score(value)
+    """)
+    _, text = comment(project)
+    assert ("test_it[0.2]" in text, ": scored 0.2\n" in text, "test_it[1]" in text) == (True, True, False)
+
+
 def test_a_failed_set_names_its_cases_and_one_edit_is_shown_once(project):
     project.tests("""
         @pytest.mark.llm(min_score=0.9)

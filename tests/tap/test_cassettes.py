@@ -404,3 +404,10 @@ def test_a_secret_after_an_escaped_line_break_is_blanked_and_restored(project):
     sent = project.record["tests"][0]["trials"][0]["calls"][0]["messages"][0]["text"]
     assert sent == r'{"note": "phone:\n<<redacted>>\t<<redacted>>"}'
     assert "555-0142" not in project.stored_text()
+
+
+def test_one_request_sent_twice_replays_both_answers_in_order(project, provider):
+    provider.script("first", "second")
+    project.tests("def test_it(llm): assert [llm.complete('hi'), llm.complete('hi')] == ['first', 'second']")
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)

@@ -137,3 +137,32 @@ def test_every_field_of_the_official_request_types_is_in_the_key(codec):
     assert ignored == {OPENAI_CHAT: {"prompt_cache_key", "store"}, OPENAI_RESPONSES: {"prompt_cache_key"}}.get(
         codec, set()
     )
+
+
+def test_a_result_is_tied_to_the_call_that_it_answers():
+    def answering(call_id):
+        calls = [{"id": each, "function": {"name": each}} for each in "ab"]
+        return {"messages": [{"role": "assistant", "tool_calls": calls}, {"role": "tool", "tool_call_id": call_id}]}
+
+    assert key(answering("a")) != key(answering("b"))
+
+
+def test_a_hash_is_not_taken_for_a_uuid():
+    assert key(saying("d41d8cd98f00b204e9800998ecf8427e")) != key(saying("9e107d9d372bb6826bd81d3542a419d6"))
+    assert key(saying(uuid.uuid4().hex)) == key(saying(uuid.uuid4().hex))
+
+
+@pytest.mark.parametrize(
+    ("recorded", "sent", "matches"),
+    [
+        ("2026-12-25 14:00:00, 2026-12-25 14:00:00", "2027-01-01 09:30:59, 2027-01-01 09:31:00", True),
+        ("2026-12-25 14:00:00, 2026-12-25 14:00:00", "2026-12-25 14:00:00, 2027-03-09 14:00:00", False),
+        ("2026-12-25 14:00, 2026-12-25 14:00", "2026-12-25 14:00, 2026-12-25 02:00", False),
+        ("1234567890, 1234567890", "1234567890, 1999999999", False),
+    ],
+)
+def test_only_a_tick_of_the_clock_may_part_two_equal_values(recorded, sent, matches):
+    chosen = Settings()
+    chosen.ignore = compile_patterns("llm_ignore", [r"\d[\d :-]+"])
+    with configured(chosen):
+        assert (key(saying(recorded)) == key(saying(sent))) == matches

@@ -33,4 +33,7 @@ def test_the_patterns_that_are_offered_cover_all_that_changed(then, now):
 def test_an_edit_is_not_taken_for_a_changing_value():
     assert find_unsteady(saying("Free for 30 days"), saying("Free for 14 days")) is None
     assert find_unsteady(saying("Hi", "m-2026-01-01"), saying("Hi", "m-2026-06-01")) is None
+    assert find_unsteady(saying("Order 20004411"), saying("Order 20004412")) is None
+    assert find_unsteady(saying("Hi") | {"seed": 1798189200}, saying("Hi") | {"seed": 1798189299}) is None
+    assert not find_unsteady(saying("Shut on Sunday"), saying("Shut on Monday")).explains_all
     assert not find_unsteady(saying("Be brief. 2026-12-25"), saying("Be warm. 2026-12-26")).explains_all

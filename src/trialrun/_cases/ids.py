@@ -24,7 +24,7 @@ _LONGEST_ID = 100
 
 
 def case_ids(entries: Sequence[Entry], field: str | None) -> list[str]:
-    field = id_field(entries) if field is None else field
+    field = _id_field(entries) if field is None else field
     first_uses: dict[str, Entry] = {}
     for entry in entries:
         name = _content_id(entry) if field is None else _field_id(entry, field)
@@ -37,15 +37,14 @@ def case_ids(entries: Sequence[Entry], field: str | None) -> list[str]:
     return list(first_uses)
 
 
-def id_field(entries: Sequence[Entry]) -> str | None:
+def _id_field(entries: Sequence[Entry]) -> str | None:
     return next((name for name in ("id", "ID", "Id") if any(name in _fields(entry.case) for entry in entries)), None)
 
 
 def refuse_repeated_ids(entries: Sequence[Entry]) -> None:
     """For cases that need no id. Where they have one, a repeat is still a mistake."""
-    if field := id_field(entries):
-        named = [entry for entry in entries if isinstance(entry.case.get(field), str | int)]
-        case_ids([entry for entry in named if str(entry.case[field]).strip()], field)
+    named = [entry for entry in entries if isinstance(entry.case.get("id"), str | int)]
+    case_ids([entry for entry in named if str(entry.case["id"]).strip()], "id")
 
 
 def _field_id(entry: Entry, field: str) -> str:

@@ -113,7 +113,9 @@ def require_possible(expected: ToolCall, offered: Sequence[Tool], made: Sequence
 def refuse_misspelling(expected: ToolCall, made: Sequence[ToolCall]) -> None:
     """Where the tools on offer are unknown, the names that were called are all there is to go by."""
     names = {call.name for call in made}
-    if expected.name not in names and (close := difflib.get_close_matches(expected.name, names, 1, cutoff=0.9)):
+    # As `subscribe` and `unsubscribe`.
+    unrelated = [name for name in names if not (name.endswith(expected.name) or expected.name.endswith(name))]
+    if expected.name not in names and (close := difflib.get_close_matches(expected.name, unrelated, 1, cutoff=0.9)):
         raise latched(
             UsageError(
                 f"No call was made to {expected.name!r}. Did you mean {close[0]!r}? If these are two tools, give "

@@ -30,8 +30,8 @@ class Journal:
         # The trial's own score is under None.
         self.scores: dict[str | None, float] = {}
         self.calls: list[Call] = []
-        # The wider-scoped fixtures that called a model for this trial.
-        self.fixtures_with_calls: list[str] = []
+        # What the trial's wider-scoped fixtures asked a model, by their names.
+        self.fixture_calls: dict[str, list[Call]] = {}
         self.verdicts: list[Verdict] = []
         self.warnings: list[str] = []
         # Work that was begun and must be settled before the trial is judged, such as an open stream.

@@ -9,6 +9,7 @@ from typing import Any
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, present, to_json
+from trialrun._core.named import NamedList
 from trialrun._core.text import shorten
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -32,7 +33,7 @@ class ToolCall:
 
     @property
     def data(self) -> Any:
-        """The result parsed as JSON, or else its text. A failure's text is no data, and gives None."""
+        """The result parsed as JSON, or else its text. For a call that failed, it is None unless that is JSON."""
         if self._structured is not None:
             return self._structured
         try:
@@ -85,6 +86,10 @@ class Message:
     _attachments: list[JsonObject] = field(default_factory=list, kw_only=True, repr=False, compare=False)
     # The turn as each protocol first held it. Signed reasoning is refused unless it goes back untouched.
     _verbatim: dict[str, Any] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.tool_calls:
+            object.__setattr__(self, "tool_calls", NamedList(self.tool_calls))
 
 
 Messages = Iterable[Message | Mapping[str, Any]]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from trialrun._core.messages import Tool, ToolCall
 
-T = TypeVar("T", Tool, ToolCall)
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=_Named)
 
 
 class NamedList(list[T]):

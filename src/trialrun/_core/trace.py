@@ -60,7 +60,8 @@ class Trace:
                     "unknown. Read the stream to its end."
                 )
             )
-        if (subjects or self._fixtures_with_calls()) and not any(map(self._keep, subjects)):
+        had_tools_elsewhere = any(call.tools for each in self._fixture_calls().values() for call in each)
+        if (subjects or had_tools_elsewhere) and not any(map(self._keep, subjects)):
             self._require_chats("tool_calls")
         asked = pair_calls(subjects)
         return NamedList(tool_call for call in calls for tool_call in asked[call])
@@ -163,7 +164,7 @@ class Trace:
     def _require_chats(self, asked_for: str) -> list[Call]:
         if chats := self._chats():
             return chats
-        if fixtures := self._fixtures_with_calls():
+        if fixtures := list(self._fixture_calls()):
             raise latched(
                 UsageError(
                     f"{asked_for} was used on a trace that holds no model reply. The calls of the {fixtures[0]} "
@@ -177,10 +178,11 @@ class Trace:
             )
         )
 
-    def _fixtures_with_calls(self) -> list[str]:
+    def _fixture_calls(self) -> dict[str, list[Call]]:
+        """What a user who looks at a test's empty trace may have expected to find in it."""
         journal = current_journal.get()
         is_empty = journal is not None and journal.calls is self._all_calls and not self._all_calls
-        return journal.fixtures_with_calls if journal is not None and is_empty else []
+        return journal.fixture_calls if journal is not None and is_empty else {}
 
     def _require_finished(self, so_far: str) -> None:
         if reason := next((call._cut_short for call in self.calls if call._cut_short), None):

@@ -23,11 +23,11 @@ class Closing:
     """Make it before the JUnit file is written, and call `finish` once the exit status is known."""
 
     def __init__(
-        self, session: pytest.Session, tests: list[JsonObject], shard: JsonObject | None, *, was_stopped: bool
+        self, session: pytest.Session, by_node_id: dict[str, JsonObject], shard: JsonObject | None, *, was_stopped: bool
     ) -> None:
         self._session = session
         self._options = session.config.option
-        self._tests = tests
+        self._tests = tests = list(by_node_id.values())
         self._shard = shard
         gates = build_gates(tests, against_baselines=not self._options.llm_bless)
         # Blessing still leaves out a set that was failing when the run stopped.
@@ -38,7 +38,7 @@ class Closing:
             gates = withhold_unfinished(gates, tests)
         self._gates = self._gates_so_far if shard else gates
         if not shard:
-            announce(session, gates, tests)
+            announce(session, gates, by_node_id)
 
     def finish(self, shared: list[JsonObject]) -> list[str]:
         """The lines for the terminal."""

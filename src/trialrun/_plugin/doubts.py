@@ -22,13 +22,13 @@ _ONE_REPLY = (
     "fixture, every trial sees the same ones. Make the call in the test or a function-scoped fixture."
 )
 _ORPHAN = (
-    "This test has no baseline, but its module has one for {name} that no test owns. If the test was renamed, as when "
+    "This test has no baseline, but there is one for {name} that no test owns. If the test was renamed, as when "
     "its id is a prompt's text, it is no longer guarded. Settle its name, then use --llm-bless --llm-prune."
 )
 
 
 def warn_of_missing_calls(series: Series, journal: Journal) -> None:
-    in_fixtures = bool(journal.fixtures_with_calls)
+    in_fixtures = bool(journal.fixture_calls)
     if journal.errors:
         return
     about = series.setup.about

@@ -12,8 +12,8 @@ from trialrun._plugin.junit import report_as_error, write_extra_test
 from trialrun._results.record import by_function_and_variant, variant_name
 
 
-def announce(session: pytest.Session, gates: list[JsonObject], tests: list[JsonObject]) -> None:
-    """Call this before the JUnit file is written."""
+def announce(session: pytest.Session, gates: list[JsonObject], tests: dict[str, JsonObject]) -> None:
+    """Call this before the JUnit file is written. `tests` are by node id, as their own ids may be redacted."""
     terminal: Any = session.config.pluginmanager.getplugin("terminalreporter")
     for gate in gates:
         report = _report(gate)
@@ -29,12 +29,12 @@ def announce(session: pytest.Session, gates: list[JsonObject], tests: list[JsonO
     _remember_for_last_failed(session.config, gates, tests)
 
 
-def _remember_for_last_failed(config: pytest.Config, gates: list[JsonObject], tests: list[JsonObject]) -> None:
+def _remember_for_last_failed(config: pytest.Config, gates: list[JsonObject], tests: dict[str, JsonObject]) -> None:
     """`--lf` must rerun every case of a gate that did not pass, or it could be green with the gate still red."""
     cache: Any = config.pluginmanager.getplugin("lfplugin")
     if cache is None or not (unpassed := [gate for gate in gates if gate["outcome"] != "passed"]):
         return
-    groups = by_function_and_variant(tests)
+    groups = by_function_and_variant(test | {"id": node_id} for node_id, test in tests.items())
     for gate in unpassed:
         for case in groups[gate["function"], variant_name(gate["variant"])]:
             cache.pytest_runtest_logreport(_report(gate | {"id": case["id"]}))

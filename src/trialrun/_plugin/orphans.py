@@ -3,31 +3,40 @@
 from __future__ import annotations
 
 import functools
+import glob
+import re
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._plugin.marker import SIBLINGS
 from trialrun._plugin.owners import owner_name, stored_name
-from trialrun._results.golden import owner_of
+from trialrun._results.golden import golden_folder, owner_of, read_golden
+from trialrun._tap.redaction import REDACTED
 
 
 class Orphans:
     """Those of one golden file."""
 
-    def __init__(self, baselines: dict[str, JsonObject], module: object) -> None:
+    def __init__(self, baselines: dict[str, JsonObject], item: pytest.Item) -> None:
         self._names: dict[str, list[str]] = {}
         for name in baselines:
             self._names.setdefault(owner_of(name).partition("[")[0], []).append(name)
-        gone = [function for function in self._names if module is not None and not _defines(module, function)]
-        self._of_missing_functions = Counter({function: len(self._names[function]) for function in gone})
+        gone = {function: len(names) for function, names in self._names.items() if not _may_exist(function, item)}
+        self._of_missing_functions = Counter(gone if baselines else _of_missing_modules(item.path.parent))
         self._by_family: dict[pytest.Item, dict[str, int]] = {}
 
     def beside(self, item: pytest.Item) -> dict[str, int]:
-        """How many there are, by function: the test's own, and any that the module no longer has."""
+        """How many there are, by function: the test's own, and any that the module no longer has.
+
+        A module with no baselines may have been renamed, so it is told of those of modules that are gone.
+        """
         family = item.stash.get(SIBLINGS, [item])
-        if self._names and family[0] not in self._by_family:
+        if (self._names or self._of_missing_functions) and family[0] not in self._by_family:
             owned = {stored_name(owner_name(each)) for each in family}
             function = owner_name(item).partition("[")[0]
             lost = sum(not owned & {name, owner_of(name)} for name in self._names.get(function, ()))
@@ -35,5 +44,23 @@ class Orphans:
         return self._by_family.get(family[0], {})
 
 
-def _defines(module: object, function: str) -> bool:
-    return functools.reduce(lambda holder, name: getattr(holder, name, None), function.split("::"), module) is not None
+def _may_exist(function: str, item: pytest.Item) -> bool:
+    """A name may be redacted, inherited, or defined only on another platform."""
+    module, parts = getattr(item, "module", None), function.split("::")
+    if module is None or REDACTED in function:
+        return True
+    is_defined = functools.reduce(lambda holder, name: getattr(holder, name, None), parts, module) is not None
+    return is_defined or is_written(function, item.path.read_text(encoding="utf-8", errors="replace"))
+
+
+def is_written(function: str, source: str) -> bool:
+    return all(re.search(rf"\b(?:def|class) {re.escape(part)}\b", source) for part in function.split("::"))
+
+
+def _of_missing_modules(directory: Path) -> dict[str, int]:
+    counts = {}
+    for path in sorted(golden_folder(directory).glob("*.json")):
+        if not any(directory.glob(f"{glob.escape(path.stem)}.*")):
+            with suppress(UsageError):
+                counts[path.stem] = len(read_golden(path))
+    return counts

@@ -6,7 +6,6 @@ it was collected, before any selection.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pytest
 
 from trialrun._core.errors import CassetteError, UsageError
 from trialrun._core.jsonish import JsonObject, without
+from trialrun._plugin.orphans import is_written
 from trialrun._plugin.owners import cassette_path, owner_name, stored_name
 from trialrun._plugin.results import Results
 from trialrun._results.golden import golden_folder, golden_path, owner_of, read_golden, write_golden
@@ -33,8 +33,7 @@ class _Module:
     def lacks(self, uncollected: str) -> bool:
         """A test that is still written in the file may be defined only on another platform, or with an extra."""
         function = _function(uncollected)
-        written = (re.search(rf"\b(?:def|class) {re.escape(part)}\b", self._source) for part in function.split("::"))
-        return function in self._complete or not all(written)
+        return function in self._complete or not is_written(function, self._source)
 
 
 class Pruning:

@@ -163,7 +163,7 @@ class Results:
             # The other shards have them all.
             session.exitstatus = pytest.ExitCode.OK
         in_order = dict.fromkeys([*self._collected, *self._tests])
-        tests = [self._tests[test_id].to_json(test_id) for test_id in in_order if test_id in self._tests]
+        tests = {test_id: self._tests[test_id].to_json(test_id) for test_id in in_order if test_id in self._tests}
         if self._met_dead_end and _stopped_by_failures(session):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         closing = Closing(session, tests, self.shard, was_stopped=self._met_dead_end)

@@ -47,7 +47,7 @@ class Setups:
             if item.path not in self._golden:
                 path = golden_path(item.path)
                 baselines = read_golden(path)
-                orphans = Orphans(baselines, getattr(item, "module", None))
+                orphans = Orphans(baselines, item)
                 self._golden[item.path] = _from_root(path, item.config.rootpath), baselines, orphans
         except UsageError as error:
             return Setup(problem=error, name=owner_name(item))

@@ -54,8 +54,8 @@ class SharedFixtures:
         for definition in _definitions(item) if self._journals else ():
             if definition in self._journals:
                 _pass_on(self._journals[definition], journal)
-                if self._journals[definition].calls:
-                    journal.fixtures_with_calls.append(definition.argname)
+                if calls := self._journals[definition].calls:
+                    journal.fixture_calls[definition.argname] = calls
 
     @contextmanager
     def _phase(self, name: str, journal: Journal, recorder: Recorder) -> Iterator[None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -59,6 +60,7 @@ class Prompt(ABC, Generic[P, R_co]):
         if is_async:
             # Frameworks ask `iscoroutinefunction` whether to await a call, and it goes by these.
             vars(self).update(__code__=Prompt._use.__code__, __defaults__=None, __kwdefaults__=None)
+            self.__signature__ = inspect.signature(like)
 
     @property
     def last_stats(self) -> PromptStats | None:

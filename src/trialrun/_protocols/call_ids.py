@@ -15,10 +15,12 @@ def with_accepted_ids(messages: list[Message], protocol: str) -> list[Message]:
     """An id that is missing, malformed or taken is replaced, in its result too. The protocol's own turns are kept."""
     taken: set[str] = set()
     unanswered: dict[str, list[str]] = {}
-    fitted = []
+    fitted: list[Message] = []
     for position, message in enumerate(messages):
         if message.tool_calls:
-            calls, unanswered = [], {}
+            calls = []
+            # Some histories hold each of a turn's parallel calls as a message of its own.
+            unanswered = unanswered if fitted and fitted[-1].tool_calls else {}
             for number, call in enumerate(message.tool_calls):
                 fits = protocol in message._verbatim or (_ACCEPTED.fullmatch(call.id) and call.id not in taken)
                 calls.append(call if fits else replace(call, id=f"call_{position}_{number}"))

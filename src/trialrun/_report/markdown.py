@@ -75,7 +75,7 @@ def _failures(record: JsonObject) -> _Section:
     """Tests that are red, and then the cases that pulled a gate down."""
     tests = record["tests"]
     red = [(test, outcome) for outcome in ("failed", "error") for test in tests if test["outcome"] == outcome]
-    groups = by_function_and_variant(test for test in tests if test["trials_failed"])
+    groups = by_function_and_variant(test for test in tests if test["score"] is not None and test["score"] < 1)
     gates = [
         (gate["function"], variant_name(gate["variant"])) for gate in record["gates"] if gate["outcome"] == "failed"
     ]
@@ -85,7 +85,7 @@ def _failures(record: JsonObject) -> _Section:
     for test, outcome in red:
         line = f"- {_MARKS[outcome]} {code(test['id'])}{_count(test)}"
         if (failure := _commonest_failure(test, outcome)) is None:
-            items.append(line)
+            items.append(f"{line}: scored {test['score']:.3g}" if test["outcome"] == "passed" else line)
         elif failure["type"] == "CassetteMiss" and (difference := tuple(what_missed(failure["message"]))) in misses:
             items.append(f"{line}: not recorded, after the same change")
         elif (in_full := in_full + 1) <= _FAILURES_IN_FULL:

@@ -263,7 +263,8 @@ class Exchange:
         self.error = self._explain(fault)
         self.error._scripted = self.call._source == "mocked"
         self.call.error = str(self.error)
-        if self._ticket is not None and self.error.transient:
+        # A 400 may be a refused schema, and the request that is sent in its place replays alone.
+        if self._ticket is not None and fault.status != 400:
             self._ticket.note_outage()
 
     def _explain(self, fault: Fault) -> ProviderError:

@@ -54,6 +54,8 @@ class Http(Transport):
         error = as_object(body.get("error"))
         if response.is_success:
             is_answer = status != 202 and "jsonrpc" in body and ("result" in body or error)
+            # A gateway's own error answers no request.
+            is_answer = is_answer and (body.get("id") is not None or sent.get("method") in _HANDSHAKES)
             if "id" in sent and "method" in sent and not is_answer:
                 return f"answered HTTP {status} with no MCP message ({kind or 'no content type'})"
         elif not ("jsonrpc" in body and _is_refusal(response, sent.get("method"), error)):

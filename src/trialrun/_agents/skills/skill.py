@@ -47,7 +47,7 @@ class Skill:
         where = f"{portable(folder)}/{file.name}"
         fields, instructions, faults = front_matter.split(_read(file, where), where)
         name, description = (_required(fields, key, where) for key in ("name", "description"))
-        faults += [f"it links to {link}, which is missing" for link in _dead_links(instructions, file.parent)]
+        faults += [f"it links to {link}, which a model cannot read" for link in _dead_links(instructions, file.parent)]
         if faults := [*faults, *_faults(name, description, portable(file.parent.name or folder))]:
             warn(f"{where} was loaded, but other agents may refuse or misread it: {'; '.join(faults)}.")
         return Skill(

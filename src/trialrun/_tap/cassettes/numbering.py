@@ -20,7 +20,7 @@ _UUID = re.compile(
     r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
     r"|(?<![0-9a-fA-F])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-fA-F])"
 )
-_READ_FROM_A_CLOCK = re.compile(r"\d:\d\d|\A1\d{9}(?:\d{3}|\.\d+)?\Z")
+_TO_THE_SECOND = re.compile(r"(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?")
 # These two only say whether there is any work to do, and are quick to search for.
 _MIDDLE_OF_A_UUID = re.compile(r"-[0-9a-fA-F]{4}-|[47][0-9a-f]{19}")
 _ANY_TAG = re.compile(f"<<|{re.escape(NUMBER_TAG)}")
@@ -37,6 +37,7 @@ class Numbering:
         self._earlier = earlier
         self._placeholders: dict[str, str] = {}
         self._values: dict[str, str] = {}
+        self._days: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
 
     def hide_in_request(self, body: Any, *, is_data: bool) -> Any:
@@ -89,13 +90,19 @@ class Numbering:
         return edits
 
     def _number(self, value: str, kind: str) -> str:
-        """Each appearance of a time gets a number of its own: two are equal only if the clock did not tick between."""
-        if value in self._placeholders and not (kind == "ignored" and _READ_FROM_A_CLOCK.search(value)):
+        """A time with seconds gets a new number at each appearance: two are equal only if the clock did not tick.
+
+        What stands around it, such as its date, is numbered by equality as any other value is.
+        """
+        is_time = kind == "ignored" and _TO_THE_SECOND.search(value) is not None
+        if value in self._placeholders and not is_time:
             return self._placeholders[value]
         self._counts[kind] += 1
         placeholder = f"<<{kind}:{self._counts[kind]}>>"
         self._values[placeholder] = value
         self._placeholders.setdefault(value, placeholder)
+        if is_time and (day := _TO_THE_SECOND.sub("", value)):
+            return f"<<day:{self._days.setdefault(day, len(self._days) + 1)}>>{placeholder}"
         return placeholder
 
 

@@ -7,10 +7,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from trialrun._core.errors import RunBudgetSpent
 from trialrun._core.text import dollars
 from trialrun._tap.spending.budget import ROUNDING, Charge, unpriced
+
+_DEAREST = "dearest call to "
+
+
+class Hold(NamedTuple):
+    """What a call in flight has set aside, in dollars."""
+
+    held: float
+    guessed: float
 
 
 class Ledger:
@@ -21,18 +31,22 @@ class Ledger:
         self._whose = "" if share == 1 else f" this host's {dollars(cap * share)} of"
         self._cap = cap * share
         self._path = path
-        self._account = {"spent": 0.0, "held": 0.0}
+        self._account = {"spent": 0.0, "held": 0.0, "guessed": 0.0}
         self._lock = threading.Lock()
 
-    def reserve(self, estimate: Charge, held: Charge) -> None:
-        """The call must have room for `estimate`. Others then find `held` taken, until `settle`."""
+    def reserve(self, estimate: Charge, guess: float | None, *, cautious: bool) -> Hold:
+        """`guess` is at the cost of a reply with no limit. Without it, calls that overlap would pass the cap together.
+
+        Only a `cautious` call is put off by the guesses of calls in flight, and they never refuse one for good.
+        """
         if estimate.usd is None:
             raise RunBudgetSpent(unpriced(estimate.model, self._flag))
-        if not held.usd:
-            return
+        if not (estimate.usd or guess):
+            return Hold(0.0, 0.0)
         with self._open() as account:
-            if account["spent"] + account["held"] + estimate.usd > self._cap + ROUNDING:
-                holding = f", calls in flight hold {dollars(account['held'])}" if account["held"] else ""
+            held = account["held"] + (account["guessed"] if cautious else 0.0)
+            if account["spent"] + held + estimate.usd > self._cap + ROUNDING:
+                holding = f", calls in flight hold {dollars(held)}" if held else ""
                 refusal = RunBudgetSpent(
                     f"A call to {estimate.model} would pass{self._whose} {self._flag}: {dollars(account['spent'])} "
                     f"spent{holding}, and it needs at least {dollars(estimate.usd)}. "
@@ -40,14 +54,20 @@ class Ledger:
                 )
                 refusal._for_now = account["spent"] + estimate.usd <= self._cap + ROUNDING
                 raise refusal
-            account["held"] += held.usd or 0.0
+            hold = Hold(estimate.usd, account.get(_DEAREST + estimate.model, guess) if guess else 0.0)
+            account["held"] += hold.held
+            account["guessed"] += hold.guessed
+            return hold
 
-    def settle(self, held: Charge, used: Charge | None) -> None:
-        if held.usd or (used and used.usd):
+    def settle(self, hold: Hold, used: Charge | None) -> None:
+        if any(hold) or (used and used.usd):
             # If that cannot be written the reservation stands, and the paid reply is still recorded.
             with suppress(RunBudgetSpent), self._open() as account:
-                account["held"] = max(round(account["held"] - (held.usd or 0.0), 12), 0.0)
-                account["spent"] += (used and used.usd) or 0.0
+                for name, amount in hold._asdict().items():
+                    account[name] = max(round(account[name] - amount, 12), 0.0)
+                if used and used.usd:
+                    account["spent"] += used.usd
+                    account[_DEAREST + used.model] = max(account.get(_DEAREST + used.model, 0.0), used.usd)
 
     @contextmanager
     def _open(self) -> Iterator[dict[str, float]]:

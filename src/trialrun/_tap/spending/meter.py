@@ -21,7 +21,7 @@ _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "m
 # An image or a file is billed by what it shows, which is far less than the length of its encoding.
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]{2000,}")
 _TOKENS_PER_ATTACHMENT = 1500
-# In tokens. If calls with no output limit held nothing for their replies, all that overlap would pass the cap together.
+# In tokens: what a reply with no limit is taken to need, until the model has given one.
 _UNLIMITED_REPLY = 4096
 # A worker that dies never gives back what it held.
 _PATIENCE_SECONDS = 300
@@ -60,25 +60,28 @@ class Meter:
     def waits_for_room(self) -> Iterator[float]:
         """Pauses to take while calls in flight hold what this one needs. They mostly use far less than they hold."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while (refusal := self._try_ledger()) is not None and refusal._for_now and time.monotonic() < deadline:
+        # A stream that this trial has open cannot end while it waits.
+        journal = current_journal.get()
+        cautious = journal is None or not journal.loose_ends
+        while (refusal := self._try_ledger(cautious=cautious)) and refusal._for_now and time.monotonic() < deadline:
             yield 0.05
 
     def reserve_live(self) -> None:
-        if (refusal := self._try_ledger()) is not None:
+        if (refusal := self._try_ledger(cautious=False)) is not None:
             raise latched(refusal)
 
-    def _try_ledger(self) -> RunBudgetSpent | None:
+    def _try_ledger(self, *, cautious: bool) -> RunBudgetSpent | None:
         if (ledger := settings().ledger) is None or not self._call.model or self._is_in_ledger:
             return None
         estimate = self._estimate(priced=True)
-        usage = Usage(self._input_tokens(), self._output_limit() or _UNLIMITED_REPLY)
-        held = self._charge(usage, self._price(usage)) if self._call._kind == "chat" else estimate
+        is_unlimited = self._call._kind == "chat" and not self._output_limit()
+        guess = self._price(Usage(0, _UNLIMITED_REPLY)) if is_unlimited else None
         try:
-            ledger.reserve(estimate, held)
+            hold = ledger.reserve(estimate, guess, cautious=cautious)
         except RunBudgetSpent as error:
             return error.with_traceback(None)
         self._is_in_ledger = True
-        self._holders.append(functools.partial(ledger.settle, held))
+        self._holders.append(functools.partial(ledger.settle, hold))
         return None
 
     def charge(self) -> None:
