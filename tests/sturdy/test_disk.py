@@ -74,6 +74,7 @@ def test_a_kill_during_a_blessing_leaves_the_old_baselines(project, monkeypatch)
     assert strays(project) == []
 
 
+@pytest.mark.skipif(os.name == "nt", reason="No sweep can delete a file that is open")
 def test_a_write_survives_another_runs_sweep(tmp_path, monkeypatch):
     fsync = os.fsync
 

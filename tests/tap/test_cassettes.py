@@ -411,3 +411,20 @@ def test_one_request_sent_twice_replays_both_answers_in_order(project, provider)
     project.tests("def test_it(llm): assert [llm.complete('hi'), llm.complete('hi')] == ['first', 'second']")
     project.run().assert_outcomes(passed=1)
     project.replay().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("secret", ["ada@shop.test", "sk-openai-secret-0123456789"], ids=["pattern", "key"])
+def test_a_secret_in_a_tools_result_or_a_judges_reason_reaches_no_file(project, provider, monkeypatch, secret):
+    monkeypatch.setenv("SECRET", secret)
+    project.ini(llm_redact=r"\w+@shop\.test", llm_judge="openai:judge")
+    provider.script(ToolCall("look_up"), f"It is {secret}", {"reason": f"It names {secret}", "verdict": "PASS"})
+    project.tests("""
+        def look_up() -> str: return os.environ["SECRET"]
+        @pytest.mark.llm
+        def test_it(): assert judge(Agent(tools=[look_up]).run("Who is it?"), "Does it answer?")
+    """)
+    outputs = (f"--llm-{kind}=.trialrun/out/{kind}" for kind in ("json", "markdown", "csv", "trace"))
+    project.run("--bless", *outputs).assert_outcomes(passed=1)
+    assert secret in provider.seen[1].last_text
+    assert "It names <<redacted" in project.stored_text()
+    assert secret not in project.stored_text()
