@@ -63,7 +63,7 @@ def test_a_stream_is_passed_on_as_it_arrives(project, provider):
     project.run().assert_outcomes(passed=1)
 
 
-@pytest.mark.parametrize("content", [b"", gzip.compress(b"")])
+@pytest.mark.parametrize("content", [b"", gzip.compress(b"")], ids=["no bytes", "compressed"])
 def test_an_empty_gzip_body_replays(project, provider, content):
     provider.script(Raw(content, headers={"content-encoding": "gzip"}))
     project.ini(llm_record_urls="/ping")
