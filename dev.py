@@ -30,6 +30,11 @@ def run(program: str, *arguments: str, folder: Path = ROOT) -> None:
         sys.exit(status)
 
 
+def pip_install(*arguments: str) -> None:
+    # Most of what is installed is never imported, so compiling on first use is a minute quicker.
+    run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile", *arguments)
+
+
 def install(name: str, *requirements: str) -> None:
     """Install once, and again whenever the dependencies change."""
     wanted = hashlib.sha256(PINS.read_bytes() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
@@ -39,7 +44,7 @@ def install(name: str, *requirements: str) -> None:
     print(f"Installing into {ENVIRONMENT} ...", flush=True)
     if not any(PROGRAMS.glob("pip*")):
         venv.create(ENVIRONMENT, with_pip=True)
-    run("python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements, "--editable", ".")
+    pip_install(*requirements, "--editable", ".")
     stamp.write_text(wanted, encoding="utf-8")
 
 
@@ -54,21 +59,21 @@ def prefer_lowest() -> None:
     """Ahead of the pinned versions on the path, which real MCP servers still get, as they inherit no PYTHONPATH."""
     folder = ENVIRONMENT / f"lowest-{hashlib.sha256(LOWEST.read_bytes()).hexdigest()[:12]}" / "site-packages"
     if not folder.exists():
-        run("python", "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder), "-r", str(LOWEST))
+        pip_install("--no-deps", "--target", str(folder), "--requirement", str(LOWEST))
     os.environ["PYTHONPATH"] = str(folder)
 
 
 def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"trialrun needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    # With no bytecode kept, each of the tests' many subprocesses would compile everything again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if task == "demo":
         install("demo", "--constraint", str(PINS))
         run("python", "-m", "trialrun", "demo", *arguments, folder=Path.cwd())
     elif task == "test":
         install("tools", "--requirement", str(PINS))
         install_server_everything()
-        # Where Python is told to write no bytecode, each of the tests' many subprocesses would compile it all again.
-        run("python", "-m", "compileall", "-q", "-x", "_demo", "src")
         run("python", "-m", "pytest", *(arguments or IN_PARALLEL))
     elif task == "test-lowest":
         install("tools", "--requirement", str(PINS))
