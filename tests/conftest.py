@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import pkgutil
@@ -91,6 +92,8 @@ def _preloaded():
     for name in ours + theirs:
         if "__main__" not in name and ".local." not in name:
             importlib.import_module(name)
+    # pytest 8.4.0 walks the whole heap five times after each run in this process.
+    gc.freeze()
 
 
 @pytest.fixture
