@@ -20,7 +20,9 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "requirements-dev.txt"
 LOWEST = ROOT / "requirements-lowest.txt"
 # Those on the MCP SDK, on pydantic, and on pytest's private parts.
-VERSION_BOUND = "mcp_ or real_servers or test_agent.py or ends_green or structured or test_trials or another_plugin"
+VERSION_BOUND = (
+    "mcp_ or real_servers or test_agent.py or test_endings or ends_green or structured or test_trials or another_plugin"
+)
 IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 EVERYTHING = "@modelcontextprotocol/server-everything@2026.8.31"
 
