@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from trialrun._core.jsonish import JsonObject
-from trialrun._results.record import by_function_and_variant, variant_name
+from trialrun._results.record import by_function_and_variant, group_of
 
 
 def stop_run(config: pytest.Config, why: str) -> None:
@@ -26,7 +26,7 @@ def withhold_unfinished(gates: list[JsonObject], tests: list[JsonObject]) -> lis
     groups = by_function_and_variant(tests)
 
     def is_unfinished(gate: JsonObject) -> bool:
-        cases = groups[gate["function"], variant_name(gate["variant"])]
+        cases = groups[group_of(gate)]
         return any(len(cases) < case["cases_in_set"] for case in cases)
 
     unjudged = {"outcome": "error", "reason": "the run stopped before all of its cases had run"}

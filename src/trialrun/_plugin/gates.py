@@ -9,7 +9,7 @@ import pytest
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import printable
 from trialrun._plugin.junit import report_as_error, write_extra_test
-from trialrun._results.record import by_function_and_variant, variant_name
+from trialrun._results.record import by_function_and_variant, group_of
 
 
 def announce(session: pytest.Session, gates: list[JsonObject], tests: dict[str, JsonObject]) -> None:
@@ -36,7 +36,7 @@ def _remember_for_last_failed(config: pytest.Config, gates: list[JsonObject], te
         return
     groups = by_function_and_variant(test | {"id": node_id} for node_id, test in tests.items())
     for gate in unpassed:
-        for case in groups[gate["function"], variant_name(gate["variant"])]:
+        for case in groups[group_of(gate)]:
             cache.pytest_runtest_logreport(_report(gate | {"id": case["id"]}))
 
 

@@ -6,16 +6,15 @@ import functools
 import glob
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
 import pytest
 
-from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._plugin.marker import SIBLINGS
-from trialrun._plugin.owners import owner_name, stored_name
-from trialrun._results.golden import golden_folder, owner_of, read_golden
+from trialrun._plugin.owners import function_of, owner_name, stored_name
+from trialrun._results.golden import golden_folder, owner_of, readable_baselines
 from trialrun._tap.redaction import REDACTED
 
 
@@ -25,7 +24,7 @@ class Orphans:
     def __init__(self, baselines: dict[str, JsonObject], item: pytest.Item) -> None:
         self._names: dict[str, list[str]] = {}
         for name in baselines:
-            self._names.setdefault(owner_of(name).partition("[")[0], []).append(name)
+            self._names.setdefault(function_of(owner_of(name)), []).append(name)
         gone = {function: len(names) for function, names in self._names.items() if not _may_exist(function, item)}
         self._of_missing_functions = Counter(gone if baselines else _of_missing_modules(item.path.parent))
         self._by_family: dict[pytest.Item, dict[str, int]] = {}
@@ -37,11 +36,15 @@ class Orphans:
         """
         family = item.stash.get(SIBLINGS, [item])
         if (self._names or self._of_missing_functions) and family[0] not in self._by_family:
-            owned = {stored_name(owner_name(each)) for each in family}
-            function = owner_name(item).partition("[")[0]
-            lost = sum(not owned & {name, owner_of(name)} for name in self._names.get(function, ()))
+            function = function_of(owner_name(item))
+            lost = len(unowned(self._names.get(function, ()), family))
             self._by_family[family[0]] = dict(self._of_missing_functions | Counter({function: lost}))
         return self._by_family.get(family[0], {})
+
+
+def unowned(baselines: Iterable[str], tests: list[pytest.Item]) -> list[str]:
+    owned = {stored_name(owner_name(test)) for test in tests}
+    return [name for name in baselines if not owned & {name, owner_of(name)}]
 
 
 def _may_exist(function: str, item: pytest.Item) -> bool:
@@ -58,9 +61,8 @@ def is_written(function: str, source: str) -> bool:
 
 
 def _of_missing_modules(directory: Path) -> dict[str, int]:
-    counts = {}
-    for path in sorted(golden_folder(directory).glob("*.json")):
-        if not any(directory.glob(f"{glob.escape(path.stem)}.*")):
-            with suppress(UsageError):
-                counts[path.stem] = len(read_golden(path))
-    return counts
+    return {
+        path.stem: len(readable_baselines(path))
+        for path in sorted(golden_folder(directory).glob("*.json"))
+        if not any(directory.glob(f"{glob.escape(path.stem)}.*"))
+    }

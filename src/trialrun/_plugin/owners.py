@@ -27,6 +27,10 @@ def owner_name(node: pytest.Item | pytest.Collector) -> str:
     return "::".join(map(name_without_model, below_module))
 
 
+def function_of(owner: str) -> str:
+    return owner.partition("[")[0]
+
+
 def cassette_path(item: pytest.Item, name: str | None = None) -> Path:
     return module_folder(item.path) / file_name(name or owner_name(item))
 

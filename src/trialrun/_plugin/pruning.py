@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from trialrun._core.errors import CassetteError, UsageError
-from trialrun._core.jsonish import JsonObject, without
-from trialrun._plugin.orphans import is_written
-from trialrun._plugin.owners import cassette_path, owner_name, stored_name
+from trialrun._core.errors import CassetteError
+from trialrun._core.jsonish import without
+from trialrun._plugin.orphans import is_written, unowned
+from trialrun._plugin.owners import cassette_path, function_of, owner_name
 from trialrun._plugin.results import Results
-from trialrun._results.golden import golden_folder, golden_path, owner_of, read_golden, write_golden
+from trialrun._results.golden import golden_folder, golden_path, owner_of, readable_baselines, write_golden
 from trialrun._tap.cassettes.misses import shown, wanted_elsewhere
 from trialrun._tap.cassettes.named import NAMED_FOLDER
 from trialrun._tap.cassettes.naming import cassettes_folder, module_folder
@@ -27,12 +27,12 @@ from trialrun._tap.cassettes.store import Owner, read_cassette
 class _Module:
     def __init__(self, path: Path, tests: list[pytest.Item]) -> None:
         self.tests = tests
-        self._complete = {_function(owner_name(test)) for test in tests if not _lacks_its_cases(test)}
+        self._complete = {function_of(owner_name(test)) for test in tests if not _lacks_its_cases(test)}
         self._source = path.read_text(encoding="utf-8", errors="replace")
 
     def lacks(self, uncollected: str) -> bool:
         """A test that is still written in the file may be defined only on another platform, or with an extra."""
-        function = _function(uncollected)
+        function = function_of(uncollected)
         return function in self._complete or not is_written(function, self._source)
 
 
@@ -83,7 +83,7 @@ class Pruning:
                 if path.parent.name not in present and _owner(path) is not None:
                     yield path
             for path in golden_folder(directory).glob("*.json"):
-                if path.stem not in present and _baselines(path):
+                if path.stem not in present and readable_baselines(path):
                     yield path
 
     def _of_missing_tests(self) -> Iterator[Path]:
@@ -94,8 +94,8 @@ class Pruning:
                     yield file
 
     def _trim_baselines(self, path: Path, held: _Module) -> None:
-        baselines, owned = _baselines(path), {stored_name(owner_name(test)) for test in held.tests}
-        if gone := [name for name in baselines if not owned & {name, owner_of(name)} and held.lacks(owner_of(name))]:
+        baselines = readable_baselines(path)
+        if gone := [name for name in unowned(baselines, held.tests) if held.lacks(owner_of(name))]:
             write_golden(path, without(baselines, *gone))
             self._results.pruned += [f"the baseline of {name} from {shown(path)}" for name in gone]
 
@@ -125,17 +125,6 @@ def _owner(path: Path) -> Owner | None:
         return read_cassette(path)[0]
     except CassetteError:
         return None
-
-
-def _baselines(path: Path) -> dict[str, JsonObject]:
-    try:
-        return read_golden(path)
-    except UsageError:
-        return {}
-
-
-def _function(owner: str) -> str:
-    return owner.partition("[")[0]
 
 
 def _lacks_its_cases(test: pytest.Item) -> bool:

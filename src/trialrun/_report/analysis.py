@@ -18,7 +18,7 @@ from trialrun._models.model import Model
 from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Request
 from trialrun._report.leaderboards import leaderboard_lines
-from trialrun._results.record import variant_name, with_shared_calls
+from trialrun._results.record import group_of, variant_name, with_shared_calls
 from trialrun._results.trials import calls_to_json
 from trialrun._tap.redaction import redact
 
@@ -68,7 +68,7 @@ def _sample(failed: list[tuple[JsonObject, JsonObject]]) -> Iterator[str]:
     """One from each function, variant and kind of failure in turn, so that the commonest cannot fill the sample."""
     kinds = defaultdict(list)
     for test, trial in sorted(failed, key=lambda each: each[0]["outcome"] != "failed"):
-        kinds[test["function"], variant_name(test["variant"]), trial["failure"]["summary"]].append((test, trial))
+        kinds[*group_of(test), trial["failure"]["summary"]].append((test, trial))
     room = _SAMPLE_LENGTH
     said: set[str] = set()
     for test, trial in filter(None, itertools.chain(*itertools.zip_longest(*kinds.values()))):

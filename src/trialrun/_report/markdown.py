@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 
 from trialrun._core.jsonish import JsonObject, to_utf8
@@ -11,7 +10,7 @@ from trialrun._report.drift import drift_of
 from trialrun._report.leaderboards import board_rows, cases_compared
 from trialrun._report.markup import code, fenced, table_head, table_row
 from trialrun._report.terminal import cost_line, exit_note
-from trialrun._results.record import by_function_and_variant, variant_name
+from trialrun._results.record import by_function_and_variant, group_of, variant_name, with_commonest_failure
 from trialrun._tap.cassettes.misses import what_missed
 
 # GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the Action's additions.
@@ -72,28 +71,33 @@ def _summary(record: JsonObject) -> str:
 
 
 def _failures(record: JsonObject) -> _Section:
-    """Tests that are red, and then the cases that pulled a gate down."""
-    tests = record["tests"]
-    red = [(test, outcome) for outcome in ("failed", "error") for test in tests if test["outcome"] == outcome]
-    groups = by_function_and_variant(test for test in tests if test["score"] is not None and test["score"] < 1)
-    gates = [
-        (gate["function"], variant_name(gate["variant"])) for gate in record["gates"] if gate["outcome"] == "failed"
-    ]
-    behind = (test for gate in dict.fromkeys(gates) for test in groups[gate])
-    red += [(test, "failed") for test in behind if test["outcome"] not in ("failed", "error")]
-    items, misses, in_full = [], set(), 0
-    for test, outcome in red:
+    items, misses_shown, in_full = [], set(), 0
+    for test, outcome in _to_blame(record):
         line = f"- {_MARKS[outcome]} {code(test['id'])}{_count(test)}"
-        if (failure := _commonest_failure(test, outcome)) is None:
+        if (trial := with_commonest_failure(test["trials"], outcome)) is None:
             items.append(f"{line}: scored {test['score']:.3g}" if test["outcome"] == "passed" else line)
-        elif failure["type"] == "CassetteMiss" and (difference := tuple(what_missed(failure["message"]))) in misses:
+            continue
+        failure = trial["failure"]
+        miss = tuple(what_missed(failure["message"])) if failure["type"] == "CassetteMiss" else None
+        if miss is not None and miss in misses_shown:
             items.append(f"{line}: not recorded, after the same change")
-        elif (in_full := in_full + 1) <= _FAILURES_IN_FULL:
-            misses |= {difference} if failure["type"] == "CassetteMiss" else set()
+        elif in_full < _FAILURES_IN_FULL:
+            in_full += 1
+            misses_shown.add(miss)
             items.append(f"{line}\n\n{fenced(shorten(failure['message'], 1500))}\n")
         else:
             items.append(f"{line}: {code(failure['summary'])}")
     return _Section("### Failures\n", items)
+
+
+def _to_blame(record: JsonObject) -> list[tuple[JsonObject, str]]:
+    """Tests that are red, and then the cases that pulled a gate down, each with the outcome to show."""
+    tests = record["tests"]
+    red = [(test, outcome) for outcome in ("failed", "error") for test in tests if test["outcome"] == outcome]
+    groups = by_function_and_variant(test for test in tests if test["score"] is not None and test["score"] < 1)
+    failed = dict.fromkeys(group_of(gate) for gate in record["gates"] if gate["outcome"] == "failed")
+    behind = (test for group in failed for test in groups[group])
+    return red + [(test, "failed") for test in behind if test["outcome"] not in ("failed", "error")]
 
 
 def _count(test: JsonObject) -> str:
@@ -101,12 +105,6 @@ def _count(test: JsonObject) -> str:
     counts = [f"{test['trials_passed']} of {plural(measured, 'trial')} passed"] * bool(measured)
     counts += [f"{plural(errored, 'trial')} errored"] * bool(errored)
     return f" ({', '.join(counts)})" if measured + errored > 1 else ""
-
-
-def _commonest_failure(test: JsonObject, outcome: str) -> JsonObject | None:
-    failures = [trial["failure"] for trial in test["trials"] if trial["outcome"] == outcome and trial["failure"]]
-    counts = Counter(failure["summary"] for failure in failures)
-    return max(failures, key=lambda failure: counts[failure["summary"]], default=None)
 
 
 def _gates(gates: list[JsonObject]) -> _Section:

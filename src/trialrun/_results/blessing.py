@@ -11,14 +11,14 @@ from trialrun._results.baselines import is_unchanged, summarise
 from trialrun._results.gates import underpowered
 from trialrun._results.golden import read_golden, write_golden
 from trialrun._results.plans import plan_of
-from trialrun._results.record import variant_name
+from trialrun._results.record import group_of
 from trialrun._tap.cassettes.sharing import exclusive
 
 
 def bless(tests: list[JsonObject], gates: list[JsonObject], root: Path, *, is_whole: bool = True) -> list[str]:
     """Write the golden files, and return what there is to say. The baselines of other tests stay as they are."""
-    red = {(gate["function"], variant_name(gate["variant"])) for gate in gates if gate["outcome"] == "failed"}
-    in_red_sets = {test["id"] for test in tests if (test["function"], variant_name(test["variant"])) in red}
+    red = {group_of(gate) for gate in gates if gate["outcome"] == "failed"}
+    in_red_sets = {test["id"] for test in tests if group_of(test) in red}
     blessed = [test for test in tests if _deserves_it(test) and test["id"] not in in_red_sets]
     by_file = defaultdict(list)
     for test in blessed:

@@ -50,6 +50,14 @@ def read_golden(path: Path) -> dict[str, JsonObject]:
     return dict(document["tests"])
 
 
+def readable_baselines(path: Path) -> dict[str, JsonObject]:
+    """For a file that no running test depends on, where damage is no error."""
+    try:
+        return read_golden(path)
+    except UsageError:
+        return {}
+
+
 def write_golden(path: Path, baselines: dict[str, JsonObject]) -> None:
     if not baselines:
         path.unlink(missing_ok=True)

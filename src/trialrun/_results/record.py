@@ -63,11 +63,23 @@ def variant_name(variant: dict[str, str]) -> str:
     return ", ".join(f"{name}={label}" for name, label in variant.items())
 
 
+def group_of(test_or_gate: JsonObject) -> tuple[str, str]:
+    """What a gate has in common with its cases."""
+    return test_or_gate["function"], variant_name(test_or_gate["variant"])
+
+
 def by_function_and_variant(tests: Iterable[JsonObject]) -> dict[tuple[str, str], list[JsonObject]]:
     groups = defaultdict(list)
     for test in tests:
-        groups[test["function"], variant_name(test["variant"])].append(test)
+        groups[group_of(test)].append(test)
     return groups
+
+
+def with_commonest_failure(trials: list[JsonObject], outcome: str) -> JsonObject | None:
+    """The first trial with this outcome whose failure is the one that most of them had."""
+    failed = [trial for trial in trials if trial["outcome"] == outcome and trial["failure"]]
+    counts = Counter(trial["failure"]["summary"] for trial in failed)
+    return max(failed, key=lambda trial: counts[trial["failure"]["summary"]], default=None)
 
 
 def build_record(

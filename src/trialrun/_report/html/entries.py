@@ -11,7 +11,7 @@ from trialrun._core.text import printable
 from trialrun._report.drift import Drift
 from trialrun._results.changes import Change
 from trialrun._results.plans import plan_of
-from trialrun._results.record import scores_of, variant_name
+from trialrun._results.record import group_of, scores_of, with_commonest_failure
 
 # How pressing a test is, most first.
 FAILED, ERRORED, BEHIND_A_GATE, TOLERATED, FINE = range(5)
@@ -57,10 +57,8 @@ class Entry:
         """The one to open first: an example of the most common failure, or else the lowest score."""
         trials: list[JsonObject] = self.test["trials"]
         wanted = "error" if self.urgency == ERRORED else "failed"
-        failures = [trial for trial in trials if trial["outcome"] == wanted and trial["failure"]]
-        counts = Counter(trial["failure"]["summary"] for trial in failures)
-        if failures:
-            return max(failures, key=lambda trial: counts[trial["failure"]["summary"]])
+        if typical := with_commonest_failure(trials, wanted):
+            return typical
         return min(trials, key=lambda t: (t["score"] or 0, -sum(not v["passed"] for v in t["verdicts"])), default=None)
 
 
@@ -71,9 +69,7 @@ def went_wrong(trial: JsonObject) -> bool:
 
 def list_entries(record: JsonObject, drift: Drift | None) -> list[Entry]:
     changes = dict(drift.changed if drift else ())
-    failed = {
-        (g["function"], variant_name(g["variant"]), g["kind"]) for g in record["gates"] if g["outcome"] == "failed"
-    }
+    failed = {(*group_of(g), g["kind"]) for g in record["gates"] if g["outcome"] == "failed"}
     entries, seen = [], Counter[str]()
     for test in record["tests"]:
         own = changes.get(test["id"], [])
@@ -81,11 +77,7 @@ def list_entries(record: JsonObject, drift: Drift | None) -> list[Entry]:
             "min_score": test["score"] is not None and test["score"] < (test["plan"]["min_score"] or 0),
             "baseline": any(change.kind in ("worse", "missing") for change in own),
         }
-        gates = [
-            kind
-            for kind in lowers
-            if lowers[kind] and (test["function"], variant_name(test["variant"]), kind) in failed
-        ]
+        gates = [kind for kind in lowers if lowers[kind] and (*group_of(test), kind) in failed]
         # Redaction can make two ids the same.
         seen[test["id"]] += 1
         key = test["id"] + (f" ({seen[test['id']]})" if seen[test["id"]] > 1 else "")
