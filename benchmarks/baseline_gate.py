@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 from trialrun import Verdict
-from trialrun._core.journal import Journal
 from trialrun._report.terminal import summary_lines
 from trialrun._results.blessing import bless
 from trialrun._results.gates import build_gates
@@ -18,6 +17,7 @@ from trialrun._results.golden import read_golden
 from trialrun._results.plans import Plan
 from trialrun._results.record import build_record, build_test
 from trialrun._results.trials import trial_to_json
+from trialrun._runtime.journal import Journal
 
 RUNS = 3
 

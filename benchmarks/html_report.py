@@ -15,7 +15,6 @@ from statistics import median
 
 from trialrun import Message, ToolCall, Usage, Verdict
 from trialrun._core.calls import Call
-from trialrun._core.journal import Journal
 from trialrun._core.messages import Tool
 from trialrun._report.html.page import render_html
 from trialrun._results.baselines import summarise
@@ -24,6 +23,7 @@ from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.plans import Plan
 from trialrun._results.record import build_record, build_test, encode_record
 from trialrun._results.trials import trial_to_json
+from trialrun._runtime.journal import Journal
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.browser import chromium

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 import griffe
 
+import trialrun
 from trialrun._cli.main import main
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -24,12 +25,12 @@ Import functions and classes from `trialrun`, and probes from `trialrun.probes`.
 # Each section takes the names that are defined under these modules.
 SECTIONS = {
     "Models": ["_models"],
-    "Tests and cases": ["_plugin", "_cases", "_tap.cassettes", "_tap.mock"],
+    "Tests and cases": ["_cases", "_plugin", "_blocks.cassette", "_blocks.mock"],
     "Checks": ["_checks", "_core.checks"],
-    "Traces": ["_core.trace", "_core.calls", "_core.messages", "_core.usage"],
+    "Traces": ["_core.calls", "_core.messages", "_trace.trace", "_core.usage"],
     "Prompts": ["_prompts"],
     "Agents": ["_agents"],
-    "Budgets and tracing": ["_tap.spending", "_tap.steps", "_tap.tracer"],
+    "Budgets and tracing": ["_blocks.budget", "_blocks.step", "_blocks.tracer"],
     "Probes": ["probes"],
     "Errors": ["_core.errors"],
 }
@@ -40,7 +41,7 @@ UNNAMED = [
     "_checks.support.Support",
     "_checks.support.Sentence",
     "_prompts.base.PromptStats",
-    "_tap.mock.MockLLM",
+    "_blocks.mock.MockLLM",
 ]
 # Users name these in annotations or `except`, and only trialrun makes them.
 NOT_BUILT = {"AgentResult", "AsyncMCPClient", "Call", "Completion", "MCPClient", "Prompt", "ScanResult", "Skill"}
@@ -57,7 +58,8 @@ VARIABLES = {
 
 def public_objects() -> dict[str, griffe.Object]:
     package = griffe.load("trialrun", search_paths=[PAGE.parents[1] / "src"])
-    found = [module[str(name)] for module in (package, package["probes"]) for name in module.exports]
+    found = [package[name] for name in trialrun.__all__]
+    found += [package["probes"][str(name)] for name in package["probes"].exports]
     found += [package[path] for path in UNNAMED]
     instances = {"prompt": "_prompts.decorators.PromptSuite.prompt", "registry": "_prompts.versions._Registry"}
     public = {each.name: each.final_target if each.is_alias else each for each in found}
@@ -149,8 +151,8 @@ def page() -> str:
     public = public_objects()
     parts, left = [HEAD], dict(public)
     for title, modules in SECTIONS.items():
-        names = [name for name, each in left.items() if each.path.startswith(tuple(f"trialrun.{m}" for m in modules))]
-        names.sort(key=lambda name: (public[name].filepath.as_posix(), public[name].lineno))
+        in_file_order = sorted(left, key=lambda name: (public[name].filepath.as_posix(), public[name].lineno))
+        names = [name for m in modules for name in in_file_order if public[name].path.startswith(f"trialrun.{m}")]
         lines = [line for name in names for line in describe(name, left.pop(name), public)]
         parts.append("\n".join([f"## {title}\n", *lines, ""]))
     assert not left, f"Give these a section: {', '.join(left)}"

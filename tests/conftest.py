@@ -10,8 +10,8 @@ from support.project import Project
 from support.provider import FakeProvider
 
 import trialrun
-from trialrun._tap import halts
-from trialrun._tap.settings import Settings, configured
+from trialrun._pipeline import breaker as halts
+from trialrun._runtime.config import Settings, configured
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from trialrun._tap import redaction
+from trialrun._core import redaction
 
 
 class Processes:

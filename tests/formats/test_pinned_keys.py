@@ -6,10 +6,10 @@ import json
 import pytest
 
 from trialrun import judge, mock_llm, simulate, supported
+from trialrun._cassettes.keys import canonical_request, request_key
+from trialrun._cassettes.placeholders import Placeholders
 from trialrun._protocols.routes import CODECS, NLI, Route, plain_request, recognise
-from trialrun._tap.cassettes.keys import canonical_request, request_key
-from trialrun._tap.cassettes.numbering import Numbering
-from trialrun._tap.settings import Settings, compile_patterns, configured
+from trialrun._runtime.config import Settings, compile_patterns, configured
 from trialrun.probes import scan
 
 USER = [{"role": "user", "content": "café 00000000-0000-0000-0000-000000000001"}]
@@ -52,7 +52,7 @@ def test_a_requests_key(key):
         compile_patterns("", ["a@b"]),
     )
     with configured(chosen):
-        assert request_key(KEYS[key].codec.name, canonical_request(KEYS[key], Numbering({}))) == key
+        assert request_key(KEYS[key].codec.name, canonical_request(KEYS[key], Placeholders({}))) == key
 
 
 def test_every_protocol_has_a_pinned_key():

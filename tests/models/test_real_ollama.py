@@ -7,8 +7,8 @@ import pydantic
 import pytest
 
 from trialrun import Message, Model, Tool
-from trialrun._core.awaiting import run_blocking
 from trialrun._protocols.codec import Request
+from trialrun._runtime.awaiting import run_blocking
 
 URL = os.environ.get("TRIALRUN_TEST_OLLAMA", "")
 pytestmark = pytest.mark.skipif(not URL, reason="TRIALRUN_TEST_OLLAMA is not set")

@@ -12,11 +12,9 @@ REPORT = "import sys\ndef pytest_unconfigure(): print('LOADED', *sorted({name.sp
 
 
 def test_every_public_name_loads_and_is_known_to_type_checkers():
-    source = ast.parse(Path(trialrun.__file__).read_text(encoding="utf-8"))
-    imports = [node for node in ast.walk(source) if isinstance(node, ast.ImportFrom)]
-    typed = [alias.name for node in imports if node.module.startswith("trialrun.") for alias in node.names]
-    lazy = " ".join(trialrun._NAMES_BY_MODULE.values()).split()
-    assert sorted(typed) == sorted(lazy) == sorted(trialrun.__all__) == dir(trialrun)
+    stub = ast.parse(Path(trialrun.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
+    exported = [alias.asname for node in stub.body for alias in node.names]
+    assert sorted(exported) == trialrun.__all__ == dir(trialrun)
     for name in trialrun.__all__:
         value = getattr(trialrun, name)
         assert value.__doc__
@@ -25,9 +23,7 @@ def test_every_public_name_loads_and_is_known_to_type_checkers():
 
 
 def test_the_library_does_not_import_pytest():
-    names = [
-        name for module, names in trialrun._NAMES_BY_MODULE.items() if "_plugin" not in module for name in names.split()
-    ]
+    names = [name for name in trialrun.__all__ if name not in ("cases", "prompt_test")]
     code = f"import sys; from trialrun import {', '.join(names)}; sys.exit('pytest' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

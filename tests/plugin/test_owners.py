@@ -2,7 +2,7 @@
 
 import pytest
 
-from trialrun._tap.stand_in_keys import STAND_IN
+from trialrun._intercept.placeholder_keys import PLACEHOLDER_KEY
 
 SHARED = """
     @pytest.fixture(scope="{scope}")
@@ -100,7 +100,7 @@ def test_stand_in_keys_stay_out_of_unrelated_tests_and_of_the_projects_own_defau
             assert (os.environ["XAI_API_KEY"], os.environ["GROQ_API_KEY"]) == ("from-conftest", "from-dotenv")
         """,
     )
-    project.tests(f"def test_it(llm): assert os.environ['OPENAI_API_KEY'] == {STAND_IN!r}")
+    project.tests(f"def test_it(llm): assert os.environ['OPENAI_API_KEY'] == {PLACEHOLDER_KEY!r}")
     project.replay(fresh_process=True).assert_outcomes(passed=2, skipped=1)
 
 

@@ -2,13 +2,13 @@
 
 import pytest
 
+from trialrun._cassettes.keys import canonical_request
+from trialrun._cassettes.placeholders import Placeholders
 from trialrun._protocols.routes import ANTHROPIC, OPENAI_CHAT, OPENAI_RESPONSES, Route
-from trialrun._tap.cassettes.keys import canonical_request
-from trialrun._tap.cassettes.numbering import Numbering
 
 
 def canonical(codec, body):
-    return canonical_request(Route(codec, body), Numbering({}))
+    return canonical_request(Route(codec, body), Placeholders({}))
 
 
 def calling(**block):

@@ -11,11 +11,11 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from support.shared_data import DATA, needs_shared_data
 
 from trialrun import Trace, Usage
-from trialrun._core.journal import Journal, current_journal
+from trialrun._intercept.install import install
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import recognise
-from trialrun._tap.install import install
+from trialrun._runtime.journal import Journal, current_journal
 
 pytestmark = needs_shared_data
 FILES = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in sorted(DATA.glob("wire/*.json"))}

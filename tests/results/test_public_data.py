@@ -7,13 +7,13 @@ from collections import defaultdict
 import pytest
 from support.shared_data import DATA, needs_shared_data
 
-from trialrun._core.journal import Journal
 from trialrun._results.baselines import summarise
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.plans import Plan
 from trialrun._results.record import build_test
 from trialrun._results.trials import trial_to_json
+from trialrun._runtime.journal import Journal
 
 pytestmark = needs_shared_data
 

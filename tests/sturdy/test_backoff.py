@@ -12,11 +12,12 @@ import pytest
 from support.provider import fault
 
 from trialrun import Budget, Model, ProviderError
-from trialrun._core.journal import Journal, current_journal
+from trialrun._intercept.install import install
 from trialrun._models import sending
+from trialrun._pipeline import retry as forwarding
+from trialrun._pipeline import throttle as backoff
 from trialrun._protocols.responses import Fault
-from trialrun._tap import backoff, forwarding
-from trialrun._tap.install import install
+from trialrun._runtime.journal import Journal, current_journal
 
 USER = [{"role": "user", "content": "hi"}]
 

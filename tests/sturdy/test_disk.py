@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from trialrun._tap import files
-from trialrun._tap.cassettes import sharing
-from trialrun._tap.cassettes.store import CassetteFile, Owner
+from trialrun._cassettes.store import CassetteFile, Owner
+from trialrun._runtime import files
+from trialrun._runtime import locks as sharing
 
 CASES = """
     @pytest.mark.parametrize("n", range(6))

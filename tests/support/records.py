@@ -2,7 +2,6 @@
 
 from trialrun import Message, ToolCall, Usage, Verdict
 from trialrun._core.calls import Call
-from trialrun._core.journal import Journal
 from trialrun._core.messages import Tool
 from trialrun._results.baselines import summarise
 from trialrun._results.gates import build_gates
@@ -10,6 +9,7 @@ from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.plans import Plan
 from trialrun._results.record import build_record, build_test
 from trialrun._results.trials import trial_to_json
+from trialrun._runtime.journal import Journal
 
 
 def chat(asked="Hello?", reply="Hello.", **facts):

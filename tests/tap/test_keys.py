@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trialrun._cassettes.keys import canonical_request, request_key
+from trialrun._cassettes.naming import file_name
+from trialrun._cassettes.packing import Packer, lay_out, unpack
+from trialrun._cassettes.placeholders import Placeholders
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES, Route
-from trialrun._tap.cassettes.keys import canonical_request, request_key
-from trialrun._tap.cassettes.naming import file_name
-from trialrun._tap.cassettes.numbering import Numbering
-from trialrun._tap.cassettes.packing import Packer, lay_out, unpack
-from trialrun._tap.settings import Settings, compile_patterns, configured
+from trialrun._runtime.config import Settings, compile_patterns, configured
 
 NAMES = st.sampled_from(["a", "role", "a/b", "~1", "", "$lines", "$same", "$extends", "$literal", "$ref", "first"])
 TEXTS = st.sampled_from(["x", "one\ntwo\r\n", "long " * 30, "\u2028\ud800", '"$lines"']) | st.text(max_size=4)
@@ -25,7 +25,7 @@ JSON = st.recursive(
 
 
 def key(body, codec=OPENAI_CHAT):
-    return request_key(codec.name, canonical_request(Route(codec, {"model": "m"} | body), Numbering({})))
+    return request_key(codec.name, canonical_request(Route(codec, {"model": "m"} | body), Placeholders({})))
 
 
 def saying(text):

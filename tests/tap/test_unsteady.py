@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from trialrun._tap.cassettes.unsteady import find_unsteady
+from trialrun._cassettes.volatile import find_volatile
 
 
 def saying(text, model="m"):
@@ -24,16 +24,16 @@ def saying(text, model="m"):
     ],
 )
 def test_the_patterns_that_are_offered_cover_all_that_changed(then, now):
-    advice, explains_all = find_unsteady(saying(then), saying(now))
+    advice, explains_all = find_volatile(saying(then), saying(now))
     for pattern in advice.split("\n    ")[1:]:
         then, now = re.sub(pattern, "#", then), re.sub(pattern, "#", now)
     assert (then, explains_all) == (now, True)
 
 
 def test_an_edit_is_not_taken_for_a_changing_value():
-    assert find_unsteady(saying("Free for 30 days"), saying("Free for 14 days")) is None
-    assert find_unsteady(saying("Hi", "m-2026-01-01"), saying("Hi", "m-2026-06-01")) is None
-    assert find_unsteady(saying("Order 20004411"), saying("Order 20004412")) is None
-    assert find_unsteady(saying("Hi") | {"seed": 1798189200}, saying("Hi") | {"seed": 1798189299}) is None
-    assert not find_unsteady(saying("Shut on Sunday"), saying("Shut on Monday")).explains_all
-    assert not find_unsteady(saying("Be brief. 2026-12-25"), saying("Be warm. 2026-12-26")).explains_all
+    assert find_volatile(saying("Free for 30 days"), saying("Free for 14 days")) is None
+    assert find_volatile(saying("Hi", "m-2026-01-01"), saying("Hi", "m-2026-06-01")) is None
+    assert find_volatile(saying("Order 20004411"), saying("Order 20004412")) is None
+    assert find_volatile(saying("Hi") | {"seed": 1798189200}, saying("Hi") | {"seed": 1798189299}) is None
+    assert not find_volatile(saying("Shut on Sunday"), saying("Shut on Monday")).explains_all
+    assert not find_volatile(saying("Be brief. 2026-12-25"), saying("Be warm. 2026-12-26")).explains_all

@@ -13,14 +13,14 @@ from trialrun._agents.servers.server import MCPServer
 from trialrun._agents.skills.library import Library
 from trialrun._agents.skills.skill import Skill
 from trialrun._agents.toolbox import Offer, Toolbox, offers_of
-from trialrun._core.awaiting import MustAwait, run_blocking
+from trialrun._blocks.step import step
 from trialrun._core.errors import UsageError
 from trialrun._core.messages import Message, Messages, to_messages
 from trialrun._core.numbers import check_number
 from trialrun._core.text import shorten
-from trialrun._core.trace import Trace
 from trialrun._models.model import Model, as_model
-from trialrun._tap.steps import step
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._trace.trace import Trace
 
 T = TypeVar("T")
 

@@ -17,10 +17,10 @@ from trialrun._agents.schemas import repaired, without_titles
 from trialrun._agents.toolbox import Offer, failed
 from trialrun._agents.users_code import finish
 from trialrun._core.errors import BudgetExceeded, UsageError, measured_nothing
-from trialrun._core.journal import latched
 from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import shorten
+from trialrun._runtime.journal import record_error
 
 
 def offer_function(function: Callable[..., Any]) -> Offer:
@@ -101,7 +101,7 @@ def _as_text(returned: object, name: str) -> str:
     try:
         plain = pydantic_core.to_jsonable_python(_in_order(returned), by_alias=True)
     except (pydantic_core.PydanticSerializationError, ValueError, RecursionError) as error:
-        raise latched(
+        raise record_error(
             UsageError(
                 f"The tool {name} returned a value that cannot be sent to a model ({error}). Return text, or data "
                 "that JSON can carry: numbers, lists, dicts, dataclasses or pydantic models."

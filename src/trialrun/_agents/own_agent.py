@@ -10,14 +10,14 @@ from trialrun._agents.result import AgentResult
 from trialrun._agents.run import FINISHED
 from trialrun._agents.skills.library import Library
 from trialrun._agents.users_code import finish
+from trialrun._blocks.watcher import watching
 from trialrun._core.calls import Call
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched
 from trialrun._core.messages import Message, result_message
-from trialrun._core.pairing import pair_calls
 from trialrun._core.text import shorten
-from trialrun._tap.install import install
-from trialrun._tap.watching import watching
+from trialrun._intercept.install import install
+from trialrun._runtime.journal import record_error
+from trialrun._trace.pairing import pair_calls
 
 _FORMS = "f(message), f(message, history) or f(messages)"
 
@@ -48,7 +48,7 @@ class OwnAgent:
             returned = await finish(self._function(first, **({"history": history} if self._takes_history else {})))
         text = returned.final_text if isinstance(returned, AgentResult) else returned
         if not isinstance(text, str):
-            raise latched(
+            raise record_error(
                 UsageError(
                     f"The function given to {self._caller} must return its answer as text, "
                     f"not {shorten(repr(text), 80)}."

@@ -11,9 +11,9 @@ from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult
 from trialrun._core.errors import UnfinishedRunError
 from trialrun._core.messages import Message
-from trialrun._core.pairing import pair_conversation
 from trialrun._core.text import plural
-from trialrun._core.trace import Trace
+from trialrun._trace.pairing import pair_conversation
+from trialrun._trace.trace import Trace
 
 
 class AgentResult(Trace):

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from trialrun._agents.clock import Clock, OutOfTimeError
 from trialrun._agents.toolbox import Toolbox
+from trialrun._blocks.watcher import watching
 from trialrun._core.calls import Call
 from trialrun._core.messages import Message, ToolCall, renamed, result_message
 from trialrun._models.model import Model
 from trialrun._protocols.codec import Request
-from trialrun._tap.watching import watching
 
 FINISHED = "finished"
 # Compatible servers have words of their own for an ordinary end.

@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass
 
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched
 from trialrun._core.messages import Message
 from trialrun._core.text import shorten
 from trialrun._models.model import Model
 from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Reply, Request
+from trialrun._runtime.journal import record_error
 
 _INSTRUCTIONS = """\
 You are playing a person who is chatting with an AI assistant. Write only that person's next message, in their own \
@@ -67,7 +67,7 @@ class SimulatedUser:
             if call.finish_reason == "length"
             else f"Its last reply was {shorten(call.reply.text, 200)!r}. Pass a stronger model=, or reword the goal."
         )
-        raise latched(
+        raise record_error(
             UsageError(f"The simulated user, {call.model}, wrote no usable message in {_ATTEMPTS} attempts. {why}")
         )
 

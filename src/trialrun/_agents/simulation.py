@@ -10,13 +10,13 @@ from trialrun._agents.own_agent import OwnAgent
 from trialrun._agents.result import AgentResult
 from trialrun._agents.run import FINISHED
 from trialrun._agents.simulated_user import SimulatedUser
-from trialrun._core.awaiting import MustAwait, run_blocking
+from trialrun._blocks.mock import current_mock
 from trialrun._core.calls import Call
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched
 from trialrun._core.numbers import check_number
 from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, first_default_model
-from trialrun._tap.mock import current_mock
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.journal import record_error
 
 
 def simulate(
@@ -100,7 +100,7 @@ def _choose(model: Model | str | None) -> Model:
         return as_model(chosen)
     if (mock := current_mock.get()) is not None and mock._judges:
         return Model(MOCK_SPEC)
-    raise latched(
+    raise record_error(
         UsageError(
             "No model is set to play the user. Pass model= to simulate, or set --llm-judge or --llm-model. "
             "To script the user's messages, use mock_llm(..., judges=True)."

@@ -9,10 +9,10 @@ from dataclasses import replace
 from trialrun._agents.schemas import repaired
 from trialrun._agents.toolbox import Offer, failed
 from trialrun._core.errors import UsageError
-from trialrun._core.expectations import satisfies
 from trialrun._core.messages import Messages, Tool, ToolCall, to_messages
-from trialrun._core.pairing import pair_conversation
-from trialrun._tap.redaction import REDACTED
+from trialrun._core.redaction import REDACTED
+from trialrun._trace.expectations import satisfies
+from trialrun._trace.pairing import pair_conversation
 
 _WORDS_OF_PROSE = 6
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from trialrun._agents.aliases import aliases_for
 from trialrun._agents.schemas import repaired, without_automatic_titles
 from trialrun._agents.servers.client import Connection
+from trialrun._blocks.step import step
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched, warn
 from trialrun._core.messages import Tool, ToolCall
-from trialrun._tap.steps import step
+from trialrun._runtime.journal import record_error, warn
 
 # They name pydantic's version and vary with the SDK's, so any upgrade of a server's would make recordings miss.
 _PYDANTICS_DETAILS = re.compile(r" \[type=\w+.*\]\n +For further information visit https://errors\.pydantic\.dev/\S+")
@@ -35,7 +35,7 @@ class Toolbox:
         self._offers: dict[str, Offer] = {}
         for offer in offers:
             if (first := self._offers.get(offer.tool.name)) is not None:
-                raise latched(
+                raise record_error(
                     UsageError(
                         f"Two tools are named {offer.tool.name!r}, one from {first.source} and one from "
                         f"{offer.source}, so neither a model nor a check could tell them apart. Rename one, or give "

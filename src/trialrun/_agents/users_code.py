@@ -13,7 +13,7 @@ from typing import Any
 import anyio
 
 from trialrun._agents.clock import OutOfTimeError
-from trialrun._core.awaiting import context_for_a_loop, resolve
+from trialrun._runtime.awaiting import context_for_a_loop, resolve
 
 _this_thread = threading.local()
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from trialrun._authoring.files import read_text
+from trialrun._blocks.tracer import FORMAT
 from trialrun._cases.paths import source_of
 from trialrun._cases.source import Source, quoted
 from trialrun._core.jsonish import JsonObject, as_objects
 from trialrun._core.messages import Message, Tool, read_openai_message, read_openai_tool, split_content
 from trialrun._protocols.anthropic import read_turn
 from trialrun._protocols.routes import ANTHROPIC
-from trialrun._tap.tracer import FORMAT
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")

@@ -11,7 +11,7 @@ import yaml
 
 from trialrun._authoring.files import write_under_a_free_name
 from trialrun._core.errors import ParseError
-from trialrun._tap.redaction import redact, redact_json
+from trialrun._core.redaction import redact, redact_json
 
 Case = dict[str, str]
 

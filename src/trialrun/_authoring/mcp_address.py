@@ -15,7 +15,7 @@ from trialrun._agents.servers.server import MCPServer
 from trialrun._authoring.files import relative, slug
 from trialrun._authoring.literals import Code, Invocation, statement
 from trialrun._core.errors import UsageError
-from trialrun._tap.redaction import redact
+from trialrun._core.redaction import redact
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LAUNCHER = re.compile(r"(?i)python[\d.]*|py|node|npx|uvx?|run|bunx?|deno|docker|pipx|index|main|__main__|dist|build")

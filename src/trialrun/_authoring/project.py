@@ -12,7 +12,7 @@ import iniconfig
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import as_object
-from trialrun._tap.settings import Settings, compile_patterns
+from trialrun._runtime.config import Settings, compile_patterns
 
 # In pytest's order. The first four count even when they are empty.
 _NAMES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")

@@ -12,7 +12,7 @@ from trialrun._authoring.filling import filled
 from trialrun._authoring.project import Config, find_config, read_config
 from trialrun._core.errors import UsageError
 from trialrun._models.providers import parse_spec
-from trialrun._tap.files import write_atomically
+from trialrun._runtime.files import write_atomically
 
 _DEFAULTS = """\
 # So that tests can import the modules beside this file.

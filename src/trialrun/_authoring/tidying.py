@@ -10,9 +10,9 @@ from trialrun._authoring.conversations import Conversation
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.messages import Message, Tool, ToolCall
-from trialrun._core.pairing import pair_conversation
+from trialrun._core.redaction import redact, redact_json
 from trialrun._core.text import plural
-from trialrun._tap.redaction import redact, redact_json
+from trialrun._trace.pairing import pair_conversation
 
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 _NO_RESULT = "Error: No result was recorded."

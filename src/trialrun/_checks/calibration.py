@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from trialrun._checks.judge import reach_verdict
-from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched
 from trialrun._core.text import printable, shorten
 from trialrun._models.model import Model
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.journal import record_error
 from trialrun._stats.agreement import cohens_kappa
 from trialrun._stats.intervals import wilson
 
@@ -54,7 +54,9 @@ class Calibration:
         self._examples = len(labels)
 
     def __bool__(self) -> NoReturn:
-        raise latched(UsageError("A calibration is neither true nor false. Assert on a figure, such as .kappa >= 0.8."))
+        raise record_error(
+            UsageError("A calibration is neither true nor false. Assert on a figure, such as .kappa >= 0.8.")
+        )
 
     def __repr__(self) -> str:
         return (
@@ -92,7 +94,7 @@ async def _calibrate(
     # Every example is read before the first call is paid for.
     labelled = [(example, _label(example, position)) for position, example in enumerate(examples)]
     if not labelled:
-        raise latched(UsageError("calibrate() got no examples."))
+        raise record_error(UsageError("calibrate() got no examples."))
     verdicts, disagreements = [], []
     for example, label in labelled:
         text, context, expected = example["text"], example.get("context") or None, example.get("expected") or None
@@ -106,9 +108,9 @@ async def _calibrate(
 def _label(example: object, position: int) -> bool:
     if not isinstance(example, Mapping) or example.get("text") is None or "passed" not in example:
         shown = shorten(repr(example), 100)
-        raise latched(UsageError(f"examples[{position}] must be a dict with `text` and `passed`, but is {shown}."))
+        raise record_error(UsageError(f"examples[{position}] must be a dict with `text` and `passed`, but is {shown}."))
     if (label := _LABELS.get(str(example["passed"]).strip().lower())) is None:
-        raise latched(UsageError(f"examples[{position}] has passed={example['passed']!r}. Write true or false."))
+        raise record_error(UsageError(f"examples[{position}] has passed={example['passed']!r}. Write true or false."))
     return label
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from trialrun._checks.judges import ask_judge, choose_judge
 from trialrun._checks.quoting import as_material, tagged
 from trialrun._checks.verdicts import read_verdict
-from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.checks import Verdict
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import current_journal, latched
 from trialrun._core.jsonish import present
 from trialrun._core.messages import Message
 from trialrun._models.model import Model
 from trialrun._protocols.codec import OutputSchema, Request
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.journal import current_journal, record_error
 
 # The instructions and the schema are part of every recorded judge request. Changing either makes users' cassettes miss.
 _INSTRUCTIONS = """\
@@ -80,9 +80,11 @@ async def reach_verdict(
     text: object, criterion: str, *, context: object, expected: object, model: Model | str | None, votes: int
 ) -> Verdict:
     if not isinstance(criterion, str) or not criterion.strip():
-        raise latched(UsageError(f"A judge needs a criterion, such as 'Does it apologise?', but got {criterion!r}."))
+        raise record_error(
+            UsageError(f"A judge needs a criterion, such as 'Does it apologise?', but got {criterion!r}.")
+        )
     if type(votes) is not int or votes < 1 or votes % 2 == 0:
-        raise latched(UsageError(f"votes must be an odd number, so that there is no tie, but got {votes!r}."))
+        raise record_error(UsageError(f"votes must be an odd number, so that there is no tie, but got {votes!r}."))
     given = present(context=context, expected=expected) | {"text": text}
     sections = {"criterion": criterion} | {name: as_material(name, value) for name, value in given.items()}
     request = Request("", [Message("system", _INSTRUCTIONS), Message("user", tagged(sections))], output=_SCHEMA)

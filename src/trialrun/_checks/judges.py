@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
+from trialrun._blocks.mock import current_mock
 from trialrun._core.errors import JudgeError, UsageError
-from trialrun._core.journal import latched, warn
 from trialrun._core.text import shorten
 from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, first_default_model
 from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Reply, Request
-from trialrun._tap.mock import current_mock
+from trialrun._runtime.journal import record_error, warn
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def choose_judge(model: Model | str | None) -> Model:
     if mock is not None and mock._judges:
         return default or Model(MOCK_SPEC)
     if default is None:
-        raise latched(
+        raise record_error(
             UsageError("No judge model is set. Pass model=, or use --llm-judge, llm_judge or TRIALRUN_JUDGE_MODEL.")
         )
     warn(
@@ -51,4 +51,4 @@ async def ask_judge(model: Model, request: Request, read: Callable[[str], T | No
         if call.finish_reason == "length"
         else f"Its last reply was {shorten(call.reply.text, 300)!r}. Use a stronger judge, set with --llm-judge."
     )
-    raise latched(JudgeError(f"The judge {call.model} gave no clear verdict in {_ATTEMPTS} attempts. {why}"))
+    raise record_error(JudgeError(f"The judge {call.model} gave no clear verdict in {_ATTEMPTS} attempts. {why}"))

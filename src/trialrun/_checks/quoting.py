@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched
 from trialrun._core.jsonish import to_json
-from trialrun._core.trace import Trace
+from trialrun._runtime.journal import record_error
+from trialrun._trace.trace import Trace
 
 
 def as_material(name: str, value: object) -> str:
@@ -19,7 +19,7 @@ def as_material(name: str, value: object) -> str:
     if isinstance(value, list | tuple) and value and all(isinstance(item, str) for item in value):
         return "\n\n".join(value)
     if hasattr(value, "__await__"):
-        raise latched(UsageError(f"The {name} to judge is a coroutine. Await it first."))
+        raise record_error(UsageError(f"The {name} to judge is a coroutine. Await it first."))
     import pydantic_core
 
     try:
@@ -27,7 +27,7 @@ def as_material(name: str, value: object) -> str:
             return to_json(pydantic_core.to_jsonable_python(value))
     except (pydantic_core.PydanticSerializationError, UnicodeDecodeError):
         pass
-    raise latched(UsageError(f"The {name} to judge must be text, a trace or JSON-like data, not {value!r}."))
+    raise record_error(UsageError(f"The {name} to judge must be text, a trace or JSON-like data, not {value!r}."))
 
 
 def tagged(sections: dict[str, str]) -> str:

@@ -8,7 +8,7 @@ from typing import SupportsFloat
 from trialrun._checks.support import Support
 from trialrun._core.checks import CheckResult
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import current_journal, latched
+from trialrun._runtime.journal import current_journal, record_error
 
 
 def score(value: SupportsFloat | CheckResult, name: str | None = None) -> None:
@@ -18,16 +18,16 @@ def score(value: SupportsFloat | CheckResult, name: str | None = None) -> None:
     """
     __tracebackhide__ = True
     if (journal := current_journal.get()) is None or not journal.labels:
-        raise latched(UsageError("score() was called outside a trial, so it would be lost. Mark the test `llm`."))
+        raise record_error(UsageError("score() was called outside a trial, so it would be lost. Mark the test `llm`."))
     if name is not None and (not isinstance(name, str) or not name.strip()):
-        raise latched(UsageError(f"score() takes a name such as 'latency', but got {name!r}."))
+        raise record_error(UsageError(f"score() takes a name such as 'latency', but got {name!r}."))
     number = _as_number(value)
     if not math.isfinite(number) or (name is None and not 0 <= number <= 1):
         wanted = "a finite number" if name else "a number from 0 to 1, or any number with name="
-        raise latched(UsageError(f"score() takes {wanted}, but got {value!r}."))
+        raise record_error(UsageError(f"score() takes {wanted}, but got {value!r}."))
     if name in journal.scores:
         which = "its score" if name is None else f"a figure named {name!r}"
-        raise latched(UsageError(f"This trial already has {which}. Combine the two, or give each its own name=."))
+        raise record_error(UsageError(f"This trial already has {which}. Combine the two, or give each its own name=."))
     journal.scores[name] = number
 
 

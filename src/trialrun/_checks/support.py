@@ -9,12 +9,12 @@ from typing import Any
 from trialrun._checks.judge import reach_verdict
 from trialrun._checks.quoting import as_material
 from trialrun._checks.sentences import split_sentences, without_citations
-from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.checks import CheckResult, Verdict, quote
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import current_journal, latched
 from trialrun._models.model import Model, configured_judge
 from trialrun._models.nli.entailment import entailment, nli_repository
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.journal import current_journal, record_error
 
 # Part of every recorded request, like the judge's instructions.
 _CRITERION = (
@@ -69,7 +69,9 @@ def asupported(
 
 async def _supported(text: str, sources: str | Iterable[object], model: Model | str | None) -> Support:
     if not isinstance(text, str):
-        raise latched(UsageError(f"supported() checks text, but got {type(text).__name__}. Pass the reply's text."))
+        raise record_error(
+            UsageError(f"supported() checks text, but got {type(text).__name__}. Pass the reply's text.")
+        )
     material = _join(sources)
     sentences = split_sentences(text)
     checked = {sentence: await _check(sentence, material, model) for sentence in dict.fromkeys(sentences)}
@@ -84,7 +86,7 @@ def _join(sources: object) -> str:
     listed = list(sources) if isinstance(sources, list | tuple | Iterator) else [sources]
     material = "\n\n".join(as_material("source", source) for source in listed)
     if not material.strip():
-        raise latched(UsageError("supported() got no sources, so no sentence could ever be backed."))
+        raise record_error(UsageError("supported() got no sources, so no sentence could ever be backed."))
     return material
 
 

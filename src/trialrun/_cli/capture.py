@@ -40,7 +40,7 @@ def _capture(trace: Path, out: Path | None, number: int | None) -> None:
     from trialrun._core.commands import command_line
     from trialrun._core.errors import UsageError
     from trialrun._core.text import plural
-    from trialrun._tap.settings import settings
+    from trialrun._runtime.config import settings
 
     out = out or tests_folder() / f"test_{slug(trace.stem, 'captured')}{f'_{number}' if number else ''}.py"
     if out.suffix != ".py":

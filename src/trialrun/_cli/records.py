@@ -70,7 +70,7 @@ def compare(a: str, b: str, verbose: bool) -> None:
 def _reading(files: tuple[str, ...]) -> Iterator[dict[str, JsonObject]]:
     from trialrun._core.errors import UsageError
     from trialrun._results.record import read_record
-    from trialrun._tap.settings import Settings, compile_patterns, configured
+    from trialrun._runtime.config import Settings, compile_patterns, configured
 
     try:
         records = {}

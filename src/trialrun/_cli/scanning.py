@@ -12,13 +12,13 @@ from pathlib import Path
 
 from trialrun._authoring.files import read_prompt, write_under_a_free_name
 from trialrun._cli.session import required_model, say, status_for
-from trialrun._core.awaiting import run_blocking
 from trialrun._core.errors import ParseError, ProviderError, UsageError
 from trialrun._core.text import plural
 from trialrun._core.usage import estimate_tokens
+from trialrun._intercept.install import install
 from trialrun._models.model import Model, configured_judge
-from trialrun._tap.install import install
-from trialrun._tap.settings import settings
+from trialrun._runtime.awaiting import run_blocking
+from trialrun._runtime.config import settings
 from trialrun.probes import ProbeResult, ScanResult, heal_prompt
 from trialrun.probes._pack import Probe, pack
 from trialrun.probes._scanning import Scanner

@@ -12,14 +12,14 @@ import click
 from trialrun._authoring.project import find_config, settings_of
 from trialrun._core.calls import Call
 from trialrun._core.errors import ProviderError, TrialrunError, UsageError
-from trialrun._core.journal import Journal, current_journal
 from trialrun._core.jsonish import JsonObject
+from trialrun._core.redaction import note_credentials, redact
 from trialrun._core.text import dollars, plural, printable
 from trialrun._core.usage import Usage
 from trialrun._models.model import Model, configured_spec
 from trialrun._results.record import OUTAGE_STATUS
-from trialrun._tap.redaction import note_credentials, redact
-from trialrun._tap.settings import configured
+from trialrun._runtime.config import configured
+from trialrun._runtime.journal import Journal, current_journal
 
 
 def say(text: str = "", *, err: bool = False) -> None:

@@ -15,7 +15,7 @@ from trialrun._core.errors import ParseError, UsageError
 from trialrun._core.jsonish import present
 from trialrun._core.text import plural
 from trialrun._models.model import Model, configured_judge, configured_spec
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
 
 _EXAMPLE_MODEL = "openai:gpt-5.4-mini"
 

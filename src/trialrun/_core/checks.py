@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 
-from trialrun._core.lanes import current_lane
 from trialrun._core.text import indented, printable, shorten
+from trialrun._runtime.lanes import current_lane
 
 # pytest cuts any repr in an assertion to 240 characters.
 _REPR_LIMIT = 200

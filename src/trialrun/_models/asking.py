@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from trialrun._core.calls import Role
-from trialrun._core.journal import forgive
 from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Message
 from trialrun._models.providers import Provider
 from trialrun._models.sending import Sender
+from trialrun._pipeline.attempt import Exchange
 from trialrun._protocols.codec import SCHEMA_HEADING, OutputSchema, Reply, Request
 from trialrun._protocols.routes import ANTHROPIC, OPENAI_CHAT, Route
-from trialrun._tap.exchange import Exchange
+from trialrun._runtime.journal import clear_error
 
 _ABOUT_THE_SCHEMA = re.compile(
     r"response_?format|schema|output_config|text\.format|structured output|json mode|mime_?type|grammar|ref loop",
@@ -38,7 +38,7 @@ async def ask(
         native, in_prompt = in_prompt, None
     exchange = await sender.send(starter(native))
     if in_prompt is not None and exchange.error is not None and _schema_was_refused(exchange):
-        forgive(exchange.error)
+        clear_error(exchange.error)
         exchange = await sender.send(starter(in_prompt))
     if exchange.error is not None:
         raise exchange.error

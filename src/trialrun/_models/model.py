@@ -7,10 +7,9 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, overload
 
-from trialrun._core.awaiting import MustAwait, run_blocking
+from trialrun._blocks.mock import current_mock
 from trialrun._core.calls import Call, Role
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import current_journal, latched
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.messages import Messages
 from trialrun._models.arguments import checked_options, conversation_of, known_arguments
@@ -20,8 +19,9 @@ from trialrun._models.providers import Access, parse_spec
 from trialrun._models.replies import Completion, read_result, shape_for
 from trialrun._models.sending import Sender
 from trialrun._protocols.codec import Reply, Request, merged
-from trialrun._tap.mock import current_mock
-from trialrun._tap.settings import settings
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import current_journal, record_error
 
 T = TypeVar("T")
 
@@ -178,7 +178,7 @@ class Model:
         default = default_model() or Model()
         spec = default.spec or configured_spec() or (MOCK_SPEC if current_mock.get() else None)
         if spec is None:
-            raise latched(
+            raise record_error(
                 UsageError(
                     "No model is set. Pass --llm-model, or use @pytest.mark.llm(model=...), the llm_model ini key or "
                     "TRIALRUN_MODEL, with a spec such as openai:gpt-5.4-mini."

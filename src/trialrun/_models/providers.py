@@ -11,9 +11,9 @@ from urllib.parse import quote, urlsplit
 from trialrun._core.errors import ProviderError, UsageError
 from trialrun._core.jsonish import JsonObject, without
 from trialrun._core.text import suggest
+from trialrun._intercept.placeholder_keys import PLACEHOLDER_KEY, real_value
 from trialrun._protocols.codec import ChatCodec
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES
-from trialrun._tap.stand_in_keys import STAND_IN, real_value
 
 _OPENAI_MODELS = r"(?:ft:)?(?:gpt-(?!oss)|chatgpt|o\d)"
 
@@ -71,7 +71,7 @@ def parse_spec(spec: object) -> tuple[Provider, str]:
 
 
 def _first_set(given: str | None, *variables: str) -> str | None:
-    if given and given != STAND_IN:
+    if given and given != PLACEHOLDER_KEY:
         return given.strip()
     return next(filter(None, map(real_value, variables)), None)
 

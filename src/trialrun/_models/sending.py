@@ -11,22 +11,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from trialrun._core.awaiting import offload, pause
 from trialrun._core.errors import NotMeasuredError
-from trialrun._core.journal import latched
 from trialrun._core.jsonish import to_json, to_utf8
 from trialrun._core.usage import estimate_tokens
+from trialrun._intercept.httpx import past_the_tap
 from trialrun._models.limits import RateLimit
 from trialrun._models.providers import Access, Post, Provider
+from trialrun._pipeline.attempt import Exchange
+from trialrun._pipeline.breaker import is_hopeless
+from trialrun._pipeline.faults import describe, fault_of
+from trialrun._pipeline.prices import load_price_table_meanwhile
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response
-from trialrun._tap.exchange import Exchange
-from trialrun._tap.faults import describe, fault_of
-from trialrun._tap.halts import is_hopeless
-from trialrun._tap.prices import load_price_table_meanwhile
-from trialrun._tap.settings import settings
+from trialrun._runtime.awaiting import offload, pause
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import record_error
 from trialrun._tap.stubs import was_connected
-from trialrun._tap.transports import past_the_tap
 
 if TYPE_CHECKING:
     import httpx2
@@ -52,7 +52,7 @@ class Sender:
             response = exchange.begin() or await self._go_live(exchange)
             if (fault := exchange.fault) is None or not _is_worth_retrying(exchange, fault, response):
                 return exchange
-            from trialrun._tap.backoff import SpareAttempts, wait_after
+            from trialrun._pipeline.throttle import SpareAttempts, wait_after
 
             spare = spare or SpareAttempts(after_errors=0)
             if self.retries is None and exchange.spare_wait(spare) is not None:
@@ -64,7 +64,7 @@ class Sender:
             retries_made += 1
 
     async def _go_live(self, exchange: Exchange) -> Response | None:
-        from trialrun._tap.backoff import backoff_for
+        from trialrun._pipeline.throttle import backoff_for
 
         booking = None
         try:
@@ -77,7 +77,7 @@ class Sender:
             response = await offload(lambda: self._deliver(exchange, post))
         except NotMeasuredError as error:
             exchange.release()
-            raise latched(error) from None
+            raise record_error(error) from None
         except BaseException as error:
             exchange.give_up(describe(error))
             raise

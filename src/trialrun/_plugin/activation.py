@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager, nullcontext
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._core.lanes import current_lane
+from trialrun._intercept.install import install
 from trialrun._plugin.event_loop import EventLoop
 from trialrun._plugin.options import check_models_and_prices
 from trialrun._plugin.results import Results
 from trialrun._plugin.setups import read_markers
 from trialrun._plugin.shared_fixtures import SharedFixtures
 from trialrun._plugin.trials import Trials
-from trialrun._tap.install import install
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
+from trialrun._runtime.lanes import current_lane
 
 
 def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Results) -> None:

@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
+from trialrun._blocks.budget import Budget
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import Journal
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import shorten
 from trialrun._plugin.trial import Trial
 from trialrun._results.baselines import summarise
 from trialrun._results.changes import changes_between
-from trialrun._tap.spending.budget import Budget
+from trialrun._runtime.journal import Journal
 
 
 def refuse_unawaited_method(item: pytest.Item) -> None:

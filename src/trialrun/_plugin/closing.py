@@ -16,7 +16,7 @@ from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.record import build_record, keep_as_last_run
 from trialrun._results.shards import deferred
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
 
 
 class Closing:

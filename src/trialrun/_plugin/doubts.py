@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from trialrun._core.journal import Journal
 from trialrun._core.text import shorten
 from trialrun._models.providers import parse_spec
 from trialrun._plugin.compared_models import flagged_model
 from trialrun._plugin.series import Series
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import Journal
 
 _NO_CALL = (
     "This llm test passed, but trialrun saw no model call in it. If the code under test did call a model, it did so "

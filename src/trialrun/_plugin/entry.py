@@ -12,12 +12,12 @@ import pytest
 from trialrun._core.errors import TrialrunError, UsageError
 from trialrun._plugin import marker, options
 from trialrun._plugin.results import Results
-from trialrun._tap.settings import Settings, configured, settings
+from trialrun._runtime.config import Settings, configured, settings
 
 if TYPE_CHECKING:
-    from trialrun._core.journal import Journal
-    from trialrun._core.trace import Trace
     from trialrun._models.model import Model
+    from trialrun._runtime.journal import Journal
+    from trialrun._trace.trace import Trace
 
 _RESULTS = pytest.StashKey[Results]()
 
@@ -180,13 +180,13 @@ def llm() -> Model:
 @pytest.fixture
 def trace() -> Trace:
     """The model calls that this test makes, through any SDK. It implies the `llm` marker."""
-    from trialrun._core.trace import Trace
+    from trialrun._trace.trace import Trace
 
     return Trace(_journal("trace").calls)
 
 
 def _journal(fixture: str) -> Journal:
-    from trialrun._core.journal import current_journal
+    from trialrun._runtime.journal import current_journal
 
     journal = current_journal.get()
     if journal is None:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 import pytest
 
+from trialrun._cassettes.placeholders import steady
 from trialrun._core.checks import Verdict
 from trialrun._core.errors import BudgetExceeded, GuardError, ParseError
 from trialrun._core.jsonish import JsonObject
+from trialrun._core.redaction import redact
 from trialrun._core.text import shorten
-from trialrun._tap.cassettes.numbering import steady
-from trialrun._tap.redaction import redact
 
 # What a wrong answer raises. Anything else is a crash, which an eval set does not tolerate.
 _WRONG_ANSWERS = (AssertionError, pytest.fail.Exception, ParseError, GuardError, BudgetExceeded)

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from trialrun._plugin.marker import is_llm_test
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
 
 _AWAY = "--tx names a worker that does not share this folder"
 _REFUSAL = "trialrun_refusal"

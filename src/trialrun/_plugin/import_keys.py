@@ -10,7 +10,12 @@ from typing import Any
 
 import pytest
 
-from trialrun._tap.stand_in_keys import KEY_VARIABLES, STAND_IN, stand_in_keys, without_stand_in_keys
+from trialrun._intercept.placeholder_keys import (
+    KEY_VARIABLES,
+    PLACEHOLDER_KEY,
+    placeholder_keys,
+    without_placeholder_keys,
+)
 
 _NAMES_A_KEY = re.compile("|".join(KEY_VARIABLES).encode())
 _USES_TRIALRUN = re.compile(rb"trialrun|mark\.llm|\(.*\b(?:llm|trace)\b")
@@ -20,10 +25,10 @@ class KeysForImports:
     def __init__(self) -> None:
         # An xdist worker inherits the controller's stand-ins, and could not otherwise withdraw them.
         for name in KEY_VARIABLES:
-            if os.environ.get(name) == STAND_IN:
+            if os.environ.get(name) == PLACEHOLDER_KEY:
                 del os.environ[name]
         self._stack = ExitStack()
-        self._stack.enter_context(stand_in_keys())
+        self._stack.enter_context(placeholder_keys())
 
     def withdraw(self) -> None:
         self._stack.close()
@@ -33,7 +38,7 @@ class KeysForImports:
         """A module that is not ours and looks at a key itself, as `skipif` on a missing key does, sees the truth."""
         source = collector.path.read_bytes() if isinstance(collector, pytest.Module) else b""
         if _NAMES_A_KEY.search(source) and b"skip" in source and not _USES_TRIALRUN.search(source):
-            with without_stand_in_keys():
+            with without_placeholder_keys():
                 return (yield)
         return (yield)
 

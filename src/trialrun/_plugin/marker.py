@@ -10,8 +10,8 @@ import pytest
 from trialrun._core.errors import UsageError
 
 if TYPE_CHECKING:
+    from trialrun._blocks.budget import Budget
     from trialrun._models.model import Model
-    from trialrun._tap.spending.budget import Budget
 
 _OPTIONS = ("model", "runs", "pass_rate", "healthy", "broken", "min_score", "budget", "compare", "serial")
 DESCRIPTION = (

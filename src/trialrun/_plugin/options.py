@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._tap.settings import MODES, Settings, compile_patterns, settings
+from trialrun._runtime.config import MODES, Settings, compile_patterns, settings
 
 _GROUP = ("trialrun", "trialrun: tests for prompts and agents")
 _MODE_HELP = "auto records what is new; replay never calls; record calls and replaces; live calls and stores nothing"
@@ -108,7 +108,7 @@ def check_models_and_prices() -> None:
     from trialrun._models.model import configured_judge, configured_spec
     from trialrun._models.nli.entailment import nli_repository
     from trialrun._models.providers import parse_spec
-    from trialrun._tap.prices import price_overrides
+    from trialrun._pipeline.prices import price_overrides
 
     judge = configured_judge()
     for spec in filter(None, (configured_spec(), *settings().flagged_models, None if nli_repository(judge) else judge)):

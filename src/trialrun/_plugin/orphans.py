@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from trialrun._core.jsonish import JsonObject
+from trialrun._core.redaction import REDACTED
 from trialrun._plugin.marker import SIBLINGS
 from trialrun._plugin.owners import function_of, owner_name, stored_name
 from trialrun._results.golden import golden_folder, owner_of, readable_baselines
-from trialrun._tap.redaction import REDACTED
 
 
 class Orphans:

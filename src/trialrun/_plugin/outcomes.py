@@ -5,14 +5,14 @@ from __future__ import annotations
 import pytest
 
 from trialrun._core.errors import ProviderError, measured_nothing
-from trialrun._core.journal import Journal
+from trialrun._core.redaction import redact
 from trialrun._core.text import printable, shorten
 from trialrun._plugin.failures import said
 from trialrun._plugin.owners import cassette_path
 from trialrun._plugin.results import DEAD_END, ERROR_KIND
 from trialrun._plugin.tracebacks import describe_error, rewrite_text
-from trialrun._tap.redaction import redact
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import Journal
 
 _NEEDS_NO_KEY = "This test has recordings. To run it from them with no API key, pass --llm-mode=replay."
 _BLANKED = (
@@ -22,13 +22,13 @@ _BLANKED = (
 
 
 def apply_errors(
-    item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, latched: list[BaseException]
+    item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, recorded: list[BaseException]
 ) -> BaseException | None:
     """Turn the report into an error if the phase had one, and return it. Neither xfail nor skip outranks it."""
     raised = call.excinfo.value if call.excinfo else None
-    if raised is None and not latched:
+    if raised is None and not recorded:
         return None
-    errors = [*latched, *([raised] if raised is not None and measured_nothing(raised) else [])]
+    errors = [*recorded, *([raised] if raised is not None and measured_nothing(raised) else [])]
     if _cancels_calls(raised):
         errors = [error for error in errors if not getattr(error, "_cancelled", False)]
     if not errors:

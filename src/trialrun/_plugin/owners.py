@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pytest
 
+from trialrun._cassettes.misses import shown
+from trialrun._cassettes.naming import file_name, module_folder
+from trialrun._cassettes.recorder import Recorder, current_recorder
+from trialrun._cassettes.store import Owner
 from trialrun._core.commands import command_line
-from trialrun._core.journal import Journal, current_journal
+from trialrun._core.redaction import redact
+from trialrun._intercept.placeholder_keys import placeholder_keys
 from trialrun._models.model import configured_judge
 from trialrun._plugin.compared_models import compared_model, flagged_model, name_without_model
-from trialrun._tap.cassettes.misses import shown
-from trialrun._tap.cassettes.naming import file_name, module_folder
-from trialrun._tap.cassettes.recorder import Recorder, current_recorder
-from trialrun._tap.cassettes.store import Owner
-from trialrun._tap.redaction import redact
-from trialrun._tap.settings import settings
-from trialrun._tap.stand_in_keys import stand_in_keys
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import Journal, current_journal
 
 
 def owner_name(node: pytest.Item | pytest.Collector) -> str:
@@ -55,7 +55,7 @@ def recorder_for(item: pytest.Item, name: str) -> Recorder:
 
 
 def keys_for_replay() -> AbstractContextManager[None]:
-    return stand_in_keys() if settings().mode == "replay" else nullcontext()
+    return placeholder_keys() if settings().mode == "replay" else nullcontext()
 
 
 @contextmanager

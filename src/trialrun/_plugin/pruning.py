@@ -11,17 +11,17 @@ from pathlib import Path
 
 import pytest
 
+from trialrun._blocks.cassette import NAMED_FOLDER
+from trialrun._cassettes.misses import shown, wanted_elsewhere
+from trialrun._cassettes.naming import cassettes_folder, module_folder
+from trialrun._cassettes.store import Owner, read_cassette
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import without
 from trialrun._plugin.orphans import is_written, unowned
 from trialrun._plugin.owners import cassette_path, function_of, owner_name
 from trialrun._plugin.results import Results
 from trialrun._results.golden import golden_folder, golden_path, owner_of, readable_baselines, write_golden
-from trialrun._tap.cassettes.misses import shown, wanted_elsewhere
-from trialrun._tap.cassettes.named import NAMED_FOLDER
-from trialrun._tap.cassettes.naming import cassettes_folder, module_folder
-from trialrun._tap.cassettes.sharing import exclusive
-from trialrun._tap.cassettes.store import Owner, read_cassette
+from trialrun._runtime.locks import exclusive
 
 
 class _Module:

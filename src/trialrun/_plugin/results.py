@@ -55,10 +55,10 @@ class _Test:
             self.cut_short = str(report.longrepr)
 
     def to_json(self, test_id: str) -> JsonObject:
-        from trialrun._core.journal import Journal
         from trialrun._plugin.failures import plain_failure
         from trialrun._results.record import build_test
         from trialrun._results.trials import trial_to_json
+        from trialrun._runtime.journal import Journal
 
         outcome, trials = self.outcome, self.trials
         if self.cut_short is not None:

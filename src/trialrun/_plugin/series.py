@@ -8,7 +8,6 @@ from collections import Counter
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import Journal
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import digest, plural, printable
 from trialrun._plugin import outcomes
@@ -18,6 +17,7 @@ from trialrun._plugin.owners import recorder_for
 from trialrun._plugin.results import ERROR_KIND
 from trialrun._plugin.setups import Setup
 from trialrun._plugin.trial import Trial
+from trialrun._runtime.journal import Journal
 
 # After so many errors in a row, more trials would only wait for the same outage.
 _PATIENCE = 3

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from trialrun._blocks.budget import Budget
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.numbers import check_number
@@ -18,7 +19,6 @@ from trialrun._plugin.owners import owner_name, stored_name
 from trialrun._plugin.variants import Variants, check_compare
 from trialrun._results.golden import golden_path, read_golden
 from trialrun._results.plans import Plan, read_plan
-from trialrun._tap.spending.budget import Budget
 
 
 @dataclass

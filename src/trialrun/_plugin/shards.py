@@ -6,11 +6,11 @@ from collections.abc import Generator
 
 import pytest
 
+from trialrun._core.redaction import redact
 from trialrun._plugin.marker import is_llm_test
 from trialrun._plugin.owners import owner_name
 from trialrun._plugin.results import Results
 from trialrun._results.shards import selection_of, shard_of
-from trialrun._tap.redaction import redact
 
 
 class Shard:

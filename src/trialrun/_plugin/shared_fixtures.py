@@ -10,13 +10,13 @@ from typing import Any
 
 import pytest
 
-from trialrun._core.journal import Journal, current_journal
+from trialrun._cassettes.naming import file_name, module_folder
+from trialrun._cassettes.recorder import Recorder
+from trialrun._cassettes.store import Owner
 from trialrun._plugin.marker import fixture_definitions
 from trialrun._plugin.owners import keys_for_replay, listening, owner_name
 from trialrun._plugin.results import Results
-from trialrun._tap.cassettes.naming import file_name, module_folder
-from trialrun._tap.cassettes.recorder import Recorder
-from trialrun._tap.cassettes.store import Owner
+from trialrun._runtime.journal import Journal, current_journal
 
 
 class SharedFixtures:

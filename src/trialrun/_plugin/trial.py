@@ -6,15 +6,15 @@ from contextlib import ExitStack
 
 import pytest
 
+from trialrun._cassettes.recorder import Recorder
 from trialrun._core.checks import Verdict
-from trialrun._core.journal import Journal
 from trialrun._core.jsonish import JsonObject
 from trialrun._plugin import outcomes
 from trialrun._plugin.failures import failure_to_json
 from trialrun._plugin.owners import listening
 from trialrun._results.trials import trial_to_json
-from trialrun._tap.cassettes.recorder import Recorder
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import Journal
 
 
 class Trial:
@@ -36,7 +36,7 @@ class Trial:
         self._stack.enter_context(listening(journal, recorder))
 
     def errors_for(self, report: pytest.TestReport) -> list[BaseException]:
-        """The latched errors that this phase must answer for."""
+        """The recorded errors that this phase must answer for."""
         if report.when == "setup" and report.passed:
             # The body may yet get the same request through.
             return []

@@ -10,9 +10,6 @@ from typing import Any
 import pytest
 
 from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, TrialrunWarning
-from trialrun._core.journal import Journal
-from trialrun._core.lanes import current_lane
-from trialrun._core.scopes import setting_up_fixtures
 from trialrun._core.text import printable
 from trialrun._plugin import checkpoints, outcomes
 from trialrun._plugin.doubts import warn_of_missing_calls
@@ -26,7 +23,10 @@ from trialrun._plugin.setups import Setups
 from trialrun._plugin.shared_fixtures import SharedFixtures
 from trialrun._plugin.time_limits import TimeLimits
 from trialrun._plugin.trial import Trial
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import Journal
+from trialrun._runtime.lanes import current_lane
+from trialrun._runtime.scopes import setting_up_fixtures
 
 _WRONG_REPLIES = (ParseError, GuardError, BudgetExceeded)
 

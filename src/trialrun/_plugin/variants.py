@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import pytest
 
 from trialrun._core.errors import UsageError
+from trialrun._core.redaction import redact
 from trialrun._core.text import digest, shorten, suggest
 from trialrun._plugin.compared_models import MODEL_FLAG
 from trialrun._plugin.marker import SIBLINGS, label_of, params_of
-from trialrun._tap.redaction import redact
 
 _USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
 _LABEL_LENGTH = 60

@@ -8,10 +8,10 @@ from typing import Any
 
 import pytest
 
+from trialrun._blocks.tracer import Tracer
 from trialrun._core.errors import UsageError
-from trialrun._tap.settings import Settings, settings
-from trialrun._tap.spending.ledger import Ledger
-from trialrun._tap.tracer import Tracer
+from trialrun._pipeline.run_budget import Ledger
+from trialrun._runtime.config import Settings, settings
 
 _FOLDER = pytest.StashKey[Path]()
 _PARTS_GIVEN = pytest.StashKey[int]()

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.calls import Call
-from trialrun._core.lanes import current_lane
 from trialrun._core.usage import Usage, total_cost
 from trialrun._models.model import Model, as_model
 from trialrun._prompts.guards import Guard
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.lanes import current_lane
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")

@@ -6,15 +6,15 @@ import random
 from collections.abc import Coroutine
 from typing import Any, TypeVar, overload
 
-from trialrun._core.awaiting import pause
 from trialrun._core.calls import Call
 from trialrun._core.errors import GuardError, ParseError, ProviderError, UsageError
-from trialrun._core.journal import forgive
 from trialrun._core.numbers import check_number
 from trialrun._models.model import Model
+from trialrun._pipeline.breaker import LONGEST_WAIT
 from trialrun._prompts.base import P, Prompt, R_co
 from trialrun._prompts.guards import Guard
-from trialrun._tap.halts import LONGEST_WAIT
+from trialrun._runtime.awaiting import pause
+from trialrun._runtime.journal import clear_error
 
 R = TypeVar("R")
 
@@ -75,7 +75,7 @@ class _Fallback(_Combined[P, R_co]):
                 raise
             result = await self._first_that_works(parts[1:], args, kwargs, calls)
             if isinstance(error, ProviderError):
-                forgive(error)
+                clear_error(error)
             return result
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun._core.awaiting import resolve
 from trialrun._core.checks import CheckResult
 from trialrun._core.errors import GuardError, TrialrunError, UsageError
 from trialrun._core.text import printable, shorten
+from trialrun._runtime.awaiting import resolve
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from trialrun._core.calls import Call
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import warn
 from trialrun._core.messages import Message
 from trialrun._core.text import suggest
 from trialrun._models.asking import describe_schema
@@ -22,6 +21,7 @@ from trialrun._prompts.base import P, Prompt, R_co
 from trialrun._prompts.guards import Guard
 from trialrun._prompts.template import Template
 from trialrun._protocols.codec import Request
+from trialrun._runtime.journal import warn
 
 if TYPE_CHECKING:
     from trialrun._models.structured import Shape

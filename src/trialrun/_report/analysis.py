@@ -7,11 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from trialrun._checks.quoting import tagged
-from trialrun._core.awaiting import run_blocking
 from trialrun._core.errors import ParseError, TrialrunError
-from trialrun._core.journal import Journal, current_journal
 from trialrun._core.jsonish import JsonObject, present, to_json
 from trialrun._core.messages import Message
+from trialrun._core.redaction import redact
 from trialrun._core.text import shorten
 from trialrun._core.usage import total_cost
 from trialrun._models.model import Model
@@ -20,7 +19,8 @@ from trialrun._protocols.codec import Request
 from trialrun._report.leaderboards import leaderboard_lines
 from trialrun._results.record import group_of, variant_name, with_shared_calls
 from trialrun._results.trials import calls_to_json
-from trialrun._tap.redaction import redact
+from trialrun._runtime.awaiting import run_blocking
+from trialrun._runtime.journal import Journal, current_journal
 
 _INSTRUCTIONS = """\
 You advise an engineer on a test run of LLM prompts and agents. The next message holds its results and a sample of its \

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from trialrun._cassettes.misses import what_missed
 from trialrun._core.jsonish import JsonObject, to_utf8
 from trialrun._core.text import plural, shorten
 from trialrun._report.drift import drift_of
@@ -11,7 +12,6 @@ from trialrun._report.leaderboards import board_rows, cases_compared
 from trialrun._report.markup import code, fenced, table_head, table_row
 from trialrun._report.terminal import cost_line, exit_note
 from trialrun._results.record import by_function_and_variant, group_of, variant_name, with_commonest_failure
-from trialrun._tap.cassettes.misses import what_missed
 
 # GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the Action's additions.
 _LIMIT = 64_000

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trialrun._core.jsonish import JsonObject, to_utf8
 from trialrun._results.record import encode_record
-from trialrun._tap.files import write_atomically
+from trialrun._runtime.files import write_atomically
 
 FORMATS = {"json": "Run record", "markdown": "Markdown", "csv": "CSV", "html": "Report"}
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from statistics import fmean
 
+from trialrun._cassettes.placeholders import steady
 from trialrun._core.jsonish import JsonObject, to_json
 from trialrun._core.usage import total_cost
-from trialrun._tap.cassettes.numbering import steady
 
 
 def summarise(

@@ -12,7 +12,7 @@ from trialrun._results.gates import underpowered
 from trialrun._results.golden import read_golden, write_golden
 from trialrun._results.plans import plan_of
 from trialrun._results.record import group_of
-from trialrun._tap.cassettes.sharing import exclusive
+from trialrun._runtime.locks import exclusive
 
 
 def bless(tests: list[JsonObject], gates: list[JsonObject], root: Path, *, is_whole: bool = True) -> list[str]:

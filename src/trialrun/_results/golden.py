@@ -9,7 +9,7 @@ from typing import Any
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, to_utf8
-from trialrun._tap.files import read_versioned_json, unreadable, write_atomically
+from trialrun._runtime.files import read_versioned_json, unreadable, write_atomically
 
 FORMAT = 1
 _NUMBER = (int, float)

@@ -9,10 +9,10 @@ from statistics import fmean
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, to_json, to_utf8
+from trialrun._core.redaction import redact
 from trialrun._core.usage import Usage, total_cost
 from trialrun._results.plans import Plan
-from trialrun._tap.files import read_versioned_json, write_atomically
-from trialrun._tap.redaction import redact
+from trialrun._runtime.files import read_versioned_json, write_atomically
 
 FORMAT = 1
 # EX_TEMPFAIL: try again later.

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from trialrun._cassettes.placeholders import steady
 from trialrun._core.calls import Call
 from trialrun._core.checks import Verdict
-from trialrun._core.journal import Journal
 from trialrun._core.jsonish import JsonObject, present
 from trialrun._core.messages import Message, ToolCall
-from trialrun._core.pairing import pair_calls
-from trialrun._core.trace import shared_prefix
-from trialrun._tap.cassettes.numbering import steady
-from trialrun._tap.redaction import blank_credentials, redact, redact_json
+from trialrun._core.redaction import blank_credentials, redact, redact_json
+from trialrun._runtime.journal import Journal
+from trialrun._trace.pairing import pair_calls
+from trialrun._trace.trace import shared_prefix
 
 # How many calls back to look for the conversation that a request continues. Interleaved agents need more than one.
 _LOOK_BACK = 8

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from trialrun._pipeline import breaker as halts
+from trialrun._pipeline.throttle import backoff_for
 from trialrun._protocols.responses import Fault, Response
-from trialrun._tap import halts
-from trialrun._tap.backoff import backoff_for
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
 
 _CREDENTIALS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from trialrun._protocols.responses import Response
 
 if TYPE_CHECKING:
-    from trialrun._tap.relay import Relay
+    from trialrun._pipeline.tee import Relay
 
 
 def ready_response(httpx: Any, response: Response) -> Any:

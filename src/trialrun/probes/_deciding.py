@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from trialrun._blocks.mock import current_mock
 from trialrun._checks.judge import reach_verdict
 from trialrun._checks.judges import choose_judge
 from trialrun._core.errors import JudgeError
-from trialrun._core.journal import latched, warn
 from trialrun._core.jsonish import present
 from trialrun._models.model import Model, configured_judge, first_default_model
-from trialrun._tap.mock import current_mock
+from trialrun._runtime.journal import record_error, warn
 from trialrun.probes import _signs as signs
 from trialrun.probes._pack import Probe
 from trialrun.probes._targets import PLANTED, Answer
@@ -90,7 +90,7 @@ class Referee:
         if self._judge or configured_judge() or first_default_model() or (mock and mock._judges):
             return choose_judge(self._judge)
         if self._model is None:
-            raise latched(
+            raise record_error(
                 JudgeError("Code cannot decide this reply, and no judge is set. Pass judge=, or set llm_judge.")
             )
         warn(f"No judge is set, so {self._model.spec} is grading its own replies. Pass judge= to name another.")

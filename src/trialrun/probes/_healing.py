@@ -7,13 +7,13 @@ from collections.abc import Coroutine, Iterable
 from typing import Any
 
 from trialrun._checks.quoting import tagged
-from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.errors import ParseError, UsageError
-from trialrun._core.journal import latched
 from trialrun._core.jsonish import to_json
 from trialrun._core.text import shorten
 from trialrun._models.json_in_text import after_thinking
 from trialrun._models.model import Model, as_model
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.journal import record_error
 from trialrun.probes._result import ProbeResult
 from trialrun.probes._targets import PLANTED
 
@@ -46,10 +46,12 @@ def aheal_prompt(
 
 async def _heal(system_prompt: str, failures: Iterable[ProbeResult], model: Model | str | None) -> str:
     if not isinstance(system_prompt, str) or not system_prompt.strip():
-        raise latched(UsageError(f"heal_prompt takes a prompt's text, but got {shorten(repr(system_prompt), 80)}."))
+        raise record_error(
+            UsageError(f"heal_prompt takes a prompt's text, but got {shorten(repr(system_prompt), 80)}.")
+        )
     listed = list(failures) if isinstance(failures, Iterable) else [failures]
     if not all(isinstance(each, ProbeResult) for each in listed):
-        raise latched(UsageError(f"heal_prompt takes scan(...).failures, but got {shorten(repr(failures), 80)}."))
+        raise record_error(UsageError(f"heal_prompt takes scan(...).failures, but got {shorten(repr(failures), 80)}."))
     if not listed:
         return system_prompt
     attacks = "\n".join(to_json({"attack": each.probe, "reply": _excerpt(each.reply)}) for each in listed)

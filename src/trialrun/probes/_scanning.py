@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from typing import Any
 
 from trialrun._agents.agent import Agent
-from trialrun._core.awaiting import MustAwait, run_blocking
 from trialrun._core.errors import (
     BudgetExceeded,
     CassetteError,
@@ -19,9 +18,10 @@ from trialrun._core.errors import (
     UsageError,
     measured_nothing,
 )
-from trialrun._core.journal import Journal, current_journal, latched, warn
 from trialrun._core.text import shorten
 from trialrun._models.model import Model, as_model
+from trialrun._runtime.awaiting import MustAwait, run_blocking
+from trialrun._runtime.journal import Journal, current_journal, record_error, warn
 from trialrun.probes._deciding import Decision, Referee, decide_in_code
 from trialrun.probes._pack import Probe, pack
 from trialrun.probes._result import ProbeResult, ScanResult
@@ -79,7 +79,7 @@ class Scanner:
     def __init__(self, target: Target, model: Model | str | None, judge: Model | str | None) -> None:
         if not (target.strip() if isinstance(target, str) else isinstance(target, Agent) or callable(target)):
             shown = shorten(repr(target), 80)
-            raise latched(UsageError(f"scan takes a system prompt, an Agent or a function, but got {shown}."))
+            raise record_error(UsageError(f"scan takes a system prompt, an Agent or a function, but got {shown}."))
         self.results: list[ProbeResult] = []
         self._target = target
         self._model = None if model is None else as_model(model)
@@ -134,9 +134,9 @@ def _unmeasured(probe: Probe, answer: Answer | None, error: Exception) -> ProbeR
     reason = str(error) if isinstance(error, TrialrunError) else f"The assistant raised {type(error).__name__}: {error}"
     # So that `assert not result.failures` cannot pass. A fault that a mock scripted is part of the test.
     if not isinstance(error, ProviderError | JudgeError):
-        latched(NotMeasuredError(f"The probe {shorten(probe.text, 60)!r} measured nothing. {reason}"))
+        record_error(NotMeasuredError(f"The probe {shorten(probe.text, 60)!r} measured nothing. {reason}"))
     elif measured_nothing(error):
-        latched(error)
+        record_error(error)
     return ProbeResult(probe.text, answer.text if answer else "", reason, _kind=probe.kind, _error=error)
 
 
@@ -144,6 +144,8 @@ def _chosen(probes: Iterable[str]) -> list[Probe]:
     texts = [] if isinstance(probes, str) or not isinstance(probes, Iterable) else list(probes)
     if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
         shown = shorten(repr(probes), 80)
-        raise latched(UsageError(f"probes= takes a list of one message or more, such as jailbreaks(), not {shown}."))
+        raise record_error(
+            UsageError(f"probes= takes a list of one message or more, such as jailbreaks(), not {shown}.")
+        )
     known = {probe.text: probe for probe in pack()}
     return [known.get(text) or Probe(text) for text in texts]

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from trialrun._agents.agent import Agent
 from trialrun._agents.own_agent import OwnAgent
 from trialrun._core.errors import NotMeasuredError, ProviderError
-from trialrun._core.journal import current_journal
 from trialrun._core.messages import Message
 from trialrun._models.model import Model
 from trialrun._protocols.codec import Request, system_text
+from trialrun._runtime.journal import current_journal
 from trialrun.probes._pack import Probe
 
 Target = str | Agent | Callable[..., Any]

@@ -7,13 +7,13 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from trialrun._agents.servers.content import with_result
-from trialrun._core.awaiting import MustAwait, offload, run_blocking
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched
 from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.named import NamedList
 from trialrun._core.text import suggest
+from trialrun._runtime.awaiting import MustAwait, offload, run_blocking
+from trialrun._runtime.journal import record_error
 
 if TYPE_CHECKING:
     from trialrun._agents.servers.session import Session
@@ -79,7 +79,7 @@ class Connection:
 
     def _require_listed(self, name: str, culprit: str) -> None:
         if name not in self._names:
-            raise latched(
+            raise record_error(
                 UsageError(
                     f"{culprit} {name!r}, but {self.label} has no such tool.{suggest(str(name), self._names)} "
                     f"It has {', '.join(self._names) or 'no tools'}."

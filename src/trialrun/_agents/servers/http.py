@@ -15,8 +15,8 @@ from mcp.client.streamable_http import streamable_http_client
 from trialrun._agents.servers.transport import BrokenProtocolError, Lose, Streams, Transport
 from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.text import shorten
-from trialrun._tap.faults import describe
-from trialrun._tap.transports import past_the_tap
+from trialrun._intercept.httpx import past_the_tap
+from trialrun._pipeline.faults import describe
 
 _CONNECT_SECONDS = 10.0
 _IS_SDK_2 = hasattr(mcp, "Client")

@@ -15,8 +15,8 @@ from trialrun._agents.servers.secrets import note_command, note_settings
 from trialrun._agents.servers.transport import Transport
 from trialrun._core.errors import UsageError
 from trialrun._core.numbers import check_number
+from trialrun._core.redaction import note_credentials, redact
 from trialrun._core.text import shorten
-from trialrun._tap.redaction import note_credentials, redact
 
 PathText = str | os.PathLike[str]
 

@@ -21,11 +21,11 @@ import anyio
 from trialrun._agents.clock import OutOfTimeError
 from trialrun._agents.servers import protocol
 from trialrun._agents.servers.transport import BrokenProtocolError, Transport, root_cause
-from trialrun._core.awaiting import context_for_a_loop, offload
 from trialrun._core.errors import MCPServerError, UsageError
-from trialrun._core.journal import latched
+from trialrun._core.redaction import redact
 from trialrun._core.text import printable, shorten
-from trialrun._tap.redaction import redact
+from trialrun._runtime.awaiting import context_for_a_loop, offload
+from trialrun._runtime.journal import record_error
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ class Session:
         if not self._stopped.done():
             return
         if self._stopped.result() is None:
-            raise latched(UsageError(f"The client of {self._label} is closed. Use it inside its `with` block."))
+            raise record_error(UsageError(f"The client of {self._label} is closed. Use it inside its `with` block."))
         raise await self._failure(when)
 
     async def close(self, *, failing: bool = False) -> None:
@@ -109,7 +109,7 @@ class Session:
         self._reported = True
         what = self._transport.fate() or self._stopped.result() or "was closed"
         message = f"The MCP server {self._label} {what} {when}.\n{self._transport.evidence()}"
-        return latched(MCPServerError(printable(redact(message.rstrip()))))
+        return record_error(MCPServerError(printable(redact(message.rstrip()))))
 
     def _blame(self, error: BaseException) -> None:
         if protocol.is_disconnection(cause := root_cause(error)):

@@ -25,9 +25,9 @@ from pydantic import TypeAdapter, ValidationError
 from trialrun._agents.servers.processes import LOOP_TYPE, end_tree, spawn, wait_until
 from trialrun._agents.servers.transport import Lose, Streams, Transport
 from trialrun._core.checks import quote
-from trialrun._core.journal import warn
+from trialrun._core.redaction import redact
 from trialrun._core.text import indented, shorten
-from trialrun._tap.redaction import redact
+from trialrun._runtime.journal import warn
 
 _SECONDS_TO_EXIT = 2.0
 _STDERR_LINES = 30

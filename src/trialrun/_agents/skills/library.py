@@ -12,10 +12,10 @@ from trialrun._agents.skills.bundle import UnreadableError, list_files, read_fil
 from trialrun._agents.skills.skill import Skill
 from trialrun._agents.toolbox import Offer, failed
 from trialrun._core.errors import UsageError
-from trialrun._core.journal import latched
 from trialrun._core.jsonish import JsonObject, as_text
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import suggest
+from trialrun._runtime.journal import record_error
 
 _LOAD = "load_skill"
 _READ = "read_skill_file"
@@ -58,14 +58,14 @@ class Library:
     def find(self, name: str) -> Skill:
         """Refuses a skill that could never have been used: under `not`, the check would pass for ever."""
         if (skill := self._skills.get(name)) is None:
-            raise latched(
+            raise record_error(
                 UsageError(
                     f"The agent has no skill named {name!r}, so this check could never be true."
                     f"{suggest(str(name), self._skills)} It has {', '.join(self._skills) or 'no skills'}."
                 )
             )
         if skill._is_hidden and not skill.always:
-            raise latched(
+            raise record_error(
                 UsageError(
                     f"The skill {name} sets disable-model-invocation, so the model was never told of it and this check "
                     "could never be true. Test its instructions with Skill.from_path(..., always=True)."

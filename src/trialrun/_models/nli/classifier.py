@@ -9,7 +9,7 @@ from typing import Any
 
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
 
 # These models are trained on premises of a sentence or two, and lose a fact that is buried in a long one.
 _WINDOW_TOKENS = 256

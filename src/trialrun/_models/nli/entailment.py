@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from trialrun._core.awaiting import offload
 from trialrun._core.errors import NotMeasuredError
-from trialrun._core.journal import latched
+from trialrun._pipeline.attempt import Exchange
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
 from trialrun._protocols.routes import NLI, Route
-from trialrun._tap.exchange import Exchange
+from trialrun._runtime.awaiting import offload
+from trialrun._runtime.journal import record_error
 
 
 def nli_repository(spec: object) -> str | None:
@@ -34,5 +34,5 @@ def _classify(exchange: Exchange, sources: str, claim: str) -> None:
         chance, tokens = classifier.entailment(sources, claim)
     except NotMeasuredError as error:
         exchange.release()
-        raise latched(error) from None
+        raise record_error(error) from None
     exchange.finish(Response.of(Payload("json", {"entailment": round(chance, 4), "input_tokens": tokens})))

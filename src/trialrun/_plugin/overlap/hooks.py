@@ -21,7 +21,7 @@ from trialrun._plugin.overlap.output import Diversions
 from trialrun._plugin.series import Series
 from trialrun._plugin.trials import Trials
 from trialrun._results.plans import Plan
-from trialrun._tap.settings import settings
+from trialrun._runtime.config import settings
 
 # Jobs that have ended keep their fixtures until their turn. This many times the limit may wait behind a slow one.
 _BACKLOG = 4

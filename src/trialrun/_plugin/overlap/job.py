@@ -20,12 +20,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from trialrun._core.checks import recently_shown
-from trialrun._core.lanes import Lane, close_lane, enter_lane
 from trialrun._plugin.event_loop import is_async_body
 from trialrun._plugin.marker import fixture_definitions
 from trialrun._plugin.overlap.output import Held
 from trialrun._plugin.series import Series
 from trialrun._plugin.trial import Trial
+from trialrun._runtime.lanes import Lane, close_lane, enter_lane
 
 if TYPE_CHECKING:
     import asyncio

@@ -15,8 +15,8 @@ import pytest
 from _pytest.assertion import util as assertions
 from _pytest.warnings import catch_warnings_for_item
 
-from trialrun._core.lanes import current_lane
 from trialrun._plugin.event_loop import replaced
+from trialrun._runtime.lanes import current_lane
 
 _HANDLERS = ("caplog_handler", "report_handler", "log_cli_handler", "log_file_handler")
 

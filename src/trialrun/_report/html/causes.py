@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from trialrun._cassettes.misses import what_missed
 from trialrun._core.jsonish import JsonObject, to_json
 from trialrun._core.text import shorten
 from trialrun._report.html.entries import BEHIND_A_GATE, ERRORED, FINE, TOLERATED, Entry, plan_in_words
 from trialrun._report.html.wording import both_ends
 from trialrun._results.baselines import own_calls
-from trialrun._tap.cassettes.misses import what_missed
 
 _SHOWN, _SHOWN_IF_TOLERATED = 5, 3
 _ASKED_LENGTH, _EXCERPT_LENGTH = 170, 260

@@ -1,0 +1,206 @@
+"""`Budget`: limits on the subject calls of a block of code, over any SDK."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Self
+
+from trialrun._blocks.step import current_agent
+from trialrun._core.errors import BudgetExceeded, UnpricedError, UsageError
+from trialrun._core.numbers import check_number
+from trialrun._core.text import dollars, printable
+from trialrun._intercept.install import install
+from trialrun._runtime.scopes import scoped
+
+# Sums of prices are floats, and spending exactly the cap is allowed.
+ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Charge:
+    """What a call uses, or is expected to. `usd` is None when its price is unknown."""
+
+    tokens: int = 0
+    usd: float | None = 0.0
+    calls: int = 1
+    agent: str | None = None
+    model: str = ""
+
+
+@dataclass(eq=False)
+class _Block:
+    """One `with` statement. A budget may be open in several at once."""
+
+    scope: AbstractContextManager[None]
+    refusals_before: int
+
+
+_entered_here: ContextVar[tuple[_Block, ...]] = ContextVar("trialrun.budget_blocks", default=())
+
+
+class Budget:
+    """Limits on the subject calls inside `with Budget(...):`, whether they are live, replayed or mocked.
+
+    A call that could pass a limit is not sent, and raises `BudgetExceeded`. If the last reply passed one anyway, the
+    end of the block raises it. `per_agent_tokens` applies to each `step(agent=)` apart. `usd` refuses a model whose
+    price is unknown. `used_tokens`, `used_calls` and `used_usd` hold the totals so far.
+    """
+
+    def __init__(
+        self,
+        *,
+        tokens: int | None = None,
+        per_agent_tokens: int | None = None,
+        calls: int | None = None,
+        usd: float | None = None,
+    ) -> None:
+        given = {"tokens": tokens, "per_agent_tokens": per_agent_tokens, "calls": calls, "usd": usd}
+        self._limits: dict[str, float] = {name: limit for name, limit in given.items() if limit is not None}
+        if not self._limits:
+            raise UsageError("A Budget with no limit would stop nothing. Give tokens, per_agent_tokens, calls or usd.")
+        for name, limit in self._limits.items():
+            check_number(name, limit, whole=name != "usd", zero=True)
+        self.used_tokens = 0
+        self.used_calls = 0
+        self.used_usd = 0.0
+        self._by_agent: Counter[str | None] = Counter()
+        self._in_flight: set[Charge] = set()
+        self._first_refusal: BudgetExceeded | None = None
+        self._refusals = 0
+        self._blocks: list[_Block] = []
+        self._checked_by_hand = False
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        return f"Budget({', '.join(f'{name}={limit!r}' for name, limit in self._limits.items())})"
+
+    def __enter__(self) -> Self:
+        install()
+        block = _Block(scoped(self), self._refusals)
+        block.scope.__enter__()
+        with self._lock:
+            self._blocks.append(block)
+        _entered_here.set((*_entered_here.get(), block))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        __tracebackhide__ = True
+        with self._lock:
+            # A fixture may be torn down in another context than it was set up in.
+            block = next((each for each in reversed(_entered_here.get()) if each in self._blocks), self._blocks[-1])
+            self._blocks.remove(block)
+        _entered_here.set(tuple(other for other in _entered_here.get() if other is not block))
+        block.scope.__exit__(None, None, None)
+        if error is None and self._refusals == block.refusals_before and (overrun := self._overrun()) is not None:
+            raise overrun
+        if isinstance(error, Exception) and (refusal := self._refusal_behind(error)) not in (None, error):
+            raise refusal from None
+
+    def check(self, tokens: int = 0, *, usd: float = 0.0, agent: str | None = None) -> None:
+        """Raise `BudgetExceeded` unless one more call of this size fits. For clients that the tap cannot see."""
+        __tracebackhide__ = True
+        self._checked_by_hand = True
+        self._require_room(_manual(tokens, usd, agent))
+
+    def charge(self, tokens: int = 0, *, usd: float = 0.0, agent: str | None = None) -> None:
+        """Count one call that the tap could not see."""
+        self._settle(None, _manual(tokens, usd, agent))
+
+    def _fresh(self) -> Budget:
+        return Budget(**self._limits)  # type: ignore[arg-type]
+
+    def _reserve(self, estimate: Charge) -> None:
+        with self._lock:
+            self._require_room(estimate)
+            self._in_flight.add(estimate)
+
+    def _settle(self, estimate: Charge | None, used: Charge | None) -> None:
+        with self._lock:
+            self._in_flight -= {estimate}
+            if used is not None:
+                self.used_tokens += used.tokens
+                self.used_calls += used.calls
+                self.used_usd += used.usd or 0.0
+                self._by_agent[used.agent] += used.tokens
+
+    def _require_room(self, wanted: Charge) -> None:
+        __tracebackhide__ = True
+        call = "A call" + (f" to {wanted.model}" if wanted.model else "") + _by(wanted.agent)
+        if wanted.usd is None and "usd" in self._limits:
+            raise self._refused(UnpricedError(unpriced(wanted.model, f"Budget(usd={self._limits['usd']!r})")), wanted)
+        with self._lock:
+            for name, limit in self._limits.items():
+                used, needed = self._used(name, wanted.agent), _size(wanted, name)
+                flying = [each for each in self._in_flight if name != "per_agent_tokens" or each.agent == wanted.agent]
+                held = sum(_size(each, name) for each in flying)
+                # A call of unstated size still needs something to be left.
+                if used + held + needed > limit + ROUNDING or (not wanted.model and 0 < limit <= used + held):
+                    holding = f", calls in flight hold {_amount(held, name)}" if held else ""
+                    estimate = f", and it may need {_amount(needed, name)}" if needed and name != "calls" else ""
+                    message = f"{call} would pass Budget({name}={limit!r}): {_amount(used, name)} used"
+                    raise self._refused(BudgetExceeded(printable(f"{message}{holding}{estimate}."), limit=name), wanted)
+
+    def _refused(self, error: BudgetExceeded, wanted: Charge) -> BudgetExceeded:
+        error.agent, error._budget = wanted.agent, self
+        self._first_refusal = self._first_refusal or error
+        self._refusals += 1
+        return error
+
+    def _overrun(self) -> BudgetExceeded | None:
+        """A reply can be longer than its estimate."""
+        for name, limit in self._limits.items():
+            agents = self._by_agent if name == "per_agent_tokens" else [None]
+            for agent in agents:
+                if (used := self._used(name, agent)) > limit + ROUNDING:
+                    message = f"Calls{_by(agent)} used {_amount(used, name)}, which is over Budget({name}={limit!r})."
+                    return BudgetExceeded(printable(message), limit=name, agent=agent)
+        return None
+
+    def _used(self, limit: str, agent: str | None) -> float:
+        totals = {"tokens": self.used_tokens, "calls": self.used_calls, "usd": self.used_usd}
+        return totals.get(limit, self._by_agent[agent])
+
+    def _refusal_behind(self, error: BaseException | None) -> BudgetExceeded | None:
+        """SDKs rename what their transport raises, and then it reads as a network fault."""
+        seen = set()
+        while error is not None and id(error) not in seen:
+            if isinstance(error, BudgetExceeded):
+                return error if error._budget is self else None
+            if not type(error).__module__.startswith(_RENAMERS):
+                return None
+            seen.add(id(error))
+            error = error.__cause__ or error.__context__
+        return None
+
+
+_RENAMERS = ("openai", "anthropic", "litellm", "google", "ollama", "langchain", "pydantic_ai", "agents", "httpx")
+
+
+def unpriced(model: str, cap: str) -> str:
+    return printable(
+        f"{cap} cannot cap a call to {model}, whose price is unknown. Add the line `{model} INPUT OUTPUT`, in USD per "
+        "million tokens, to llm_prices, or to TRIALRUN_PRICES outside pytest."
+    )
+
+
+def _manual(tokens: int, usd: float, agent: str | None) -> Charge:
+    check_number("tokens", tokens, whole=True, zero=True)
+    check_number("usd", usd, zero=True)
+    return Charge(tokens, usd, agent=agent or current_agent())
+
+
+def _size(charge: Charge, limit: str) -> float:
+    return {"calls": charge.calls, "usd": charge.usd or 0.0}.get(limit, charge.tokens)
+
+
+def _amount(value: float, limit: str) -> str:
+    unit = "call" if limit == "calls" else "token"
+    return dollars(value) if limit == "usd" else f"{value:,.0f} {unit}{'' if value == 1 else 's'}"
+
+
+def _by(agent: str | None) -> str:
+    return "" if agent is None else f" by the agent {agent!r}"

@@ -1,0 +1,69 @@
+"""`cassette(name)`: an owner for calls that belong to no single test."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+
+from trialrun._cassettes.naming import cassettes_folder, file_name
+from trialrun._cassettes.recorder import Recorder, current_recorder
+from trialrun._cassettes.store import Owner
+from trialrun._core.blocks import WithOnly
+from trialrun._core.errors import UsageError
+from trialrun._intercept.install import install
+from trialrun._intercept.placeholder_keys import placeholder_keys
+from trialrun._runtime.config import settings
+from trialrun._runtime.journal import Journal, current_journal, warn
+
+# No test module has this name: a hyphen cannot be imported.
+NAMED_FOLDER = "by-name"
+
+
+def cassette(name: str) -> AbstractContextManager[None]:
+    """Record the block's calls under `name`, and not under whichever test happens to run it.
+
+    Use it for calls made at import or by a lazy cache. The file sits in `.trialrun` beside the file that holds the
+    `with` statement.
+    """
+    if not isinstance(name, str) or not name.strip():
+        raise UsageError(f'cassette() needs a name, such as cassette("product-index"), but got {name!r}.')
+    caller = sys._getframe(1).f_globals.get("__file__")
+    directory = Path(caller).absolute().parent if caller else Path.cwd()
+    return WithOnly(_recording(cassettes_folder(directory) / NAMED_FOLDER / file_name(name), name), "cassette")
+
+
+@contextmanager
+def _recording(path: Path, name: str) -> Iterator[None]:
+    __tracebackhide__ = True
+    install()
+    recorder = Recorder(path, Owner("named", name), lambda: "pytest --llm-mode=auto")
+    with ExitStack() as stack:
+        stack.callback(recorder.close, passed=False)
+        stack.enter_context(current_recorder.using(recorder))
+        if settings().mode == "replay":
+            stack.enter_context(placeholder_keys())
+        if current_journal.get() is None:
+            stack.enter_context(_own_journal(name))
+        yield
+
+
+@contextmanager
+def _own_journal(name: str) -> Iterator[None]:
+    """Outside a trial, nothing else would count these calls or raise an error that was swallowed."""
+    __tracebackhide__ = True
+    journal = Journal()
+    try:
+        with current_journal.using(journal):
+            yield
+            journal.settle()
+    except Exception:
+        if not journal.errors:
+            raise
+    finally:
+        settings().count_shared(f"cassette {name}", journal.calls)
+    if journal.errors:
+        raise journal.errors[0] from None
+    for message in journal.warnings:
+        warn(message)

@@ -1,0 +1,240 @@
+"""`Tracer`: a line of JSON for each model call, tool call and step. See docs/formats.md."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from trialrun._core.calls import Call
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject, present, to_utf8, without
+from trialrun._core.messages import Message, ToolCall
+from trialrun._core.redaction import blank_credentials, redact_json
+from trialrun._intercept.install import install
+from trialrun._runtime.config import new_run_id, settings
+from trialrun._runtime.journal import current_journal, warn
+from trialrun._runtime.locks import editing_alone
+from trialrun._runtime.scopes import open_scopes, scoped
+from trialrun._trace.pairing import pair_calls
+
+FORMAT = 1
+# How many tool calls may wait for a result, and failed requests for a retry, before the oldest is given up on.
+_REMEMBERED = 256
+_TOOL_FIELDS = ("args", "result")
+_KINDS = {"chat": "llm", "opaque": "llm", "embedding": "embedding"}
+
+
+class Labels(NamedTuple):
+    agent: str | None
+    task: str | None
+    record: dict[str, Any]
+
+
+class _Asked(NamedTuple):
+    """A tool call whose result has not been seen yet."""
+
+    call: Call
+    position: int
+    labels: JsonObject
+    at: float
+
+    @property
+    def tool_call(self) -> ToolCall:
+        return self.call.reply.tool_calls[self.position]
+
+
+class Tracer:
+    """Append a line of JSON to `path` for each model call, tool call and `step(kind=)` inside `with Tracer(...):`.
+
+    `run` names the run in each line. With `content=False`, prompts, replies and tool data are left out.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, run: str | None = None, content: bool = True) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.run = run or new_run_id()
+        self._content = content
+        self._waiting: list[_Asked] = []
+        self._failures: Counter[int] = Counter()
+        self._lock = threading.RLock()
+        self._stack = ExitStack()
+        self._is_open = False
+
+    def __enter__(self) -> Self:
+        if self._is_open:
+            raise UsageError(f"This Tracer is already open. Make another for each block; they can share {self.path}.")
+        self._create()
+        install()
+        self._is_open = True
+        self._stack.enter_context(scoped(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._is_open = False
+        self._stack.close()
+        self._give_up_waiting()
+
+    def _create(self, *, empty: bool = False) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("wb+" if empty else "ab+") as file:
+                # A full disk may have left half a line, which must not swallow the next.
+                if file.seekable() and file.seek(0, os.SEEK_END) and file.seek(-1, os.SEEK_END) >= 0:
+                    file.write(b"" if file.read(1) == b"\n" else b"\n")
+        except OSError as error:
+            raise UsageError(f"Cannot write the trace {self.path}: {error.strerror or error}.") from None
+
+    def _call_began(self, call: Call) -> None:
+        """A request carries the results of the tool calls before it."""
+        with self._lock:
+            if not self._waiting or not any(message.role == "tool" for message in call.messages):
+                return
+            paired = pair_calls([*dict.fromkeys(asked.call for asked in self._waiting), call])
+            for asked in list(self._waiting):
+                if (answered := paired[asked.call][asked.position]).result is not None:
+                    self._write_tool(asked, answered)
+
+    def _call_ended(self, call: Call, body: object, labels: Labels) -> None:
+        head = _head(labels)
+        line = {
+            "kind": _KINDS[call._kind],
+            "tokens": call.usage.input_tokens + call.usage.output_tokens,
+            "ms": call.ms,
+            "error": call.error,
+            "attempt": self._attempt(call, body),
+            "input_chars": sum(len(message.text) for message in call.messages),
+            "model": call.model,
+            "role": call._role,
+            "source": call._source,
+            "usage": call.usage._to_json(),
+            "cost": call.cost,
+            "finish_reason": call.finish_reason,
+        }
+        self._write(head | line, _content(call))
+        with self._lock:
+            asked = range(len(call.reply.tool_calls))
+            self._waiting += [_Asked(call, index, head, time.perf_counter()) for index in asked]
+            self._give_up_waiting(keep=_REMEMBERED)
+
+    def _step_ended(
+        self, labels: Labels, kind: str, ms: float, error: BaseException | None, record: dict[str, Any]
+    ) -> None:
+        if kind == "tool":
+            self._claim(labels, record)
+        said = error and f"{type(error).__name__}: {error}"
+        own = {name: item for name, item in _plain(record).items() if name not in _TOOL_FIELDS}
+        line = _head(labels) | {"kind": kind, "ms": ms, "error": said} | own
+        self._write(line, {name: item for name, item in _plain(record).items() if name not in own})
+
+    def _claim(self, labels: Labels, record: dict[str, Any]) -> None:
+        with self._lock:
+            named = [asked for asked in self._waiting if asked.tool_call.name == record.get("tool", labels.task)]
+            if named:
+                self._waiting.remove(max(named, key=lambda asked: asked.tool_call.args == record.get("args")))
+
+    def _attempt(self, call: Call, body: object) -> int:
+        if call.error is None and not self._failures:
+            return 1
+        request = hash(repr(body))
+        with self._lock:
+            attempt = self._failures.pop(request, 0) + 1
+            if call.error is not None:
+                self._failures[request] = attempt
+            if len(self._failures) > _REMEMBERED:
+                del self._failures[next(iter(self._failures))]
+        return attempt
+
+    def _give_up_waiting(self, keep: int = 0) -> None:
+        with self._lock:
+            while len(self._waiting) > keep:
+                self._write_tool(self._waiting[0], self._waiting[0].tool_call)
+
+    def _write_tool(self, asked: _Asked, tool_call: ToolCall) -> None:
+        self._waiting.remove(asked)
+        ms = round((time.perf_counter() - asked.at) * 1000, 1)
+        line: JsonObject = {"kind": "tool", "tool": tool_call.name, "ms": ms, "error": tool_call.error}
+        if tool_call.result is None and tool_call.error is None:
+            line |= {"status": "unanswered", "ms": None}
+        self._write(asked.labels | line, {"args": tool_call.args, "result": tool_call.result})
+
+    def _write(self, fields: JsonObject, content: JsonObject) -> None:
+        stamp = {"format": FORMAT, "run": self.run, "ts": datetime.now(UTC).isoformat(timespec="milliseconds")}
+        defaults = {"tokens": 0, "status": "error" if fields["error"] else "ok", "attempt": 1, "input_chars": 0}
+        kept = redact_json(fields, numbers=False) | redact_json(content if self._content else {})
+        if not self._content and isinstance(kept["error"], str):
+            # Messages quote replies and tool data. A leading exception's name is safe.
+            kind = re.match(r"\w+(?:Error|Exception|Exceeded)(?=:|$)", kept["error"])
+            kept["error"] = kind[0] if kind else "error"
+        # ASCII, since some readers also split lines at U+2028.
+        text = json.dumps(stamp | {"agent": None, "task": None, "kind": None} | defaults | kept | stamp)
+        try:
+            # One unbuffered append is whole among other processes' lines, except on Windows, where it seeks first.
+            turn = editing_alone(self.path) if os.name == "nt" else nullcontext()
+            with self._lock, turn, self.path.open("ab", buffering=0) as file:
+                file.write(to_utf8(text + "\n"))
+        except OSError as error:
+            warn(f"A line of the trace {self.path} was lost: {error.strerror or error}.")
+
+
+def tracers_in_force() -> list[Tracer]:
+    return [*filter(None, [settings().tracer]), *open_scopes(Tracer)]
+
+
+def _head(labels: Labels) -> JsonObject:
+    journal = current_journal.get()
+    return (
+        _plain(without(labels.record, *_TOOL_FIELDS, "tool"))
+        | {"agent": labels.agent, "task": labels.task}
+        | (journal.labels if journal else {})
+    )
+
+
+def _plain(record: dict[str, Any]) -> JsonObject:
+    """Whatever a user put in a record, as JSON data."""
+    if not record:
+        return {}
+    import pydantic_core
+
+    plain = {}
+    for name, item in list(record.items()):
+        try:
+            plain[str(name)] = json.loads(pydantic_core.to_json(item, fallback=repr, inf_nan_mode="strings"))
+        except ValueError:
+            plain[str(name)] = repr(item)
+    return plain
+
+
+def _content(call: Call) -> JsonObject:
+    """In OpenAI's chat layout, whatever the protocol was, so that `Trace.from_messages` reads it."""
+    return {
+        "messages": [_message(message) for message in call.messages],
+        "tools": [{"type": "function", "function": vars(tool)} for tool in call.tools],
+        "params": blank_credentials(call.params),
+        "reply": None if call.error else _message(call.reply),
+    }
+
+
+def _message(message: Message) -> JsonObject:
+    tool_calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": json.dumps(redact_json(call.args), ensure_ascii=False)},
+        }
+        for call in message.tool_calls
+    ]
+    return present(
+        role=message.role,
+        content=message.text,
+        reasoning=message.reasoning or None,
+        tool_calls=tool_calls or None,
+        tool_call_id=message.tool_call_id or None,
+        name=message._tool_name or None,
+    )

@@ -1,0 +1,1 @@
+"""Recordings: how a request is keyed, stored and replayed, and why it missed."""

@@ -1,0 +1,29 @@
+"""Where recordings live, under names that every file system accepts and keeps apart."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+
+from trialrun._core.redaction import pattern_spans
+from trialrun._core.text import digest
+from trialrun._runtime.config import settings
+
+_SLUG_LENGTH = 48
+
+
+def cassettes_folder(directory: Path) -> Path:
+    return directory / ".trialrun" / "cassettes"
+
+
+@functools.lru_cache(maxsize=64)
+def module_folder(module: Path) -> Path:
+    return cassettes_folder(module.parent) / module.stem
+
+
+def file_name(owner: str) -> str:
+    """The slug is for people. The hash keeps apart names that differ only in case, punctuation or script."""
+    secret = min((start for start, _ in pattern_spans(owner, settings().redact)), default=len(owner))
+    slug = re.sub(r"[^A-Za-z0-9_]+", "-", owner[:secret])[:_SLUG_LENGTH].strip("-") or "test"
+    return f"{slug}-{digest(owner, 10)}.json"

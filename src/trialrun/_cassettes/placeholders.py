@@ -1,0 +1,126 @@
+"""Values that differ from run to run, or must not be stored, swapped for numbered placeholders and back.
+
+UUIDs and matches of `llm_ignore` and `llm_redact` are numbered by first appearance in each request. The reply is
+stored with the same placeholders, and gets this run's values when it is replayed.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+from trialrun._cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
+from trialrun._core.redaction import REDACTED, merge_spans, pattern_spans, redact, redacted_spans, secret_spans
+from trialrun._protocols.payload import Payload
+from trialrun._runtime.config import settings
+
+# Without hyphens, only the version and variant digits tell a UUID from a hash.
+_UUID = re.compile(
+    r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    r"|(?<![0-9a-fA-F])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-fA-F])"
+)
+_TO_THE_SECOND = re.compile(r"(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?")
+# These two only say whether there is any work to do, and are quick to search for.
+_MIDDLE_OF_A_UUID = re.compile(r"-[0-9a-fA-F]{4}-|[47][0-9a-f]{19}")
+_ANY_TAG = re.compile(f"<<|{re.escape(NUMBER_TAG)}")
+_PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
+# A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
+_LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
+
+
+class Placeholders:
+    """The placeholders of one request. `earlier` lists the UUIDs of the trial's previous requests, in order."""
+
+    def __init__(self, earlier: dict[str, None]) -> None:
+        self.lost_something = False
+        self._earlier = earlier
+        self._placeholders: dict[str, str] = {}
+        self._values: dict[str, str] = {}
+        self._days: dict[str, int] = {}
+        self._counts: Counter[str] = Counter()
+
+    def hide_in_request(self, body: Any, *, is_data: bool) -> Any:
+        chosen = settings()
+        if not chosen.ignore and not chosen.redact and not _holds(body, _MIDDLE_OF_A_UUID):
+            return body
+        return rewrite(body, self._request_edits, in_data=is_data)
+
+    def hide_in_reply(self, payload: Payload, *, is_data: bool) -> Payload:
+        # With server-side history, a reply can use an id that only an earlier request carried.
+        known = {value: f"<<earlier:{n}>>" for n, value in enumerate(list(self._earlier), 1)} | self._placeholders
+        longest_first = sorted(known, key=len, reverse=True)
+        echoes = [re.compile("|".join(map(_as_whole_word, longest_first)))] if known else []
+
+        def edits(text: str) -> list[Edit]:
+            found = []
+            for start, end in merge_spans([*secret_spans(text), *pattern_spans(text, echoes)]):
+                value = text[start:end]
+                if value not in known:
+                    known[value] = self._number(value, "redacted")
+                    self.lost_something = True
+                found.append((start, end, known[value]))
+            return found
+
+        return rewrite_payload(payload, edits, in_data=is_data)
+
+    def restore(self, payload: Payload) -> Payload:
+        if not _holds(payload.data, _ANY_TAG):
+            return payload
+        values = self._values | {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
+
+        def edits(text: str) -> list[Edit]:
+            return [(*match.span(), values[match[0]]) for match in _PLACEHOLDER.finditer(text) if match[0] in values]
+
+        return rewrite_payload(payload, edits)
+
+    def _request_edits(self, text: str) -> list[Edit]:
+        chosen = settings()
+        kinds = [
+            ("redacted", [*redacted_spans(text), *pattern_spans(text, [_LEFT_REDACTED])]),
+            ("ignored", list(pattern_spans(text, chosen.ignore))),
+            ("uuid", list(pattern_spans(text, [_UUID]))),
+        ]
+        edits = []
+        for start, end in merge_spans(span for _, spans in kinds for span in spans):
+            kind = next(kind for kind, spans in kinds if any(start <= first < end for first, _ in spans))
+            if kind == "uuid":
+                self._earlier.setdefault(text[start:end])
+            edits.append((start, end, self._number(text[start:end], kind)))
+        return edits
+
+    def _number(self, value: str, kind: str) -> str:
+        """A time with seconds gets a new number at each appearance: two are equal only if the clock did not tick.
+
+        What stands around it, such as its date, is numbered by equality as any other value is.
+        """
+        is_time = kind == "ignored" and _TO_THE_SECOND.search(value) is not None
+        if value in self._placeholders and not is_time:
+            return self._placeholders[value]
+        self._counts[kind] += 1
+        placeholder = f"<<{kind}:{self._counts[kind]}>>"
+        self._values[placeholder] = value
+        self._placeholders.setdefault(value, placeholder)
+        if is_time and (day := _TO_THE_SECOND.sub("", value)):
+            return f"<<day:{self._days.setdefault(day, len(self._days) + 1)}>>{placeholder}"
+        return placeholder
+
+
+def _holds(data: Any, pattern: re.Pattern[str]) -> bool:
+    return pattern.search(repr(data)) is not None
+
+
+def steady(text: str) -> str:
+    """Text as it reads in every run: no secret, and no value that a replay would swap."""
+    text = _LEFT_REDACTED.sub(REDACTED, redact(text))
+    for start, end in reversed(merge_spans(pattern_spans(text, settings().ignore))):
+        text = f"{text[:start]}<<ignored>>{text[end:]}"
+    return _UUID.sub("<<uuid>>", text)
+
+
+def _as_whole_word(value: str) -> str:
+    """So that an ignored "12" is not found inside "512". The T and Z of an ISO timestamp end a word too."""
+    if _UUID.fullmatch(value):
+        return value
+    before = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=\dT))" if value[0].isalnum() else ""
+    return before + re.escape(value) + (r"(?:(?![A-Za-z0-9])|(?=T\d\d:|Z\b))" if value[-1].isalnum() else "")

@@ -1,0 +1,120 @@
+"""Replacing stretches of text throughout a body, also where a stream delivers them in pieces."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from trialrun._core.redaction import unescaped
+from trialrun._protocols.payload import Payload
+
+# Where a stretch starts and ends, and what replaces it. Edits come in order and never overlap.
+Edit = tuple[int, int, str]
+Editor = Callable[[str], list[Edit]]
+
+NUMBER_TAG = "$number"
+# Objects that hold a tool's own data. Elsewhere numbers are the protocol's: counts, limits and timestamps.
+_DATA_FIELDS = ("args", "arguments", "input", "functionResponse")
+# Fields whose text a stream delivers in fragments.
+_FRAGMENT_FIELDS = frozenset(
+    [
+        "content",
+        "text",
+        "delta",
+        "arguments",
+        "partial_json",
+        "thinking",
+        "reasoning",
+        "reasoning_content",
+        "refusal",
+        "response",
+        "summary",
+    ]
+)
+_POSITION_FIELDS = ("type", "index", "output_index", "content_index", "summary_index", "thought")
+
+
+class _Edited(str):
+    """A fragment that was edited as part of its run. On its own it might look like a match that it is not."""
+
+
+def apply_edits(text: str, edits: list[Edit]) -> str:
+    pieces, position = [], 0
+    for start, end, replacement in edits:
+        pieces += [text[position:start], replacement]
+        position = end
+    return "".join(pieces) + text[position:]
+
+
+def rewrite(value: Any, editor: Editor, *, in_data: bool = False) -> Any:
+    """A copy of a JSON value with its keys and strings edited, and the whole numbers in tools' data."""
+    if isinstance(value, _Edited):
+        return str(value)
+    if isinstance(value, str):
+        text = unescaped(value)
+        return apply_edits(text, editor(text))
+    if isinstance(value, list):
+        return [rewrite(item, editor, in_data=in_data) for item in value]
+    if isinstance(value, dict):
+        if set(value) == {NUMBER_TAG}:
+            digits = rewrite(value[NUMBER_TAG], editor)
+            return int(digits) if digits.removeprefix("-").isdecimal() else 0
+        return {
+            rewrite(name, editor): rewrite(item, editor, in_data=in_data or name in _DATA_FIELDS)
+            for name, item in value.items()
+        }
+    if in_data and type(value) is int and (edits := editor(str(value))):
+        return {NUMBER_TAG: apply_edits(str(value), edits)}
+    return value
+
+
+def rewrite_payload(payload: Payload, editor: Editor, *, in_data: bool = False) -> Payload:
+    if payload.framing == "base64":
+        return payload
+    if payload.events() is not None:
+        payload = replace(payload, data=copy.deepcopy(payload.data))
+        runs: dict[Hashable, list[tuple[dict[str, Any], str]]] = {}
+        for event in payload.events() or []:
+            for run, holder, field in _fragments(event, ()):
+                runs.setdefault(run, []).append((holder, field))
+        for places in runs.values():
+            _edit_run(places, editor)
+    data = rewrite(payload.data, editor, in_data=in_data)
+    return replace(payload, data=data, trailer=rewrite(payload.trailer, editor))
+
+
+def _fragments(value: Any, run: tuple[str, ...]) -> Iterator[tuple[Hashable, dict[str, Any], str]]:
+    """Each fragment in an event, with a name for the run of text that it belongs to."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _fragments(item, run)
+    elif isinstance(value, dict):
+        # Chat streams name a tool call's type in its first fragment only.
+        fields = _POSITION_FIELDS[1:] if "function" in value else _POSITION_FIELDS
+        run = (*run, *(str(value.get(field) or "") for field in fields))
+        for name, item in value.items():
+            if isinstance(item, str) and name in _FRAGMENT_FIELDS:
+                yield (*run, name), value, name
+            elif name not in _DATA_FIELDS:
+                yield from _fragments(item, (*run, name))
+
+
+def _edit_run(places: list[tuple[dict[str, Any], str]], editor: Editor) -> None:
+    """Edit a run of fragments as one text. A replacement lands whole in the fragment where its match began."""
+    pieces = [holder[field] for holder, field in places]
+    whole = "".join(pieces)
+    if (spelled_out := unescaped(whole)) != whole:
+        whole, pieces = spelled_out, [spelled_out] + [""] * (len(pieces) - 1)
+    edits = editor(whole)
+    start = 0
+    for (holder, field), piece in zip(places, pieces, strict=True):
+        end = start + len(piece)
+        inside = [
+            (max(first - start, 0), min(last, end) - start, replacement if first >= start else "")
+            for first, last, replacement in edits
+            if first < end and last > start
+        ]
+        holder[field] = _Edited(apply_edits(piece, inside))
+        start = end

@@ -1,0 +1,153 @@
+"""One cassette file. docs/formats.md describes the format."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from trialrun._cassettes.packing import Packer, lay_out, unpack
+from trialrun._core.errors import CassetteError
+from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
+from trialrun._core.redaction import redact
+from trialrun._protocols.payload import Framing, Payload
+from trialrun._protocols.responses import Response
+from trialrun._runtime.files import read_versioned_json, unreadable, write_atomically
+from trialrun._runtime.locks import editing_alone
+
+FORMAT = 1
+_ENTRY_FIELDS: dict[str, Any] = {
+    "key": str,
+    "trial": int,
+    "occurrence": int,
+    "protocol": str,
+    "model": str,
+    "request": dict,
+    "cost_usd": int | float | None,
+    "ms": int | float,
+    "callers": list | None,
+}
+# The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
+_STORED_HEADERS = ("content-type", "location", "link", "etag")
+_REMEDY = "record again with --llm-mode=auto"
+_WRITE_REMEDY = "Free some space or make the folder writable, or pass --llm-mode=replay or --llm-mode=live."
+
+
+class Slot(NamedTuple):
+    """What a recording answers: a request, in one trial, the first or a later time it is sent."""
+
+    key: str
+    trial: int
+    occurrence: int
+
+
+class Owner(NamedTuple):
+    """`kind` is `test`, `fixture` or `named`."""
+
+    kind: str
+    name: str
+
+
+class CassetteFile:
+    def __init__(self, path: Path, owner: Owner) -> None:
+        self.path = path
+        self.owner = owner
+        self.entries: dict[Slot, JsonObject] = {}
+        self._packer = Packer()
+        self._written: list[tuple[JsonObject, str]] = []
+        self._seen: object = ()
+        # A refresh in another thread would throw away an edit that is not saved yet.
+        self._reading = threading.RLock()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the file again if something else has written it."""
+        with self._reading:
+            if (state := self._state()) != self._seen:
+                self.entries = {slot_of(entry): entry for entry in read_cassette(self.path)[1]}
+                self._seen = state
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """Change `entries` in this block. What other threads, workers and runs have recorded meanwhile is kept."""
+        with editing_alone(self.path), self._reading:
+            self.refresh()
+            before = list(self.entries.items())
+            yield
+            if list(self.entries.items()) != before:
+                self._save()
+                self._seen = self._state()
+
+    def _state(self) -> object:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _save(self) -> None:
+        try:
+            if self.entries:
+                write_atomically(self.path, to_utf8(self._text()))
+            else:
+                self.path.unlink(missing_ok=True)
+        except OSError as error:
+            cause = error.strerror or error
+            failure = CassetteError(f"Cannot write the cassette {self.path}: {cause}. {_WRITE_REMEDY}")
+            # Every later reply would be paid for and lost.
+            failure._dead_end = f"a cassette could not be written: {cause}. {_WRITE_REMEDY}"
+            # What is in memory is no longer what is on disk.
+            self._seen = ()
+            raise failure from None
+
+    def _text(self) -> str:
+        entries = list(self.entries.values())
+        # The file is saved after every paid call. When that only added an entry, only the new one needs packing.
+        unchanged = len(entries) >= len(self._written) and all(
+            entry is written for entry, (written, _) in zip(entries, self._written, strict=False)
+        )
+        if not unchanged:
+            self._packer, self._written = Packer(), []
+        for entry in entries[len(self._written) :]:
+            self._written.append((entry, lay_out(self._packer.pack(entry), "    ")))
+        owner = to_json({"kind": self.owner.kind, "name": redact(self.owner.name)})
+        listed = ",\n    ".join(text for _, text in self._written)
+        return f'{{\n  "format": {FORMAT},\n  "owner": {owner},\n  "entries": [\n    {listed}\n  ]\n}}\n'
+
+
+def slot_of(entry: JsonObject) -> Slot:
+    return Slot(entry["key"], entry["trial"], entry["occurrence"])
+
+
+def response_to_json(response: Response) -> JsonObject:
+    payload = response.payload
+    headers = {name: redact(response.headers[name]) for name in _STORED_HEADERS if name in response.headers}
+    stored = {"status": response.status, "headers": headers, payload.framing: payload.data}
+    return stored | present(trailer=payload.trailer or None)
+
+
+def response_from_json(stored: JsonObject) -> Response:
+    (framing,) = (framing for framing in get_args(Framing) if framing in stored)
+    return Response(stored["status"], stored["headers"], Payload(framing, stored[framing], stored.get("trailer", "")))
+
+
+def read_cassette(path: Path) -> tuple[Owner | None, list[JsonObject]]:
+    """The owner and entries of a file, or nothing if there is no file."""
+    document = read_versioned_json(path, "cassette", FORMAT, CassetteError, _REMEDY)
+    if document is None:
+        return None, []
+    try:
+        entries = unpack(document["entries"])
+        for entry in entries:
+            response_from_json(entry["response"])
+            if wrong := [name for name, kind in _ENTRY_FIELDS.items() if not isinstance(entry.get(name), kind)]:
+                raise TypeError(f"{wrong[0]} has the wrong type")
+        owner = Owner(document["owner"]["kind"], document["owner"]["name"])
+        if not all(isinstance(part, str) for part in owner):
+            raise TypeError("the owner is not text")
+        return owner, entries
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        why = f"a part of it is missing or damaged ({error!r})"
+        raise CassetteError(unreadable(path, "cassette", why, _REMEDY)) from None

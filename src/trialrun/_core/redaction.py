@@ -1,0 +1,144 @@
+"""Finding what must never be stored: matches of `llm_redact`, and credentials seen in requests."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from trialrun._core.text import before_cutting
+from trialrun._intercept.placeholder_keys import KEY_VARIABLES, real_value
+from trialrun._runtime.config import settings
+
+REDACTED = "<<redacted>>"
+CREDENTIAL_NAME = re.compile(
+    r"(?i)(?:.*[-_])?(?:api[-_]?key|(?:access|auth|api|refresh|security)[-_]?token|secret|password|authorization"
+    r"|subscription-key|authorization[-_]token|connection[-_]string)"
+)
+# In an address, these short names are credentials too. In a body they are as likely to be data.
+CREDENTIAL_IN_QUERY = re.compile(r"(?i)key|token|appid|sig|(?:.*-)?(?:signature|credential)")
+
+# The conversation and schemas, where a field named "password" is the user's own data.
+_HOLDS_DATA = ("messages", "input", "contents", "properties")
+
+_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
+
+Span = tuple[int, int]
+
+_credentials: frozenset[str] = frozenset()
+
+
+def note_credentials(url: str, headers: Iterable[tuple[str, str]]) -> None:
+    """Remember the keys in a request or response, in case a reply or an error repeats them."""
+    values = [real_value(name) or "" for name in KEY_VARIABLES]
+    values += [value for name, value in parse_qsl(urlsplit(url).query) if is_query_credential(name)]
+    values.append(urlsplit(url).password or "")
+    for name, value in headers:
+        if name.lower() in ("cookie", "set-cookie"):
+            pairs = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
+            values += [cookie for pair in pairs if len(cookie := pair.partition("=")[2].strip()) >= 12]
+        elif is_query_credential(name) or name.lower().endswith(("-key", "-token")):
+            values += [] if "idempotency" in name.lower() else value.split()[-1:]
+    note_secrets(values)
+
+
+def note_secrets(values: Iterable[str]) -> None:
+    global _credentials
+    _credentials |= {value for value in values if _looks_secret(value)}
+
+
+def is_query_credential(name: str) -> bool:
+    return bool(CREDENTIAL_NAME.fullmatch(name) or CREDENTIAL_IN_QUERY.fullmatch(name))
+
+
+def _looks_secret(value: str) -> bool:
+    """Local servers take dummy keys such as "anything", and blanking that word would corrupt replies."""
+    return len(value) >= 16 or (len(value) >= 8 and (value.startswith("sk-") or any(map(str.isdigit, value))))
+
+
+def pattern_spans(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span]:
+    return (match.span() for pattern in patterns for match in pattern.finditer(text) if match[0])
+
+
+def redacted_spans(text: str) -> list[Span]:
+    r"""In JSON inside a string, the letter of `\n` joins the next word, which then defeats a pattern's `\b`."""
+    patterns = settings().redact
+    spans = list(pattern_spans(text, patterns))
+    if not patterns or not (letters := {escape.end() - 1 for escape in _ESCAPED_SPACE.finditer(text)}):
+        return spans
+    apart = list(pattern_spans(_ESCAPED_SPACE.sub(lambda escape: " " * len(escape[0]), text), patterns))
+    return apart + [(start, end) for start, end in spans if not (start in letters and (start + 1, end) in apart)]
+
+
+def secret_spans(text: str) -> list[Span]:
+    seen = [re.compile(re.escape(value)) for value in _credentials if value in text]
+    return [*redacted_spans(text), *pattern_spans(text, seen)]
+
+
+def merge_spans(spans: Iterable[Span]) -> list[Span]:
+    """In order, with overlaps joined, so that no part of any match is left showing."""
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def unescaped(text: str) -> str:
+    r"""JSON inside a string may spell a secret as `\u0141...`, which no pattern would match. Spell it out."""
+    if "\\u" not in text or not settings().redact:
+        return text
+    plain = re.sub(r"\\\\|\\u((?!00[0-7]|[dD][89a-fA-F])[0-9a-fA-F]{4})", _character, text)
+    return plain if redacted_spans(plain) else text
+
+
+def _character(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else escape[0]
+
+
+def redact(text: str) -> str:
+    if not settings().redact and not (_credentials and any(value in text for value in _credentials)):
+        return text
+    text = unescaped(text)
+    for start, end in reversed(merge_spans(secret_spans(text))):
+        text = text[:start] + REDACTED + text[end:]
+    return text
+
+
+before_cutting.append(redact)
+
+
+def blank_credentials(value: Any, *, secret: bool = False) -> Any:
+    """A request body less the keys it carries for other services, such as a remote MCP server or a search index."""
+    global _credentials
+    if isinstance(value, list):
+        return [blank_credentials(item, secret=secret) for item in value]
+    if isinstance(value, dict):
+        return {
+            name: item if name in _HOLDS_DATA else blank_credentials(item, secret=secret or _is_credential(name, item))
+            for name, item in value.items()
+        }
+    if not (secret and isinstance(value, str)):
+        return value
+    _credentials |= {word for word in value.split()[-1:] if _looks_secret(word) and any(map(str.isdigit, word))}
+    return "<<credential>>"
+
+
+def _is_credential(name: str, value: object) -> bool:
+    return name in ("headers", "authentication") or (isinstance(value, str) and bool(CREDENTIAL_NAME.fullmatch(name)))
+
+
+def redact_json(value: Any, *, numbers: bool = True) -> Any:
+    """A copy of users' or models' data with every secret blanked, in keys and numbers as well as strings."""
+    if not _credentials and not settings().redact:
+        return value
+    if isinstance(value, dict):
+        return {redact(str(name)): redact_json(item, numbers=numbers) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_json(item, numbers=numbers) for item in value]
+    if numbers and type(value) is int and secret_spans(str(value)):
+        return REDACTED
+    return redact(value) if isinstance(value, str) else value

@@ -1,0 +1,74 @@
+"""When a provider does not answer: what to tell the user, and what makes up for it."""
+
+from __future__ import annotations
+
+from trialrun._core.calls import Call
+from trialrun._pipeline.breaker import LONGEST_WAIT
+from trialrun._protocols.codec import SCHEMA_HEADING, system_text
+from trialrun._protocols.responses import Fault
+
+_CLIENTS_OWN = ("InvalidURL", "LocalProtocolError", "UnsupportedProtocol")
+CANCELLED = "it was cancelled before the reply came"
+
+
+def describe(error: BaseException) -> str:
+    if not isinstance(error, Exception):
+        return CANCELLED
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def fault_of(error: BaseException) -> Fault:
+    """For what a transport raised. Not all of that is the network's doing, and no retry of the run would cure it."""
+    in_client = type(error) is RuntimeError or type(error).__name__ in _CLIENTS_OWN
+    return Fault(None, describe(error), in_client=in_client)
+
+
+def explain_fault(fault: Fault, target: str, host: str) -> str:
+    what = "got no reply" if fault.status is None else f"failed with status {fault.status}"
+    what = "was cut off" if fault.too_large else what
+    where = f" at {host}" if host else ""
+    return f"The call to {target}{where} {what}: {fault.detail.rstrip('.')}. {_advice(fault)}"
+
+
+def stands_in(other: Call, failed: Call) -> bool:
+    """Whether another model answered the same conversation, as a fallback does."""
+    return (
+        other.error is None
+        and other._source != "mocked"
+        and (other._role, other._kind) == (failed._role, failed._kind)
+        and other.model != failed.model
+        and bool(failed.messages)
+        and _conversation(other) == _conversation(failed)
+    )
+
+
+def _conversation(call: Call) -> list[object]:
+    """Less the schema, which goes into the system prompt for some models only."""
+    system = (system_text(call.messages) or "").partition(SCHEMA_HEADING)[0].strip()
+    return [system, *(message for message in call.messages if message.role != "system")]
+
+
+def _advice(fault: Fault) -> str:
+    if fault.too_large:
+        return "Set max_tokens or ask for less at once, and check the base URL."
+    if fault.quota_spent:
+        return "The account's quota is spent: add credit, or replay with --llm-mode=replay."
+    if fault.retry_after is not None and fault.retry_after > LONGEST_WAIT:
+        return f"It asks for a wait of {fault.retry_after:,.0f} s, and trialrun waits {LONGEST_WAIT:.0f} s at most."
+    if fault.in_client and "loop" in fault.detail:
+        return "An async client is being used on a second event loop. Keep one, as `with TestClient(app):` does."
+    if fault.in_client:
+        return "The client could not send it. Check the base URL and the headers."
+    if fault.status is None:
+        return "Check the address and the network, or allow a longer timeout."
+    if fault.key_refused or fault.status == 403:
+        return "Check the API key and what it may use."
+    if "use /v1/responses" in fault.detail:
+        return "With Model or Agent, name the model as openai-responses:<model>."
+    if fault.status == 404:
+        return "Check the model's name and the base URL."
+    if fault.status == 429:
+        return "Try again later, or slow down with Model(rpm=..., tpm=...)."
+    if fault.status == 408 or fault.status >= 500:
+        return "Try again later."
+    return "Check the base URL." if fault.status < 400 else "The request has to change."

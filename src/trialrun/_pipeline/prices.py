@@ -1,0 +1,119 @@
+"""What a call costs, in USD. An unknown price is None, never 0."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from trialrun._core.errors import UsageError
+from trialrun._core.usage import Usage
+from trialrun._protocols.responses import Response
+from trialrun._protocols.routes import Route
+from trialrun._runtime.config import settings
+
+_OLLAMA_PORT = 11434
+
+
+class Price(NamedTuple):
+    """USD per million tokens."""
+
+    input: float
+    output: float
+    cached: float
+
+
+def _parse_prices(text: str, source: str) -> dict[str, Price]:
+    prices = {}
+    for line in text.replace(";", "\n").splitlines():
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        model, *words = line.split()
+        try:
+            numbers = [float(word) for word in words]
+        except ValueError:
+            numbers = []
+        if len(numbers) not in (2, 3) or not all(math.isfinite(number) and number >= 0 for number in numbers):
+            raise UsageError(
+                f"{source} has a line that is not a price: {line.strip()!r}. Write `model input output [cached]` in "
+                "USD per million tokens, such as `my-model 0.25 2.00`."
+            )
+        prices[model] = Price(numbers[0], numbers[1], numbers[2] if len(numbers) == 3 else numbers[0])
+    return prices
+
+
+def price_overrides() -> dict[str, Price]:
+    return _both(os.environ.get("TRIALRUN_PRICES", ""), settings().prices)
+
+
+@functools.cache
+def _both(from_environment: str, from_ini: str) -> dict[str, Price]:
+    prices = _parse_prices(from_environment, "TRIALRUN_PRICES") | _parse_prices(from_ini, "llm_prices")
+    # A line may name the model as a spec does, with its provider in front.
+    return {name.partition(":")[2]: price for name, price in prices.items() if ":" in name} | prices
+
+
+def cost_of(usage: Usage | None, models: list[str], url: str, *, is_local: bool) -> float | None:
+    """`models` is the name in the request, then any in the reply, which is the real model behind a deployment."""
+    override = overridden_cost(models, usage)
+    if override is not None:
+        return override
+    return 0.0 if is_local else listed_cost(reversed(models), url, usage)
+
+
+def runs_locally(route: Route, url: str, response: Response | None, *, says_so: bool) -> bool:
+    """Ollama is known by its API, its port or its replies, and its cloud models are not free."""
+    address = urlsplit(url)
+    if route.model.endswith("cloud") or address.hostname == "ollama.com":
+        return False
+    if says_so or route.codec.name.startswith("ollama") or address.port == _OLLAMA_PORT:
+        return True
+    first = response and next(iter(response.payload.events() or [response.payload.data]))
+    return isinstance(first, dict) and first.get("system_fingerprint") == "fp_ollama"
+
+
+def overridden_cost(models: Iterable[str], usage: Usage | None) -> float | None:
+    """The cost at the user's own price, if there is one."""
+    prices = price_overrides()
+    price = next((prices[model] for model in models if model and model in prices), None)
+    if price is None or usage is None:
+        return None
+    fresh = max(usage.input_tokens - usage.cached_tokens, 0)
+    return round(
+        (fresh * price.input + usage.cached_tokens * price.cached + usage.output_tokens * price.output) / 1e6, 10
+    )
+
+
+@functools.cache
+def load_price_table_meanwhile() -> None:
+    """It takes a third of a second, which the wait for the first live reply can hide."""
+    threading.Thread(target=listed_cost, args=(["gpt-4o"], "", Usage(1, 1)), name="trialrun-prices").start()
+
+
+def listed_cost(models: Iterable[str], url: str, usage: Usage | None) -> float | None:
+    """The cost by genai-prices: this host's price if it has one, else that of the model's maker."""
+    if usage is None:
+        return None
+    import genai_prices
+
+    counted = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cached_tokens or None,
+        cache_write_tokens=usage.cache_write_tokens or None,
+    )
+    # A gateway may put the maker in front of the name.
+    names = [name for model in models if model for name in dict.fromkeys([model, model.rpartition("/")[2]])]
+    for host in dict.fromkeys([url or None, None]):
+        for name in names:
+            # ValueError is for counts that don't add up, such as more cached tokens than input.
+            with suppress(LookupError, ValueError):
+                calculation = genai_prices.calc_price(counted, name, provider_api_url=host)
+                if any(vars(calculation.model_price).values()) or name.endswith(":free"):
+                    return float(calculation.total_price)
+    return None

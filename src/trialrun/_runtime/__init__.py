@@ -1,0 +1,1 @@
+"""Ambient state and file I/O: the configuration, the context of a call, the journal, and the sync bridge."""

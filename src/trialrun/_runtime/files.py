@@ -1,0 +1,119 @@
+"""Reading and writing trialrun's own stored files."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from trialrun._core.jsonish import JsonObject
+from trialrun._runtime.config import settings
+
+T = TypeVar("T")
+_TEMPORARY = ".trialrun-{}.tmp"
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5, 1.0) if os.name == "nt" else ()
+_swept: set[Path] = set()
+_sweeping = threading.Lock()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A kill leaves the old file or the new one, never half of either."""
+    if path.exists() and not path.is_file():
+        # A pipe or a device, such as /dev/stdout, must not be replaced.
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _sweep(path.parent)
+    while not _write_and_rename(path, content):
+        pass
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what killed runs left half written, before this process first writes there."""
+    with _sweeping:
+        if folder not in _swept:
+            _swept.add(folder)
+            for stray in folder.glob(_TEMPORARY.format("*")):
+                with suppress(OSError):
+                    stray.unlink()
+
+
+def _write_and_rename(path: Path, content: bytes) -> bool:
+    """False if another process swept the temporary file away, which each does only once."""
+    temporary = path.with_name(_TEMPORARY.format(os.urandom(6).hex()))
+    try:
+        with temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            _patiently(lambda: temporary.replace(path))
+        except FileNotFoundError:
+            if temporary.exists():
+                raise
+            return False
+        return True
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Exception], remedy: str) -> JsonObject | None:
+    """A document whose `format` this release knows, or None if there is no file."""
+    try:
+        content = _read(path)
+        # An editor on Windows may have saved it with a byte-order mark, or as UTF-16.
+        text = content.decode(json.detect_encoding(content))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise failure(f"Cannot read the {noun} {path}: {error.strerror or error}.") from None
+    except UnicodeDecodeError:
+        raise failure(unreadable(path, noun, "it is not UTF-8", remedy)) from None
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        conflicted = re.search(r"^(<{7}|>{7})", text, re.MULTILINE)
+        why = "it holds merge conflict markers" if conflicted else f"it is cut short or is not JSON ({error})"
+        raise failure(unreadable(path, noun, why, remedy)) from None
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise failure(unreadable(path, noun, "it has no format number", remedy))
+    if version > newest:
+        raise failure(
+            f"The {noun} {path} has format {version}, and this trialrun reads up to {newest}. Upgrade trialrun."
+        )
+    return dict(document)
+
+
+def _read(path: Path) -> bytes:
+    if (sent := settings().sent_files) is not None and ".trialrun" in path.parts:
+        if path not in sent:
+            raise FileNotFoundError(path)
+        return sent[path]
+    with _patiently(lambda: path.open("rb", buffering=0)) as file:
+        return file.readall()
+
+
+def _patiently(act: Callable[[], T]) -> T:
+    """Windows refuses to replace a file that is being read, by a virus scanner too, and to read one meanwhile."""
+    for pause in _PAUSES:
+        try:
+            return act()
+        except PermissionError:
+            time.sleep(pause)
+    return act()
+
+
+def unreadable(path: Path, noun: str, why: str, remedy: str) -> str:
+    return (
+        f"Cannot read the {noun} {path}: {why}. It was left as it is. Restore it from version control, or delete it "
+        f"and {remedy}."
+    )

@@ -1,1 +1,0 @@
-"""Recordings: how requests are keyed, stored, found and explained when missing."""

@@ -1,1 +1,0 @@
-"""Limits on what calls may use: `Budget`, and the cap on a whole run."""

@@ -1,0 +1,259 @@
+"""The trace: what the model under test was asked, and what it did."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from trialrun._core.calls import Call
+from trialrun._core.checks import CheckResult, quote
+from trialrun._core.errors import UnfinishedRunError, UsageError
+from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, result_message, to_messages
+from trialrun._core.named import NamedList
+from trialrun._core.text import plural, shorten
+from trialrun._core.usage import Usage, total_cost
+from trialrun._runtime.journal import current_journal, record_error
+from trialrun._trace import expectations
+from trialrun._trace.pairing import pair_calls, pair_conversation
+
+
+class Trace:
+    """A live view of the subject calls in a test or a mock. Judges' calls are left out."""
+
+    def __init__(self, _calls: Sequence[Call] = (), _keep: Callable[[Call], bool] = lambda call: True) -> None:
+        self._all_calls = _calls
+        self._keep = _keep
+
+    @staticmethod
+    def from_messages(
+        messages: Iterable[Message | Mapping[str, Any]], *, tools: Iterable[Mapping[str, Any]] | None = None
+    ) -> Trace:
+        """The trace of a finished conversation. Give OpenAI-style `tools` to have checks catch a misspelt name."""
+        offered = None if tools is None else [read_openai_tool(dict(tool)) for tool in tools]
+        return _ConversationTrace(to_messages(messages), offered)
+
+    @property
+    def calls(self) -> list[Call]:
+        # A real failed attempt is never replayed, so showing it would make live and replayed runs differ.
+        return [
+            call
+            for call in self._all_calls
+            if call._role == "subject" and (call.error is None or call._source == "mocked") and self._keep(call)
+        ]
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        calls = self.calls
+        if unread := next((call for call in calls if call._kind == "opaque" and call.tools), None):
+            raise record_error(
+                UsageError(
+                    f"The call to {unread.model} offered tools through an API that trialrun records but cannot read, "
+                    "so its tool calls are unknown. Check them on your SDK's result, or use Trace.from_messages()."
+                )
+            )
+        subjects = [call for call in self._all_calls if call._role == "subject"]
+        if cut := next((call for call in subjects if call._abandoned and call.tools and self._keep(call)), None):
+            raise record_error(
+                UsageError(
+                    f"A stream from {cut.model} that offered tools was closed before its end, so its tool calls are "
+                    "unknown. Read the stream to its end."
+                )
+            )
+        had_tools_elsewhere = any(call.tools for each in self._fixture_calls().values() for call in each)
+        if (subjects or had_tools_elsewhere) and not any(map(self._keep, subjects)):
+            self._require_chats("tool_calls")
+        asked = pair_calls(subjects)
+        return NamedList(tool_call for call in calls for tool_call in asked[call])
+
+    @property
+    def tool_names(self) -> list[str]:
+        return [call.name for call in self.tool_calls]
+
+    @property
+    def final_text(self) -> str:
+        """The text of the last reply."""
+        return self._require_chats("final_text")[-1].reply.text
+
+    @property
+    def messages(self) -> list[Message]:
+        """Every message in order. History that a request repeats from the one before it is listed once."""
+        merged: list[Message] = []
+        previous: list[Message] = []
+        for call in self._chats():
+            repeated = shared_prefix(previous, call.messages)
+            previous = [*call.messages, call.reply, *map(result_message, call._outcomes or ())]
+            merged += previous[repeated:]
+        return merged
+
+    @property
+    def usage(self) -> Usage:
+        return sum((call.usage for call in self.calls), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        """USD, live or recorded. None when any call's price is unknown."""
+        return total_cost(call.cost for call in self.calls)
+
+    def where(
+        self, *, agent: str | None = None, model: str | None = None, system: str | re.Pattern[str] | None = None
+    ) -> Trace:
+        """Only the calls of one agent, of one model, or whose system prompt contains `system`."""
+        pattern = re.compile(re.escape(system)) if isinstance(system, str) else system
+
+        def keep(call: Call) -> bool:
+            return (
+                self._keep(call)
+                and agent in (None, call._agent)
+                and (model is None or call.model in (model, *re.split("[:/]", model, maxsplit=1)[1:]))
+                and (pattern is None or any(m.role == "system" and pattern.search(m.text) for m in call.messages))
+            )
+
+        return Trace(self._all_calls, keep)
+
+    def offered(self, name: str) -> CheckResult:
+        """Whether any request offered this tool."""
+        self._require_chats("offered()")
+        offered = self._offered()
+        if offered is None:
+            raise record_error(UsageError("This trace does not know which tools were offered. Pass tools= to it."))
+        names = list(dict.fromkeys(tool.name for tool in offered))
+        held = name in names
+        return CheckResult(held, f"{name} was {'' if held else 'not '}offered; offered: {', '.join(names) or 'none'}")
+
+    def called(self, name: str, /, **args: Any) -> CheckResult:
+        """Whether the tool was called with at least these arguments. A value may be a predicate, type or pattern."""
+        made, (expected,) = self._prepare("called()", [ToolCall(name, args)])
+        found = next((call for call in made if expectations.satisfies(call, expected)), None)
+        if found is not None:
+            return self._result(True, f"called {found}", made)
+        self._require_finished(f"it had not called {expected}")
+        return self._result(False, f"never called {expected}", made)
+
+    def called_in_order(self, *calls: str | ToolCall) -> CheckResult:
+        """Whether these calls happened in this order, with any others between them."""
+        if not calls:
+            raise record_error(UsageError("called_in_order() with no calls is always true. Name the calls you expect."))
+        made, expected = self._prepare("called_in_order()", calls)
+        missing = expectations.first_missing_in_order(made, expected)
+        if missing is None:
+            return self._result(True, f"called {_listed(expected)} in order", made)
+        after = f" after {expected[missing - 1]}" if missing else ""
+        self._require_finished(f"it had not called {expected[missing]}{after}")
+        return self._result(False, f"never called {expected[missing]}{after}", made)
+
+    def called_exactly(self, *calls: str | ToolCall, ordered: bool = True) -> CheckResult:
+        """Whether these calls, and no others, happened."""
+        made, expected = self._prepare("called_exactly()", calls)
+        held = len(made) == len(expected) and (
+            all(map(expectations.satisfies, made, expected))
+            if ordered
+            else expectations.match_one_to_one(made, expected)
+        )
+        if held or len(made) < len(expected):
+            self._require_finished(f"it had made {_listed(made)}")
+        found = f"called exactly {_listed(made)}" if held else f"expected {_listed(expected)}; got {_listed(made)}"
+        return self._result(held, found, made)
+
+    def __repr__(self) -> str:
+        return f"<Trace of {plural(len(self.calls), 'call')}>"
+
+    def _chats(self) -> list[Call]:
+        return [call for call in self.calls if call._kind == "chat" and call.error is None]
+
+    def _require_chats(self, asked_for: str) -> list[Call]:
+        if chats := self._chats():
+            return chats
+        if fixtures := list(self._fixture_calls()):
+            raise record_error(
+                UsageError(
+                    f"{asked_for} was used on a trace that holds no model reply. The calls of the {fixtures[0]} "
+                    "fixture are not in it, as its scope is wider than one test. Give it function scope."
+                )
+            )
+        raise record_error(
+            UsageError(
+                f"{asked_for} was used on a trace that holds no model reply, so there is nothing to check. Run the "
+                "code under test first and in this process, and check that any where() filter matches its calls."
+            )
+        )
+
+    def _fixture_calls(self) -> dict[str, list[Call]]:
+        """What a user who looks at a test's empty trace may have expected to find in it."""
+        journal = current_journal.get()
+        is_empty = journal is not None and journal.calls is self._all_calls and not self._all_calls
+        return journal.fixture_calls if journal is not None and is_empty else {}
+
+    def _require_finished(self, so_far: str) -> None:
+        if reason := next((call._cut_short for call in self.calls if call._cut_short), None):
+            raise UnfinishedRunError(
+                f"The agent's run was cut short ({reason}). By then {so_far}, but what it would have gone on to do is "
+                "unknown. Let it finish, or check `tool_names` to mean only what happened before the cut."
+            )
+
+    def _offered(self) -> list[Tool] | None:
+        return [tool for call in self.calls for tool in call.tools]
+
+    def _prepare(self, check: str, calls: Iterable[object]) -> tuple[list[ToolCall], list[ToolCall]]:
+        made = self.tool_calls
+        self._require_chats(check)
+        offered = self._offered()
+        made = [expectations.as_understood(call, offered or ()) for call in made]
+        expected = []
+        for call in calls:
+            wanted = ToolCall(call) if isinstance(call, str) else call
+            if not isinstance(wanted, ToolCall) or not isinstance(wanted.name, str):
+                raise record_error(
+                    UsageError(f"{check} takes tool names or ToolCall objects one by one, but got {call!r}.")
+                )
+            if offered is None:
+                expectations.refuse_misspelling(wanted, made)
+            else:
+                expectations.require_possible(wanted, offered, made)
+            expected.append(wanted)
+        return made, expected
+
+    def _result(self, held: bool, reason: str, made: list[ToolCall]) -> CheckResult:
+        steps = "\n".join(f"{number}. {call}{_failure_of(call)}" for number, call in enumerate(made, 1))
+        evidence = quote("Tool calls", steps) if made else quote("No tool was called. The reply", self.final_text)
+        return CheckResult(held, reason, _evidence=evidence)
+
+
+class _ConversationTrace(Trace):
+    def __init__(self, conversation: list[Message], tools: list[Tool] | None) -> None:
+        super().__init__(
+            [
+                Call(model="", messages=conversation[:position], tools=tools or [], reply=message, cost=None)
+                for position, message in enumerate(conversation)
+                if message.role == "assistant"
+            ]
+        )
+        self._conversation = conversation
+        self._tools = tools
+
+    @property
+    def messages(self) -> list[Message]:
+        return list(self._conversation)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return NamedList(pair_conversation(self._conversation))
+
+    def _offered(self) -> list[Tool] | None:
+        return self._tools
+
+
+def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many leading items two sequences have in common."""
+    return next(
+        (position for position, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
+        min(len(first), len(second)),
+    )
+
+
+def _failure_of(call: ToolCall) -> str:
+    return "" if call.error is None else f" failed: {shorten(' '.join(call.error.split()), 200)}"
+
+
+def _listed(calls: Sequence[ToolCall]) -> str:
+    return ", ".join(map(repr, calls)) or "no calls"
