@@ -10,8 +10,8 @@ from support.project import Project
 from support.provider import FakeProvider
 
 import trialrun
-from trialrun._pipeline import breaker as halts
-from trialrun._runtime.config import Settings, configured
+from trialrun._pipeline import breaker
+from trialrun._runtime.context import configured
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -41,9 +41,9 @@ def _clean_environment(monkeypatch):
             monkeypatch.delenv(name)
     for name, value in _NO_TELEMETRY.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(halts, "_halts", {})
+    monkeypatch.setattr(breaker, "_tripped", {})
     # The settings of the run that is testing trialrun are not under test.
-    with configured(Settings()):
+    with configured():
         yield
 
 

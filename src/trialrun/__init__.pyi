@@ -44,7 +44,7 @@ from ._core.messages import ToolCall as ToolCall
 from ._core.usage import Usage as Usage
 from ._models.model import Model as Model
 from ._models.replies import Completion as Completion
-from ._plugin.cases import cases as cases
+from ._plugin.collect.cases import cases as cases
 from ._plugin.marker import prompt_test as prompt_test
 from ._prompts.base import Prompt as Prompt
 from ._prompts.combining import chain as chain

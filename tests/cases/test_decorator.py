@@ -5,7 +5,7 @@ import pydantic
 import pytest
 
 from trialrun import UsageError
-from trialrun._plugin.cases import cases
+from trialrun._plugin.collect.cases import cases
 
 IMPORTS = "from trialrun._cases.load import load_cases\nfrom trialrun._plugin.cases import cases\n"
 

@@ -7,9 +7,9 @@ import pytest
 
 from trialrun import judge, mock_llm, simulate, supported
 from trialrun._cassettes.keys import canonical_request, request_key
-from trialrun._cassettes.placeholders import Placeholders
 from trialrun._protocols.routes import CODECS, NLI, Route, plain_request, recognise
-from trialrun._runtime.config import Settings, compile_patterns, configured
+from trialrun._runtime.config import compile_patterns
+from trialrun._runtime.context import configured
 from trialrun.probes import scan
 
 USER = [{"role": "user", "content": "café 00000000-0000-0000-0000-000000000001"}]
@@ -46,17 +46,13 @@ KEYS = {
 
 @pytest.mark.parametrize("key", KEYS)
 def test_a_requests_key(key):
-    chosen = Settings()
-    chosen.ignore, chosen.redact = (
-        compile_patterns("", [r"[\dT-]*\d\d:[\d:]+", r"day-\d"]),
-        compile_patterns("", ["a@b"]),
-    )
-    with configured(chosen):
-        assert request_key(KEYS[key].codec.name, canonical_request(KEYS[key], Placeholders({}))) == key
+    ignore, redact = compile_patterns("", [r"[\dT-]*\d\d:[\d:]+", r"day-\d"]), compile_patterns("", ["a@b"])
+    with configured(ignore=ignore, redact=redact):
+        assert request_key(KEYS[key].codec.name, canonical_request(KEYS[key])) == key
 
 
 def test_every_protocol_has_a_pinned_key():
-    assert {route.codec.name for route in KEYS.values()} == set(CODECS)
+    assert {route.codec.name for route in KEYS.values()} == {codec.name for codec in CODECS}
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import pytest
 from support.provider import Raw, event_stream, fault
 
 from trialrun import Message, Model, ParseError, ProviderError, Usage, UsageError
-from trialrun._models import providers, sending
-from trialrun._models.limits import RateLimit
+from trialrun._models import providers
+from trialrun._pipeline import retry, throttle
+from trialrun._pipeline.rate_limit import RateLimit
 from trialrun._protocols.codec import Reply
 
 
@@ -25,7 +26,8 @@ def waits(monkeypatch):
     async def note(wait):
         seconds.append(wait)
 
-    monkeypatch.setattr(sending, "pause", note)
+    monkeypatch.setattr(retry, "pause", note)
+    monkeypatch.setattr(throttle, "pause", note)
     return seconds
 
 

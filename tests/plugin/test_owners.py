@@ -2,7 +2,7 @@
 
 import pytest
 
-from trialrun._intercept.placeholder_keys import PLACEHOLDER_KEY
+from trialrun._runtime.credentials import PLACEHOLDER_KEY
 
 SHARED = """
     @pytest.fixture(scope="{scope}")
@@ -74,11 +74,11 @@ def test_replay_needs_no_key_for_a_client_built_in_a_conftest(project, forget_ke
     monkeypatch.setenv("CI", "true")
     result = project.run(fresh_process=True)
     result.assert_outcomes(passed=1, failed=1)
-    assert "its API key is the stand-in" in result.text
+    assert "its API key is the placeholder" in result.text
     assert project.requests == 0
 
 
-def test_stand_in_keys_stay_out_of_unrelated_tests_and_of_the_projects_own_defaults(project, forget_keys):
+def test_placeholder_keys_stay_out_of_unrelated_tests_and_of_the_projects_own_defaults(project, forget_keys):
     forget_keys()
     project.write(".env", "GROQ_API_KEY=from-dotenv")
     project.write(

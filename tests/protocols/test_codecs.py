@@ -93,7 +93,7 @@ def test_a_written_request_reads_back(codec, text, calls):
     assert (read.model, read.messages, read.tools) == ("m", messages, tools)
 
 
-@pytest.mark.parametrize("codec", CODECS.values(), ids=CODECS)
+@pytest.mark.parametrize("codec", CODECS, ids=lambda codec: codec.name)
 @settings(max_examples=60)
 @given(body=OBJECTS, events=st.lists(OBJECTS, max_size=4))
 def test_nothing_crashes_a_reader(codec, body, events):

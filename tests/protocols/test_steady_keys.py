@@ -3,12 +3,11 @@
 import pytest
 
 from trialrun._cassettes.keys import canonical_request
-from trialrun._cassettes.placeholders import Placeholders
 from trialrun._protocols.routes import ANTHROPIC, OPENAI_CHAT, OPENAI_RESPONSES, Route
 
 
 def canonical(codec, body):
-    return canonical_request(Route(codec, body), Placeholders({}))
+    return canonical_request(Route(codec, body))
 
 
 def calling(**block):

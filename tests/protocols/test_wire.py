@@ -15,7 +15,8 @@ from trialrun._intercept.install import install
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import recognise
-from trialrun._runtime.journal import Journal, current_journal
+from trialrun._runtime.context import owned_by
+from trialrun._runtime.journal import Journal
 
 pytestmark = needs_shared_data
 FILES = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in sorted(DATA.glob("wire/*.json"))}
@@ -134,7 +135,7 @@ def test_reads_as_the_official_sdk_does(name, stored):
 
 def trace_of(name):
     install()
-    with current_journal.using(Journal()) as journal:
+    with owned_by(journal=(journal := Journal())):
         for exchange in FILES[name]:
             serving(exchange).post(LOOPBACK + exchange["path"], json=exchange["request"])
     return Trace(journal.calls)

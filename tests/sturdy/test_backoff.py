@@ -5,7 +5,9 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import anyio
 import httpx2
 import openai
 import pytest
@@ -13,11 +15,11 @@ from support.provider import fault
 
 from trialrun import Budget, Model, ProviderError
 from trialrun._intercept.install import install
-from trialrun._models import sending
-from trialrun._pipeline import retry as forwarding
-from trialrun._pipeline import throttle as backoff
+from trialrun._pipeline import throttle
 from trialrun._protocols.responses import Fault
-from trialrun._runtime.journal import Journal, current_journal
+from trialrun._runtime import awaiting
+from trialrun._runtime.context import owned_by
+from trialrun._runtime.journal import Journal
 
 USER = [{"role": "user", "content": "hi"}]
 
@@ -25,7 +27,7 @@ USER = [{"role": "user", "content": "hi"}]
 @pytest.fixture
 def journal():
     install()
-    with current_journal.using(Journal()) as journal:
+    with owned_by(journal=(journal := Journal())):
         yield journal
 
 
@@ -37,11 +39,12 @@ def waits(monkeypatch):
     async def note(seconds):
         noted.append(("async", round(seconds)))
 
-    monkeypatch.setattr(backoff, "monotonic", lambda: 0.0)
-    monkeypatch.setattr(backoff._jitter, "uniform", lambda low, high: 1)
-    monkeypatch.setattr(sending, "pause", note)
-    monkeypatch.setattr(forwarding, "_asleep", note)
-    monkeypatch.setattr(forwarding, "sleep", lambda seconds: noted.append(("blocking", round(seconds))))
+    monkeypatch.setattr(throttle, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(throttle._jitter, "uniform", lambda low, high: 1)
+    monkeypatch.setattr(anyio, "sleep", note)
+    monkeypatch.setattr(
+        awaiting, "time", SimpleNamespace(sleep=lambda seconds: noted.append(("blocking", round(seconds))))
+    )
     return noted
 
 
@@ -92,7 +95,8 @@ def test_200_calls_at_32_at_once_all_get_through(provider, journal, caller):
 @pytest.mark.parametrize(
     ("ask", "how"),
     [
-        (lambda: Model("anthropic:other").complete("hi"), "async"),
+        (lambda: Model("anthropic:other").complete("hi"), "blocking"),
+        (lambda: asyncio.run(Model("anthropic:other").acomplete("hi")), "async"),
         (lambda: sdk_call(openai.OpenAI()), "blocking"),
         (lambda: asyncio.run(sdk_call(openai.AsyncOpenAI())), "async"),
     ],
@@ -123,7 +127,7 @@ def test_a_client_that_never_retries_is_helped_only_when_trials_overlap(provider
         return httpx2.post(f"{provider.url}/v1/chat/completions", json={"model": "m", "messages": USER}, timeout=60)
 
     def first():
-        with current_journal.using(Journal() if overlapping else journal):
+        with owned_by(journal=Journal() if overlapping else journal):
             post()
 
     with ThreadPoolExecutor(1) as pool:
@@ -147,20 +151,23 @@ def test_a_provider_that_only_ever_refuses_is_left_alone(provider, waits):
     for _ in range(3):
         with pytest.raises(ProviderError, match="429"):
             Model("openai:m").complete("hi")
-    assert (len(provider.seen), waits) == (4, [("async", 50)] * 3)
+    assert (len(provider.seen), waits) == (4, [("blocking", 50)] * 3)
 
 
 def test_a_call_cancelled_while_it_is_held_is_an_error_and_holds_no_budget(provider, journal, monkeypatch):
     async def cancelled(seconds):
         raise asyncio.CancelledError
 
-    backoff.backoff_for(provider.url).note_refusal(Fault(429, "", retry_after=50))
-    monkeypatch.setattr(forwarding, "_asleep", cancelled)
+    provider.script(fault(429, retry_after=50))
+    with owned_by(journal=Journal()), pytest.raises(ProviderError):
+        Model("openai:m", retries=0).complete("hi")
+    provider.seen.clear()
+    monkeypatch.setattr(throttle, "pause", cancelled)
     with Budget(calls=1):
         with pytest.raises(asyncio.CancelledError):
             asyncio.run(sdk_call(openai.AsyncOpenAI()))
         assert (provider.seen, [error._cancelled for error in journal.errors]) == ([], [True])
-        monkeypatch.setattr(forwarding, "_asleep", lambda seconds: asyncio.sleep(0))
+        monkeypatch.setattr(throttle, "pause", lambda seconds: asyncio.sleep(0))
         asyncio.run(sdk_call(openai.AsyncOpenAI()))
 
 
@@ -169,9 +176,9 @@ def test_a_call_cancelled_while_it_is_held_is_an_error_and_holds_no_budget(provi
 def test_32_callers_settle_at_a_real_limit(monkeypatch, per_second, retry_after):
     """On a simulated clock, against a bucket that holds three requests."""
     now, tokens, filled, refusals = 0.0, 3.0, 0.0, Counter()
-    monkeypatch.setattr(backoff, "monotonic", lambda: now)
-    monkeypatch.setattr(backoff, "_jitter", random.Random(1))
-    shared, cases = backoff.Backoff(), iter(range(200))
+    monkeypatch.setattr(throttle, "monotonic", lambda: now)
+    monkeypatch.setattr(throttle, "_jitter", random.Random(1))
+    shared, cases = throttle.Backoff(), iter(range(200))
 
     def caller():
         nonlocal tokens, filled

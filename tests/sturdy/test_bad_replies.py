@@ -9,7 +9,7 @@ import pytest
 from support.provider import Raw, chat_chunk
 
 from trialrun import Model, ProviderError, Tracer
-from trialrun._tap import reply_size
+from trialrun._pipeline import tee
 
 CALLS = """
     import asyncio, anthropic, httpx, openai
@@ -46,7 +46,7 @@ def swallowing(project, calls):
 
 @pytest.fixture
 def _small_limit(monkeypatch):
-    monkeypatch.setattr(reply_size, "LARGEST_REPLY", 2**20)
+    monkeypatch.setattr(tee, "LARGEST_REPLY", 2**20)
 
 
 @pytest.mark.usefixtures("_small_limit")

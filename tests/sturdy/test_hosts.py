@@ -5,7 +5,7 @@ import execnet
 import pytest
 
 from trialrun import Usage
-from trialrun._plugin.whole_run import share_ledger
+from trialrun._plugin.session.workers import Controller
 
 SUITE = """
     @pytest.mark.llm(min_score=0.5)
@@ -76,11 +76,17 @@ def test_a_run_without_llm_tests_is_left_alone(project, hosts):
     project.run(*hosts(1)[0]).assert_outcomes(passed=1)
 
 
-def test_other_hosts_get_no_more_than_the_cap_even_when_one_is_replaced():
+def test_other_hosts_get_no_more_than_the_cap_even_when_one_is_replaced(request, tmp_path):
     specs = [execnet.XSpec("socket=127.0.0.1:1"), execnet.XSpec("popen//via=proxy")]
-    config, manager = SimpleNamespace(stash=pytest.Stash()), SimpleNamespace(specs=specs)
-    inputs = [{}, {}, {}]
+    config = SimpleNamespace(
+        option=SimpleNamespace(llm_budget="1", llm_prune=False, llm_trace=None),
+        rootpath=tmp_path,
+        getoption=lambda name: None,
+        add_cleanup=request.addfinalizer,
+    )
+    controller, inputs = Controller(config, specs), [{}, {}, {}]
     for spec, given in zip([*specs, specs[0]], inputs, strict=True):
-        gateway = SimpleNamespace(spec=spec)
-        share_ledger(SimpleNamespace(nodemanager=manager, gateway=gateway, config=config, workerinput=given), 1.0)
-    assert [given["trialrun_ledger"] for given in inputs] == [(0.5, None), (0.5, None), (0, None)]
+        controller.pytest_configure_node(
+            SimpleNamespace(gateway=SimpleNamespace(spec=spec), config=config, workerinput=given)
+        )
+    assert [given["trialrun_ledger"] for given in inputs] == [(1, 0.5, None), (1, 0.5, None), (1, 0, None)]

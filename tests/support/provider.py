@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 import threading
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -92,6 +93,11 @@ class FakeProvider:
 class _Server(ThreadingHTTPServer):
     # The default of 5 makes a burst of connections wait a second each.
     request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        """Printing a traceback parses source, and on Python 3.11 that can crash a parse in another thread."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from trialrun._cassettes.keys import canonical_request, request_key
 from trialrun._cassettes.naming import file_name
 from trialrun._cassettes.packing import Packer, lay_out, unpack
-from trialrun._cassettes.placeholders import Placeholders
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES, Route
-from trialrun._runtime.config import Settings, compile_patterns, configured
+from trialrun._runtime.config import compile_patterns
+from trialrun._runtime.context import configured
 
 NAMES = st.sampled_from(["a", "role", "a/b", "~1", "", "$lines", "$same", "$extends", "$literal", "$ref", "first"])
 TEXTS = st.sampled_from(["x", "one\ntwo\r\n", "long " * 30, "\u2028\ud800", '"$lines"']) | st.text(max_size=4)
@@ -25,7 +25,7 @@ JSON = st.recursive(
 
 
 def key(body, codec=OPENAI_CHAT):
-    return request_key(codec.name, canonical_request(Route(codec, {"model": "m"} | body), Placeholders({})))
+    return request_key(codec.name, canonical_request(Route(codec, {"model": "m"} | body)))
 
 
 def saying(text):
@@ -62,9 +62,7 @@ def test_uuids_count_by_first_appearance():
 
 
 def test_an_ignored_date_does_not_blur_the_models_name():
-    chosen = Settings()
-    chosen.ignore = compile_patterns("llm_ignore", [r"\d{4}-\d\d-\d\d"])
-    with configured(chosen):
+    with configured(ignore=compile_patterns("llm_ignore", [r"\d{4}-\d\d-\d\d"])):
         assert key(saying("Today is 2026-01-01")) == key(saying("Today is 2027-02-02"))
         assert key({"model": "gpt-4o-2024-05-13"}) != key({"model": "gpt-4o-2024-08-06"})
 
@@ -162,7 +160,5 @@ def test_a_hash_is_not_taken_for_a_uuid():
     ],
 )
 def test_only_a_tick_of_the_clock_may_part_two_equal_values(recorded, sent, matches):
-    chosen = Settings()
-    chosen.ignore = compile_patterns("llm_ignore", [r"\d[\d :-]+"])
-    with configured(chosen):
+    with configured(ignore=compile_patterns("llm_ignore", [r"\d[\d :-]+"])):
         assert (key(saying(recorded)) == key(saying(sent))) == matches

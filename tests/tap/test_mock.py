@@ -159,9 +159,9 @@ def test_concurrent_and_nested_mocks_keep_to_their_own_calls():
         assert Model("openai:m").complete("hi") == "outer"
 
 
-def test_the_stand_in_key_ends_with_the_block_and_never_goes_out():
+def test_the_placeholder_key_ends_with_the_block_and_never_goes_out():
     with mock_llm():
         client = openai.OpenAI()
     assert "OPENAI_API_KEY" not in os.environ
-    with pytest.raises(openai.AuthenticationError, match="stand-in"):
+    with pytest.raises(openai.AuthenticationError, match="placeholder"):
         client.responses.create(model="m", input="hi")

@@ -20,7 +20,7 @@ from trialrun._core.errors import BudgetExceeded, UsageError, measured_nothing
 from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import shorten
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 
 
 def offer_function(function: Callable[..., Any]) -> Offer:

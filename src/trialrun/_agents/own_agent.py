@@ -15,8 +15,7 @@ from trialrun._core.calls import Call
 from trialrun._core.errors import UsageError
 from trialrun._core.messages import Message, result_message
 from trialrun._core.text import shorten
-from trialrun._intercept.install import install
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 from trialrun._trace.pairing import pair_calls
 
 _FORMS = "f(message), f(message, history) or f(messages)"
@@ -43,8 +42,7 @@ class OwnAgent:
         history = [dict(each) for each in self._dialogue]
         first = [*history, {"role": "user", "content": message}] if self._takes_all else message
         calls: list[Call] = []
-        install()
-        with watching(calls):
+        with watching(calls, any_client=True):
             returned = await finish(self._function(first, **({"history": history} if self._takes_history else {})))
         text = returned.final_text if isinstance(returned, AgentResult) else returned
         if not isinstance(text, str):

@@ -70,8 +70,8 @@ class Run:
             [replace(tool, name=aliases.get(tool.name, tool.name)) for tool in self._toolbox.tools],
         )
         started = time.perf_counter()
-        with watching(self.calls, real_names={alias: name for name, alias in aliases.items()}):
-            call = await self._model._ask(request)
+        with watching(self.calls):
+            call = await self._model._ask(request, real_names={alias: name for name, alias in aliases.items()})
         # A replay takes no time, so it is charged what the recording took.
         self._clock.spend(time.perf_counter() - started if call._source == "mocked" else call.ms / 1000)
         return call

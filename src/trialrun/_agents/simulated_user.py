@@ -11,7 +11,7 @@ from trialrun._core.text import shorten
 from trialrun._models.model import Model
 from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Reply, Request
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 
 _INSTRUCTIONS = """\
 You are playing a person who is chatting with an AI assistant. Write only that person's next message, in their own \

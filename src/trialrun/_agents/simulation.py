@@ -10,13 +10,13 @@ from trialrun._agents.own_agent import OwnAgent
 from trialrun._agents.result import AgentResult
 from trialrun._agents.run import FINISHED
 from trialrun._agents.simulated_user import SimulatedUser
-from trialrun._blocks.mock import current_mock
 from trialrun._core.calls import Call
 from trialrun._core.errors import UsageError
 from trialrun._core.numbers import check_number
 from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, first_default_model
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.context import current_context
+from trialrun._runtime.reporting import record_error
 
 
 def simulate(
@@ -98,7 +98,7 @@ def _choose(model: Model | str | None) -> Model:
     """The judge comes before the default model, so that models being compared all meet the same user."""
     if (chosen := model or configured_judge() or first_default_model()) is not None:
         return as_model(chosen)
-    if (mock := current_mock.get()) is not None and mock._judges:
+    if (mock := current_context().mock) is not None and mock.answers_judges:
         return Model(MOCK_SPEC)
     raise record_error(
         UsageError(

@@ -12,7 +12,7 @@ from trialrun._agents.servers.client import Connection
 from trialrun._blocks.step import step
 from trialrun._core.errors import UsageError
 from trialrun._core.messages import Tool, ToolCall
-from trialrun._runtime.journal import record_error, warn
+from trialrun._runtime.reporting import record_error, warn
 
 # They name pydantic's version and vary with the SDK's, so any upgrade of a server's would make recordings miss.
 _PYDANTICS_DETAILS = re.compile(r" \[type=\w+.*\]\n +For further information visit https://errors\.pydantic\.dev/\S+")

@@ -12,7 +12,7 @@ import iniconfig
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import as_object
-from trialrun._runtime.config import Settings, compile_patterns
+from trialrun._runtime.config import compile_patterns
 
 # In pytest's order. The first four count even when they are empty.
 _NAMES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -20,7 +20,7 @@ _ALWAYS = _NAMES[:4]
 
 
 @dataclass(frozen=True)
-class Config:
+class ConfigFile:
     """`section` is the name between the brackets above `values`."""
 
     path: Path
@@ -34,30 +34,31 @@ class Config:
         return [line.strip() for line in str(value).split("\n") if line.strip()]
 
 
-def find_config(start: Path) -> Config | None:
+def find_config(start: Path) -> ConfigFile | None:
     folder = start.resolve()
     paths = (parent / name for parent in (folder, *folder.parents) for name in _NAMES)
     return next(filter(None, (read_config(path) for path in paths if path.is_file())), None)
 
 
-def read_config(path: Path, text: str | None = None) -> Config | None:
+def read_config(path: Path, text: str | None = None) -> ConfigFile | None:
     """None if the file has nothing for pytest. `text` stands in for its content."""
     try:
         text = path.read_text(encoding="utf-8-sig") if text is None else text
         section, values = _toml_section(path, text) if path.suffix == ".toml" else _ini_section(path, text)
     except (OSError, ValueError, iniconfig.ParseError) as error:
         raise UsageError(f"Cannot read the settings in {path}: {error}. Fix that file first.") from None
-    return Config(path, section, values or {}) if values is not None or path.name in _ALWAYS else None
+    return ConfigFile(path, section, values or {}) if values is not None or path.name in _ALWAYS else None
 
 
-def settings_of(config: Config | None) -> Settings:
-    """What the commands share with the tests: the models, prices and what to redact."""
-    chosen = Settings()
-    if config is not None:
-        chosen.model, chosen.judge = (next(iter(config.lines(key)), None) for key in ("llm_model", "llm_judge"))
-        chosen.prices = "\n".join(config.lines("llm_prices"))
-        chosen.redact = compile_patterns("llm_redact", config.lines("llm_redact"))
-    return chosen
+def options_of(file: ConfigFile | None) -> dict[str, Any]:
+    """What the commands share with the tests, as fields of `Config`: the models, prices and what to redact."""
+    lines = (file or ConfigFile(Path(), "", {})).lines
+    return {
+        "model": next(iter(lines("llm_model")), None),
+        "judge": next(iter(lines("llm_judge")), None),
+        "prices": "\n".join(lines("llm_prices")),
+        "redact": compile_patterns("llm_redact", lines("llm_redact")),
+    }
 
 
 def tests_folder() -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trialrun._authoring.files import write_new
 from trialrun._authoring.filling import filled
-from trialrun._authoring.project import Config, find_config, read_config
+from trialrun._authoring.project import ConfigFile, find_config, read_config
 from trialrun._core.errors import UsageError
 from trialrun._models.providers import parse_spec
 from trialrun._runtime.files import write_atomically
@@ -56,7 +56,7 @@ def _lines(values: dict[str, str], suffix: str, end: str) -> list[str]:
     ]
 
 
-def _insert(config: Config, missing: dict[str, str]) -> bool:
+def _insert(config: ConfigFile, missing: dict[str, str]) -> bool:
     """As text, so that every other byte stays, and only if the file then reads as it should."""
     text = config.path.read_bytes().decode("utf-8")
     newline = "\r\n" if "\r\n" in text else "\n"

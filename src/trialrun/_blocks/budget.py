@@ -2,44 +2,32 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections import Counter
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
-from trialrun._blocks.step import current_agent
 from trialrun._core.errors import BudgetExceeded, UnpricedError, UsageError
 from trialrun._core.numbers import check_number
 from trialrun._core.text import dollars, printable
+from trialrun._core.usage import Charge
 from trialrun._intercept.install import install
-from trialrun._runtime.scopes import scoped
-
-# Sums of prices are floats, and spending exactly the cap is allowed.
-ROUNDING = 1e-12
-
-
-@dataclass(frozen=True, eq=False)
-class Charge:
-    """What a call uses, or is expected to. `usd` is None when its price is unknown."""
-
-    tokens: int = 0
-    usd: float | None = 0.0
-    calls: int = 1
-    agent: str | None = None
-    model: str = ""
+from trialrun._pipeline.charges import ROUNDING, unpriced
+from trialrun._runtime.context import Block, current_context, scope
 
 
 @dataclass(eq=False)
-class _Block:
+class _Entered:
     """One `with` statement. A budget may be open in several at once."""
 
-    scope: AbstractContextManager[None]
+    scope: Block
     refusals_before: int
 
 
-_entered_here: ContextVar[tuple[_Block, ...]] = ContextVar("trialrun.budget_blocks", default=())
+_entered_here: ContextVar[tuple[_Entered, ...]] = ContextVar("trialrun.budget_blocks", default=())
 
 
 class Budget:
@@ -68,10 +56,10 @@ class Budget:
         self.used_calls = 0
         self.used_usd = 0.0
         self._by_agent: Counter[str | None] = Counter()
-        self._in_flight: set[Charge] = set()
+        self._in_flight: list[Charge] = []
         self._first_refusal: BudgetExceeded | None = None
         self._refusals = 0
-        self._blocks: list[_Block] = []
+        self._blocks: list[_Entered] = []
         self._checked_by_hand = False
         self._lock = threading.RLock()
 
@@ -80,8 +68,7 @@ class Budget:
 
     def __enter__(self) -> Self:
         install()
-        block = _Block(scoped(self), self._refusals)
-        block.scope.__enter__()
+        block = _Entered(scope(budget=self), self._refusals)
         with self._lock:
             self._blocks.append(block)
         _entered_here.set((*_entered_here.get(), block))
@@ -94,36 +81,42 @@ class Budget:
             block = next((each for each in reversed(_entered_here.get()) if each in self._blocks), self._blocks[-1])
             self._blocks.remove(block)
         _entered_here.set(tuple(other for other in _entered_here.get() if other is not block))
-        block.scope.__exit__(None, None, None)
+        block.scope.close()
         if error is None and self._refusals == block.refusals_before and (overrun := self._overrun()) is not None:
             raise overrun
         if isinstance(error, Exception) and (refusal := self._refusal_behind(error)) not in (None, error):
             raise refusal from None
 
     def check(self, tokens: int = 0, *, usd: float = 0.0, agent: str | None = None) -> None:
-        """Raise `BudgetExceeded` unless one more call of this size fits. For clients that the tap cannot see."""
+        """Raise `BudgetExceeded` unless one more call of this size fits. For clients that trialrun cannot see."""
         __tracebackhide__ = True
         self._checked_by_hand = True
         self._require_room(_manual(tokens, usd, agent))
 
     def charge(self, tokens: int = 0, *, usd: float = 0.0, agent: str | None = None) -> None:
-        """Count one call that the tap could not see."""
+        """Count one call that trialrun could not see."""
         self._settle(None, _manual(tokens, usd, agent))
 
     def _fresh(self) -> Budget:
         return Budget(**self._limits)  # type: ignore[arg-type]
 
-    def _reserve(self, estimate: Charge) -> None:
+    @property
+    def _caps_dollars(self) -> bool:
+        return "usd" in self._limits
+
+    def _reserve(self, estimate: Charge) -> Callable[[Charge | None], None]:
         with self._lock:
             self._require_room(estimate)
-            self._in_flight.add(estimate)
+            self._in_flight.append(estimate)
+        return functools.partial(self._settle, estimate)
 
     def _settle(self, estimate: Charge | None, used: Charge | None) -> None:
         with self._lock:
-            self._in_flight -= {estimate}
+            if estimate is not None:
+                self._in_flight.remove(estimate)
             if used is not None:
                 self.used_tokens += used.tokens
-                self.used_calls += used.calls
+                self.used_calls += 1
                 self.used_usd += used.usd or 0.0
                 self._by_agent[used.agent] += used.tokens
 
@@ -149,6 +142,10 @@ class Budget:
         self._first_refusal = self._first_refusal or error
         self._refusals += 1
         return error
+
+    def _excess(self, *, is_finished: bool) -> BudgetExceeded | None:
+        """Its first refusal, or else any overrun of code that ran to its end."""
+        return self._first_refusal or (self._overrun() if is_finished else None)
 
     def _overrun(self) -> BudgetExceeded | None:
         """A reply can be longer than its estimate."""
@@ -180,21 +177,15 @@ class Budget:
 _RENAMERS = ("openai", "anthropic", "litellm", "google", "ollama", "langchain", "pydantic_ai", "agents", "httpx")
 
 
-def unpriced(model: str, cap: str) -> str:
-    return printable(
-        f"{cap} cannot cap a call to {model}, whose price is unknown. Add the line `{model} INPUT OUTPUT`, in USD per "
-        "million tokens, to llm_prices, or to TRIALRUN_PRICES outside pytest."
-    )
-
-
 def _manual(tokens: int, usd: float, agent: str | None) -> Charge:
     check_number("tokens", tokens, whole=True, zero=True)
     check_number("usd", usd, zero=True)
-    return Charge(tokens, usd, agent=agent or current_agent())
+    labels = current_context().labels
+    return Charge(tokens, usd, agent or (labels.agent if labels else None))
 
 
 def _size(charge: Charge, limit: str) -> float:
-    return {"calls": charge.calls, "usd": charge.usd or 0.0}.get(limit, charge.tokens)
+    return {"calls": 1, "usd": charge.usd or 0.0}.get(limit, charge.tokens)
 
 
 def _amount(value: float, limit: str) -> str:

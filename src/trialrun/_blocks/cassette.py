@@ -8,14 +8,15 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from trialrun._cassettes.naming import cassettes_folder, file_name
-from trialrun._cassettes.recorder import Recorder, current_recorder
-from trialrun._cassettes.store import Owner
+from trialrun._cassettes.recorder import Recorder
+from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._core.blocks import WithOnly
 from trialrun._core.errors import UsageError
 from trialrun._intercept.install import install
-from trialrun._intercept.placeholder_keys import placeholder_keys
-from trialrun._runtime.config import settings
-from trialrun._runtime.journal import Journal, current_journal, warn
+from trialrun._intercept.placeholder_keys import keys_for_replay
+from trialrun._runtime.context import current_context, current_journal, owned_by
+from trialrun._runtime.journal import Journal
+from trialrun._runtime.reporting import warn
 
 # No test module has this name: a hyphen cannot be imported.
 NAMED_FOLDER = "by-name"
@@ -38,13 +39,12 @@ def cassette(name: str) -> AbstractContextManager[None]:
 def _recording(path: Path, name: str) -> Iterator[None]:
     __tracebackhide__ = True
     install()
-    recorder = Recorder(path, Owner("named", name), lambda: "pytest --llm-mode=auto")
+    recorder = Recorder(CassetteFile(path, Owner("named", name)), lambda: "pytest --llm-mode=auto")
     with ExitStack() as stack:
         stack.callback(recorder.close, passed=False)
-        stack.enter_context(current_recorder.using(recorder))
-        if settings().mode == "replay":
-            stack.enter_context(placeholder_keys())
-        if current_journal.get() is None:
+        stack.enter_context(owned_by(recorder=recorder))
+        stack.enter_context(keys_for_replay())
+        if current_journal() is None:
             stack.enter_context(_own_journal(name))
         yield
 
@@ -55,14 +55,15 @@ def _own_journal(name: str) -> Iterator[None]:
     __tracebackhide__ = True
     journal = Journal()
     try:
-        with current_journal.using(journal):
+        with owned_by(journal=journal):
             yield
             journal.settle()
     except Exception:
         if not journal.errors:
             raise
     finally:
-        settings().count_shared(f"cassette {name}", journal.calls)
+        if (session := current_context().session) is not None:
+            session.count_shared(f"cassette {name}", journal.calls)
     if journal.errors:
         raise journal.errors[0] from None
     for message in journal.warnings:

@@ -22,37 +22,40 @@ from trialrun._intercept.placeholder_keys import placeholder_keys
 from trialrun._protocols.codec import Codec, Reply, Request
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
-from trialrun._runtime.ambient import Ambient
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.context import owned_by
 from trialrun._trace.trace import Trace
 
 
 class MockLLM:
     """What `mock_llm` yields. `trace` holds the calls it answered."""
 
+    def __init__(self, calls: list[Call]) -> None:
+        self.trace = Trace(calls)
+
+
+class _Script:
     def __init__(self, replies: tuple[object, ...], judges: bool) -> None:
-        self._calls: list[Call] = []
-        self.trace = Trace(self._calls)
+        self.calls: list[Call] = []
+        self.answers_judges = judges
+        self.misuse: Exception | None = None
         self._replies = deque(replies)
         self._scripted = len(replies)
-        self._judges = judges
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
-        self._broken: BaseException | None = None
 
-    def _respond(self, codec: Codec, request: Request, call: Call) -> Response:
+    def respond(self, codec: Codec, request: Request, call: Call) -> Response:
         try:
             scripted = self._next(call) if codec.kind == "chat" else ""
             if isinstance(scripted, ProviderError):
                 return self._write_fault(codec, scripted)
             return Response.of(codec.write_reply(self._to_reply(scripted, request), request))
         except Exception as error:
-            raise self._break(error) from error.__cause__
+            self.note_misuse(error)
+            raise
 
-    def _break(self, error: BaseException) -> BaseException:
+    def note_misuse(self, error: Exception) -> None:
         """Keep `error` for the end of the block: an SDK may retry it, rename it, or the caller may swallow it."""
-        self._broken = self._broken or error
-        return record_error(error) if isinstance(error, UsageError) else error
+        self.misuse = self.misuse or error
 
     def _next(self, call: Call) -> object:
         with self._lock:
@@ -117,9 +120,6 @@ def _plain(fields: dict[str, object]) -> dict[str, object]:
         ) from None
 
 
-current_mock: Ambient[MockLLM] = Ambient("mock")
-
-
 def mock_llm(*replies: object, judges: bool = False) -> AbstractContextManager[MockLLM]:
     """Answer every subject call in the block, from any SDK, with these replies in turn. It needs no key or marker.
 
@@ -134,12 +134,12 @@ def mock_llm(*replies: object, judges: bool = False) -> AbstractContextManager[M
 def _mocking(replies: tuple[object, ...], judges: bool) -> Iterator[MockLLM]:
     __tracebackhide__ = True
     install()
-    mock = MockLLM(replies, judges)
-    with placeholder_keys(), current_mock.using(mock):
+    script = _Script(replies, judges)
+    with placeholder_keys(), owned_by(mock=script):
         try:
-            yield mock
+            yield MockLLM(script.calls)
         except Exception:
-            if mock._broken is None:
+            if script.misuse is None:
                 raise
-    if mock._broken is not None:
-        raise mock._broken from None
+    if script.misuse is not None:
+        raise script.misuse from None

@@ -1,24 +1,16 @@
-"""`step`: saying which agent and task the calls in a block belong to."""
+"""`step`: replay which agent and task the calls in a block belong to."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
-from trialrun._blocks.tracer import Labels, tracers_in_force
 from trialrun._core.blocks import WithOnly
+from trialrun._core.calls import Labels
 from trialrun._core.errors import UsageError
-from trialrun._runtime.scopes import open_scopes, scoped
-
-
-@dataclass(eq=False)
-class _Step:
-    agent: str | None
-    task: str | None
-    record: dict[str, Any] = field(default_factory=dict)
+from trialrun._runtime.context import current_context, scope
 
 
 def step(
@@ -40,27 +32,19 @@ def step(
 @contextmanager
 def _stepping(agent: str | None, task: str | None, kind: str | None) -> Iterator[dict[str, Any]]:
     __tracebackhide__ = True
-    outer = current_labels()
-    this = _Step(agent or outer.agent, task or outer.task)
+    outer = current_context().labels or Labels()
+    record: dict[str, Any] = {}
+    this = Labels(agent or outer.agent, task or outer.task, (*outer.records, record))
     started, failure = time.perf_counter(), None
     try:
-        with scoped(this):
-            yield this.record
+        with scope(labels=this):
+            yield record
     except BaseException as error:
         failure = error
         raise
     finally:
-        ms = round((time.perf_counter() - started) * 1000, 1)
-        for tracer in tracers_in_force() if kind or this.record else ():
-            tracer._step_ended(Labels(this.agent, this.task, outer.record), kind or "step", ms, failure, this.record)
-
-
-def current_labels() -> Labels:
-    steps = open_scopes(_Step)
-    if not steps:
-        return Labels(None, None, {})
-    return Labels(steps[-1].agent, steps[-1].task, {name: item for each in steps for name, item in each.record.items()})
-
-
-def current_agent() -> str | None:
-    return current_labels().agent
+        ms, context = round((time.perf_counter() - started) * 1000, 1), current_context()
+        for observer in context.observers if kind or record else ():
+            observer.step_ended(
+                this._replace(trial=context.journal.labels if context.journal else None), kind or "step", ms, failure
+            )

@@ -13,16 +13,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from trialrun._core.calls import Call
+from trialrun._core.calls import Call, Labels
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, present, to_utf8, without
 from trialrun._core.messages import Message, ToolCall
-from trialrun._core.redaction import blank_credentials, redact_json
+from trialrun._core.redaction import redact_json
 from trialrun._intercept.install import install
-from trialrun._runtime.config import new_run_id, settings
-from trialrun._runtime.journal import current_journal, warn
+from trialrun._protocols.credentials import blank_credentials
+from trialrun._runtime.config import new_run_id
+from trialrun._runtime.context import scope
 from trialrun._runtime.locks import editing_alone
-from trialrun._runtime.scopes import open_scopes, scoped
+from trialrun._runtime.reporting import warn
 from trialrun._trace.pairing import pair_calls
 
 FORMAT = 1
@@ -30,12 +31,6 @@ FORMAT = 1
 _REMEMBERED = 256
 _TOOL_FIELDS = ("args", "result")
 _KINDS = {"chat": "llm", "opaque": "llm", "embedding": "embedding"}
-
-
-class Labels(NamedTuple):
-    agent: str | None
-    task: str | None
-    record: dict[str, Any]
 
 
 class _Asked(NamedTuple):
@@ -61,27 +56,37 @@ class Tracer:
         self.path = Path(path).expanduser().absolute()
         self.run = run or new_run_id()
         self._content = content
-        self._waiting: list[_Asked] = []
-        self._failures: Counter[int] = Counter()
-        self._lock = threading.RLock()
-        self._stack = ExitStack()
-        self._is_open = False
+        self._stack: ExitStack | None = None
 
     def __enter__(self) -> Self:
-        if self._is_open:
+        if self._stack is not None:
             raise UsageError(f"This Tracer is already open. Make another for each block; they can share {self.path}.")
-        self._create()
+        writer = TraceWriter(self.path, self.run, content=self._content)
         install()
-        self._is_open = True
-        self._stack.enter_context(scoped(self))
+        self._stack = ExitStack()
+        self._stack.callback(writer.flush)
+        self._stack.enter_context(scope(observer=writer))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._is_open = False
-        self._stack.close()
-        self._give_up_waiting()
+        stack, self._stack = self._stack, None
+        if stack is not None:
+            stack.close()
 
-    def _create(self, *, empty: bool = False) -> None:
+
+class TraceWriter:
+    """The observer behind a `Tracer` and `--llm-trace`. It creates the file, or with `empty` starts it anew."""
+
+    def __init__(self, path: Path, run: str, *, content: bool = True, empty: bool = False) -> None:
+        self.path = path
+        self.run = run
+        self._content = content
+        self._waiting: list[_Asked] = []
+        self._failures: Counter[int] = Counter()
+        self._lock = threading.RLock()
+        self._create(empty=empty)
+
+    def _create(self, *, empty: bool) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("wb+" if empty else "ab+") as file:
@@ -91,7 +96,7 @@ class Tracer:
         except OSError as error:
             raise UsageError(f"Cannot write the trace {self.path}: {error.strerror or error}.") from None
 
-    def _call_began(self, call: Call) -> None:
+    def call_began(self, call: Call) -> None:
         """A request carries the results of the tool calls before it."""
         with self._lock:
             if not self._waiting or not any(message.role == "tool" for message in call.messages):
@@ -101,7 +106,7 @@ class Tracer:
                 if (answered := paired[asked.call][asked.position]).result is not None:
                     self._write_tool(asked, answered)
 
-    def _call_ended(self, call: Call, body: object, labels: Labels) -> None:
+    def call_ended(self, call: Call, body: object, labels: Labels) -> None:
         head = _head(labels)
         line = {
             "kind": _KINDS[call._kind],
@@ -121,11 +126,10 @@ class Tracer:
         with self._lock:
             asked = range(len(call.reply.tool_calls))
             self._waiting += [_Asked(call, index, head, time.perf_counter()) for index in asked]
-            self._give_up_waiting(keep=_REMEMBERED)
+            self.flush(keep=_REMEMBERED)
 
-    def _step_ended(
-        self, labels: Labels, kind: str, ms: float, error: BaseException | None, record: dict[str, Any]
-    ) -> None:
+    def step_ended(self, step: Labels, kind: str, ms: float, error: BaseException | None) -> None:
+        labels, record = step._replace(records=step.records[:-1]), step.records[-1]
         if kind == "tool":
             self._claim(labels, record)
         said = error and f"{type(error).__name__}: {error}"
@@ -151,7 +155,8 @@ class Tracer:
                 del self._failures[next(iter(self._failures))]
         return attempt
 
-    def _give_up_waiting(self, keep: int = 0) -> None:
+    def flush(self, keep: int = 0) -> None:
+        """Write the tool calls that still wait for a result, but for the newest `keep`, as unanswered."""
         with self._lock:
             while len(self._waiting) > keep:
                 self._write_tool(self._waiting[0], self._waiting[0].tool_call)
@@ -183,17 +188,10 @@ class Tracer:
             warn(f"A line of the trace {self.path} was lost: {error.strerror or error}.")
 
 
-def tracers_in_force() -> list[Tracer]:
-    return [*filter(None, [settings().tracer]), *open_scopes(Tracer)]
-
-
 def _head(labels: Labels) -> JsonObject:
-    journal = current_journal.get()
-    return (
-        _plain(without(labels.record, *_TOOL_FIELDS, "tool"))
-        | {"agent": labels.agent, "task": labels.task}
-        | (journal.labels if journal else {})
-    )
+    record = {name: item for each in labels.records for name, item in each.items()}
+    own = _plain(without(record, *_TOOL_FIELDS, "tool"))
+    return {**own, "agent": labels.agent, "task": labels.task, **(labels.trial or {})}
 
 
 def _plain(record: dict[str, Any]) -> JsonObject:

@@ -1,29 +1,29 @@
-"""Following the calls of one block, such as one agent's run among several at once."""
+"""Collecting the calls of one block, such as one agent's run among several at once."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-
-from trialrun._core.calls import Call
-from trialrun._core.messages import renamed
-from trialrun._runtime.scopes import scoped
+from trialrun._core.calls import Call, Labels
+from trialrun._core.jsonish import JsonObject
+from trialrun._intercept.install import install
+from trialrun._runtime.context import Block, scope
 
 
-@dataclass(eq=False)
-class Watcher:
-    calls: list[Call]
-    real_names: Mapping[str, str]
-
-    def restore_names(self, call: Call) -> None:
-        """Aliases are for the wire. Traces, mocks, tracers and the run record all show what the user wrote."""
-        if self.real_names:
-            call.messages = [renamed(message, self.real_names) for message in call.messages]
-            call.tools = [replace(tool, name=self.real_names.get(tool.name, tool.name)) for tool in call.tools]
-            call.reply = renamed(call.reply, self.real_names)
+def watching(calls: list[Call], *, any_client: bool = False) -> Block:
+    """Add each of the block's calls to `calls`. `Model`'s are always seen, and with `any_client` an SDK's are too."""
+    if any_client:
+        install()
+    return scope(observer=_Watcher(calls))
 
 
-def watching(calls: list[Call], *, real_names: Mapping[str, str] | None = None) -> AbstractContextManager[None]:
-    """Add each of the block's calls to `calls`. `real_names` gives, by alias, the tools that are sent under one."""
-    return scoped(Watcher(calls, real_names or {}))
+class _Watcher:
+    def __init__(self, calls: list[Call]) -> None:
+        self._calls = calls
+
+    def call_began(self, call: Call) -> None:
+        pass
+
+    def call_ended(self, call: Call, body: JsonObject, labels: Labels) -> None:
+        self._calls.append(call)
+
+    def step_ended(self, step: Labels, kind: str, ms: float, error: BaseException | None) -> None:
+        pass

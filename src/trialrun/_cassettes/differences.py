@@ -9,7 +9,7 @@ from collections import Counter
 from trialrun._core.jsonish import JsonObject, to_json
 from trialrun._core.messages import Message
 from trialrun._core.text import shorten
-from trialrun._protocols.routes import CODECS, OPAQUE
+from trialrun._protocols.routes import codec_named
 from trialrun._trace.trace import shared_prefix
 
 _MOST_PARTS = 4
@@ -66,8 +66,8 @@ def line_diff(old: str | None, new: str | None) -> list[str]:
 
 
 def _parts(protocol: str, body: JsonObject) -> dict[str, str]:
-    codec = CODECS.get(protocol, OPAQUE)
-    if codec is OPAQUE:
+    codec = codec_named(protocol)
+    if codec.kind == "opaque":
         return {f"the {name}": _pretty(value) for name, value in body.items()}
     request = codec.read_request(body)
     parts = {"the protocol": protocol, "the model": request.model}

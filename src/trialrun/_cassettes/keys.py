@@ -11,38 +11,33 @@ from typing import Any
 
 from trialrun._cassettes.placeholders import Placeholders
 from trialrun._core.jsonish import JsonObject, as_object, without
-from trialrun._core.redaction import CREDENTIAL_NAME, blank_credentials, is_query_credential
-from trialrun._protocols.codec import Codec
-from trialrun._protocols.routes import OPENAI_CHAT, Route
+from trialrun._core.redaction import CREDENTIAL_NAME, is_query_credential
+from trialrun._protocols.codec import Fields
+from trialrun._protocols.credentials import blank_credentials
+from trialrun._protocols.routes import Route
 
-_CONVERSATION_FIELDS = ("messages", "input", "contents")
-_ID_FIELDS = ("call_id", "tool_call_id", "tool_use_id")
-_HOLDS_CALLS = ("tool_calls", "functionCall", "functionResponse", "function_call", "function_response")
-_CALL_TYPES = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "function_call_output")
-# These say which model or which stored conversation is meant, so a date or UUID in them is never noise.
-_IDENTITY_FIELDS = ("model", "previous_response_id")
-# The lists in a turn whose items are the protocol's own, and not a tool's data.
-_HOLDS_BLOCKS = ("content", "parts", "tool_calls")
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def canonical_request(route: Route, numbering: Placeholders) -> JsonObject:
-    body = {name: value for name, value in route.body.items() if value is not None}
-    is_plain = route.codec.kind == "opaque"
-    if is_plain:
+def canonical_request(route: Route, placeholders: Placeholders | None = None) -> JsonObject:
+    codec, fields = route.codec, route.fields
+    body = {name: value for name, value in route.body.items() if value is not None and name != "api_key"}
+    if codec.kind == "opaque":
         body = _without_credentials(body)
-    elif body.get("stream") is False and not route.codec.name.startswith("ollama"):
+    elif body.get("stream") is False and not codec.streams_by_default:
         del body["stream"]
-    body = _sorted(blank_credentials(without(body, "api_key")))
-    if route.codec.kind == "chat":
+    body = _sorted(blank_credentials(body, fields))
+    if codec.kind == "chat":
+        body = without(body, *fields.unmatched, *codec.also_unmatched)
         ids: dict[str, str] = {}
-        body = _without_client_noise(body, route.codec)
-        body |= {
-            name: _renumber_calls(_without_nulls(body[name]), ids) for name in _CONVERSATION_FIELDS if name in body
-        }
-    identity = {name: body[name] for name in _IDENTITY_FIELDS if name in body}
-    rest: JsonObject = numbering.hide_in_request(without(body, *_IDENTITY_FIELDS), is_data=is_plain)
-    return identity | rest
+        for name in fields.unordered:
+            if isinstance(body.get(name), list):
+                body[name] = sorted(body[name], key=_compact)
+        for name in fields.conversation:
+            if name in body:
+                body[name] = _renumber_calls(_without_nulls(body[name], fields), fields, ids)
+    identity = {name: body.pop(name) for name in fields.identity if name in body}
+    return identity | (placeholders or Placeholders(route, {})).hide_in_request(body)
 
 
 def request_key(protocol: str, canonical: JsonObject) -> str:
@@ -59,43 +54,32 @@ def _sorted(value: Any, *, keep_order: bool = False) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _without_client_noise(body: JsonObject, codec: Codec) -> JsonObject:
-    """Less what no reply depends on, and that the OpenAI Agents SDK varies.
-
-    For OpenAI's own host only, it adds a random cache key, and `store` to a chat. It lists `include` from a set.
-    """
-    body = without(body, "prompt_cache_key", *(["store"] if codec is OPENAI_CHAT else []))
-    if isinstance(body.get("include"), list):
-        body["include"] = sorted(body["include"], key=_compact)
-    return body
-
-
-def _without_nulls(turns: Any) -> Any:
+def _without_nulls(turns: Any, fields: Fields) -> Any:
     """A reply that goes back by `model_dump()` has a null for each field that this version of the SDK knows."""
     if isinstance(turns, list):
-        return [_without_nulls(turn) for turn in turns]
+        return [_without_nulls(turn, fields) for turn in turns]
     if not isinstance(turns, dict):
         return turns
     return {
-        name: _without_nulls(value) if name in _HOLDS_BLOCKS and isinstance(value, list) else value
+        name: _without_nulls(value, fields) if name in fields.blocks and isinstance(value, list) else value
         for name, value in turns.items()
         if value is not None
     }
 
 
-def _renumber_calls(value: Any, ids: dict[str, str], *, is_call: bool = False) -> Any:
+def _renumber_calls(value: Any, fields: Fields, ids: dict[str, str], *, is_call: bool = False) -> Any:
     """Tool-call ids by first appearance, since some frameworks invent random ones. A tool's own data is left alone."""
     if isinstance(value, list):
-        return [_renumber_calls(item, ids, is_call=is_call) for item in value]
+        return [_renumber_calls(item, fields, ids, is_call=is_call) for item in value]
     if not isinstance(value, dict):
         return value
-    is_call = is_call or value.get("type") in _CALL_TYPES
+    is_call = is_call or value.get("type") in fields.call_types
     renumbered = {}
     for name, item in value.items():
-        if isinstance(item, str) and (name in _ID_FIELDS or (name == "id" and is_call)):
+        if isinstance(item, str) and (name in fields.call_ids or (name == "id" and is_call)):
             renumbered[name] = ids.setdefault(item, f"call-{len(ids) + 1}")
         else:
-            renumbered[name] = item if is_call else _renumber_calls(item, ids, is_call=name in _HOLDS_CALLS)
+            renumbered[name] = item if is_call else _renumber_calls(item, fields, ids, is_call=name in fields.calls)
     return renumbered
 
 

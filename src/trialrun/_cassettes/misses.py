@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 import re
 from collections.abc import Container
 from contextlib import suppress
@@ -18,22 +17,24 @@ from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import redact
 from trialrun._core.text import plural, printable
 from trialrun._protocols.codec import Codec
-from trialrun._runtime.journal import warn
+from trialrun._runtime.files import shown
+from trialrun._runtime.reporting import warn
 
 _REMEDY = "Record it with: "
-# Cassettes that a miss has told the user to move, which pruning must then leave.
-wanted_elsewhere: set[Path] = set()
 
 
 def explain_miss(
     file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject, used: Container[Slot], command: str
 ) -> CassetteMiss:
+    holder = None if file.entries else _holder(file.path, slot.key)
     lines = [
         f"{file.owner.name} sent a request that isn't recorded, and replay mode makes no live calls.",
-        *_findings(file, slot, codec, request, used),
+        *(_findings(file, slot, codec, request, used) if file.entries else _no_cassette(file.path, holder)),
         f"{_REMEDY}{command}",
     ]
-    return CassetteMiss(printable(redact("\n".join(lines))))
+    miss = CassetteMiss(printable(redact("\n".join(lines))))
+    miss._found_in = holder
+    return miss
 
 
 def what_missed(message: str) -> list[str]:
@@ -43,7 +44,7 @@ def what_missed(message: str) -> list[str]:
 
 def warn_of_volatile_request(file: CassetteFile, slot: Slot, request: JsonObject, used: Container[Slot]) -> None:
     """In auto mode such a test stays green, and pays again on every run."""
-    unused = (entry for other, entry in file.entries.items() if other.trial == slot.trial and other not in used)
+    unused = (entry.whole() for other, entry in file.entries.items() if other.trial == slot.trial and other not in used)
     if (entry := next(unused, None)) and (found := find_volatile(entry["request"], request)) and found.explains_all:
         warn(
             printable(f"A request was paid for again, as it differs from its recording in values alone. {found.advice}")
@@ -55,23 +56,24 @@ def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject,
         if in_trial := sum(other.trial == slot.trial for other in same):
             return [f"It was recorded {plural(in_trial, 'time')}, but is now sent more often. Repeats share no answer."]
         return [f"It is recorded for other trials, but not for trial {slot.trial}."]
-    if not file.entries:
-        if (holder := _holder(file.path, slot.key)) is None:
-            return [f"There is no cassette at {shown(file.path)}. If it was recorded elsewhere, commit that file."]
-        wanted_elsewhere.add(holder)
-        return [
-            f"The same request is in {shown(holder)}.",
-            f"If this is that test, renamed or moved, move that file to {shown(file.path)}, and bless again.",
-        ]
-    unused = [entry for other, entry in file.entries.items() if other not in used]
-    entry = nearest(codec.name, request, unused or list(file.entries.values()))
+    unused = [entry.whole() for other, entry in file.entries.items() if other not in used]
+    entry = nearest(codec.name, request, unused or [entry.whole() for entry in file.entries.values()])
     lines = describe_difference(entry["protocol"], entry["request"], codec.name, request)
-    if unsteady := find_volatile(entry["request"], request):
-        lines.append(unsteady.advice)
+    if volatile := find_volatile(entry["request"], request):
+        lines.append(volatile.advice)
     lines += placeholder_advice(entry["request"], request)
     if not unused:
         lines.insert(0, "Every recording in the cassette was already used, so this is an extra call.")
     return lines
+
+
+def _no_cassette(path: Path, holder: Path | None) -> list[str]:
+    if holder is None:
+        return [f"There is no cassette at {shown(path)}. If it was recorded elsewhere, commit that file."]
+    return [
+        f"The same request is in {shown(holder)}.",
+        f"If this is that test, renamed or moved, move that file to {shown(path)}, and bless again.",
+    ]
 
 
 def _holder(missing: Path, key: str) -> Path | None:
@@ -87,11 +89,3 @@ def _keys_on_disk(folder: Path) -> dict[str, list[Path]]:
             for key in re.findall(rb'"key": ?"([0-9a-f]+)"', path.read_bytes()):
                 index.setdefault(key.decode(), []).append(path)
     return index
-
-
-def shown(path: Path) -> str:
-    try:
-        return os.path.relpath(path)
-    except ValueError:
-        # On another Windows drive.
-        return str(path)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trialrun._core.redaction import pattern_spans
 from trialrun._core.text import digest
-from trialrun._runtime.config import settings
+from trialrun._runtime.context import current_config
 
 _SLUG_LENGTH = 48
 
@@ -24,6 +24,6 @@ def module_folder(module: Path) -> Path:
 
 def file_name(owner: str) -> str:
     """The slug is for people. The hash keeps apart names that differ only in case, punctuation or script."""
-    secret = min((start for start, _ in pattern_spans(owner, settings().redact)), default=len(owner))
+    secret = min((start for start, _ in pattern_spans(owner, current_config().redact)), default=len(owner))
     slug = re.sub(r"[^A-Za-z0-9_]+", "-", owner[:secret])[:_SLUG_LENGTH].strip("-") or "test"
     return f"{slug}-{digest(owner, 10)}.json"

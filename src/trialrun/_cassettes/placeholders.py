@@ -11,9 +11,11 @@ from collections import Counter
 from typing import Any
 
 from trialrun._cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
+from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import REDACTED, merge_spans, pattern_spans, redact, redacted_spans, secret_spans
 from trialrun._protocols.payload import Payload
-from trialrun._runtime.config import settings
+from trialrun._protocols.routes import Route
+from trialrun._runtime.context import current_config
 
 # Without hyphens, only the version and variant digits tell a UUID from a hash.
 _UUID = re.compile(
@@ -32,7 +34,10 @@ _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
 class Placeholders:
     """The placeholders of one request. `earlier` lists the UUIDs of the trial's previous requests, in order."""
 
-    def __init__(self, earlier: dict[str, None]) -> None:
+    def __init__(self, route: Route, earlier: dict[str, None]) -> None:
+        self._fields = route.fields
+        # In a request that we cannot read, any number may be the user's.
+        self._is_data = route.codec.kind == "opaque"
         self.lost_something = False
         self._earlier = earlier
         self._placeholders: dict[str, str] = {}
@@ -40,13 +45,13 @@ class Placeholders:
         self._days: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
 
-    def hide_in_request(self, body: Any, *, is_data: bool) -> Any:
-        chosen = settings()
+    def hide_in_request(self, body: JsonObject) -> JsonObject:
+        chosen = current_config()
         if not chosen.ignore and not chosen.redact and not _holds(body, _MIDDLE_OF_A_UUID):
             return body
-        return rewrite(body, self._request_edits, in_data=is_data)
+        return dict(rewrite(body, self._request_edits, self._fields, in_data=self._is_data))
 
-    def hide_in_reply(self, payload: Payload, *, is_data: bool) -> Payload:
+    def hide_in_reply(self, payload: Payload) -> Payload:
         # With server-side history, a reply can use an id that only an earlier request carried.
         known = {value: f"<<earlier:{n}>>" for n, value in enumerate(list(self._earlier), 1)} | self._placeholders
         longest_first = sorted(known, key=len, reverse=True)
@@ -62,7 +67,7 @@ class Placeholders:
                 found.append((start, end, known[value]))
             return found
 
-        return rewrite_payload(payload, edits, in_data=is_data)
+        return rewrite_payload(payload, edits, self._fields, in_data=self._is_data)
 
     def restore(self, payload: Payload) -> Payload:
         if not _holds(payload.data, _ANY_TAG):
@@ -72,10 +77,10 @@ class Placeholders:
         def edits(text: str) -> list[Edit]:
             return [(*match.span(), values[match[0]]) for match in _PLACEHOLDER.finditer(text) if match[0] in values]
 
-        return rewrite_payload(payload, edits)
+        return rewrite_payload(payload, edits, self._fields)
 
     def _request_edits(self, text: str) -> list[Edit]:
-        chosen = settings()
+        chosen = current_config()
         kinds = [
             ("redacted", [*redacted_spans(text), *pattern_spans(text, [_LEFT_REDACTED])]),
             ("ignored", list(pattern_spans(text, chosen.ignore))),
@@ -113,7 +118,7 @@ def _holds(data: Any, pattern: re.Pattern[str]) -> bool:
 def steady(text: str) -> str:
     """Text as it reads in every run: no secret, and no value that a replay would swap."""
     text = _LEFT_REDACTED.sub(REDACTED, redact(text))
-    for start, end in reversed(merge_spans(pattern_spans(text, settings().ignore))):
+    for start, end in reversed(merge_spans(pattern_spans(text, current_config().ignore))):
         text = f"{text[:start]}<<ignored>>{text[end:]}"
     return _UUID.sub("<<uuid>>", text)
 

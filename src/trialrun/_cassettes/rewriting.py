@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from trialrun._core.redaction import unescaped
+from trialrun._protocols.codec import Fields
 from trialrun._protocols.payload import Payload
 
 # Where a stretch starts and ends, and what replaces it. Edits come in order and never overlap.
@@ -15,25 +16,6 @@ Edit = tuple[int, int, str]
 Editor = Callable[[str], list[Edit]]
 
 NUMBER_TAG = "$number"
-# Objects that hold a tool's own data. Elsewhere numbers are the protocol's: counts, limits and timestamps.
-_DATA_FIELDS = ("args", "arguments", "input", "functionResponse")
-# Fields whose text a stream delivers in fragments.
-_FRAGMENT_FIELDS = frozenset(
-    [
-        "content",
-        "text",
-        "delta",
-        "arguments",
-        "partial_json",
-        "thinking",
-        "reasoning",
-        "reasoning_content",
-        "refusal",
-        "response",
-        "summary",
-    ]
-)
-_POSITION_FIELDS = ("type", "index", "output_index", "content_index", "summary_index", "thought")
 
 
 class _Edited(str):
@@ -48,7 +30,7 @@ def apply_edits(text: str, edits: list[Edit]) -> str:
     return "".join(pieces) + text[position:]
 
 
-def rewrite(value: Any, editor: Editor, *, in_data: bool = False) -> Any:
+def rewrite(value: Any, editor: Editor, fields: Fields, *, in_data: bool = False) -> Any:
     """A copy of a JSON value with its keys and strings edited, and the whole numbers in tools' data."""
     if isinstance(value, _Edited):
         return str(value)
@@ -56,13 +38,13 @@ def rewrite(value: Any, editor: Editor, *, in_data: bool = False) -> Any:
         text = unescaped(value)
         return apply_edits(text, editor(text))
     if isinstance(value, list):
-        return [rewrite(item, editor, in_data=in_data) for item in value]
+        return [rewrite(item, editor, fields, in_data=in_data) for item in value]
     if isinstance(value, dict):
         if set(value) == {NUMBER_TAG}:
-            digits = rewrite(value[NUMBER_TAG], editor)
+            digits = rewrite(value[NUMBER_TAG], editor, fields)
             return int(digits) if digits.removeprefix("-").isdecimal() else 0
         return {
-            rewrite(name, editor): rewrite(item, editor, in_data=in_data or name in _DATA_FIELDS)
+            rewrite(name, editor, fields): rewrite(item, editor, fields, in_data=in_data or name in fields.tool_data)
             for name, item in value.items()
         }
     if in_data and type(value) is int and (edits := editor(str(value))):
@@ -70,35 +52,35 @@ def rewrite(value: Any, editor: Editor, *, in_data: bool = False) -> Any:
     return value
 
 
-def rewrite_payload(payload: Payload, editor: Editor, *, in_data: bool = False) -> Payload:
+def rewrite_payload(payload: Payload, editor: Editor, fields: Fields, *, in_data: bool = False) -> Payload:
     if payload.framing == "base64":
         return payload
     if payload.events() is not None:
         payload = replace(payload, data=copy.deepcopy(payload.data))
         runs: dict[Hashable, list[tuple[dict[str, Any], str]]] = {}
         for event in payload.events() or []:
-            for run, holder, field in _fragments(event, ()):
+            for run, holder, field in _fragments(event, fields, ()):
                 runs.setdefault(run, []).append((holder, field))
         for places in runs.values():
             _edit_run(places, editor)
-    data = rewrite(payload.data, editor, in_data=in_data)
-    return replace(payload, data=data, trailer=rewrite(payload.trailer, editor))
+    data = rewrite(payload.data, editor, fields, in_data=in_data)
+    return replace(payload, data=data, trailer=rewrite(payload.trailer, editor, fields))
 
 
-def _fragments(value: Any, run: tuple[str, ...]) -> Iterator[tuple[Hashable, dict[str, Any], str]]:
+def _fragments(value: Any, fields: Fields, run: tuple[str, ...]) -> Iterator[tuple[Hashable, dict[str, Any], str]]:
     """Each fragment in an event, with a name for the run of text that it belongs to."""
     if isinstance(value, list):
         for item in value:
-            yield from _fragments(item, run)
+            yield from _fragments(item, fields, run)
     elif isinstance(value, dict):
-        # Chat streams name a tool call's type in its first fragment only.
-        fields = _POSITION_FIELDS[1:] if "function" in value else _POSITION_FIELDS
-        run = (*run, *(str(value.get(field) or "") for field in fields))
+        is_typed_once = not value.keys().isdisjoint(fields.typed_once)
+        positions = [name for name in fields.positions if not (is_typed_once and name == "type")]
+        run = (*run, *(str(value.get(name) or "") for name in positions))
         for name, item in value.items():
-            if isinstance(item, str) and name in _FRAGMENT_FIELDS:
+            if isinstance(item, str) and name in fields.fragments:
                 yield (*run, name), value, name
-            elif name not in _DATA_FIELDS:
-                yield from _fragments(item, (*run, name))
+            elif name not in fields.tool_data:
+                yield from _fragments(item, fields, (*run, name))
 
 
 def _edit_run(places: list[tuple[dict[str, Any], str]], editor: Editor) -> None:

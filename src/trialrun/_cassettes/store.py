@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from types import NoneType
+from typing import NamedTuple, get_args
 
-from trialrun._cassettes.packing import Packer, lay_out, unpack
+from trialrun._cassettes.packing import Packer, lay_out, points_elsewhere, unpack
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
 from trialrun._core.redaction import redact
@@ -18,17 +20,20 @@ from trialrun._runtime.files import read_versioned_json, unreadable, write_atomi
 from trialrun._runtime.locks import editing_alone
 
 FORMAT = 1
-_ENTRY_FIELDS: dict[str, Any] = {
-    "key": str,
-    "trial": int,
-    "occurrence": int,
-    "protocol": str,
-    "model": str,
-    "request": dict,
-    "cost_usd": int | float | None,
-    "ms": int | float,
-    "callers": list | None,
+# What reading a file that was edited or merged badly may raise.
+DAMAGE = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
+_ENTRY_FIELDS: dict[str, tuple[type, ...]] = {
+    "key": (str,),
+    "trial": (int,),
+    "occurrence": (int,),
+    "protocol": (str,),
+    "request": (dict,),
+    "response": (dict,),
+    "cost_usd": (int, float, NoneType),
+    "ms": (int, float),
 }
+_PACKED_FIELDS: dict[str, tuple[type, ...]] = {"model": (str,), "callers": (list, NoneType)}
+_OWNER_FIELDS: dict[str, tuple[type, ...]] = {"kind": (str,), "name": (str,)}
 # The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
 _STORED_HEADERS = ("content-type", "location", "link", "etag")
 _REMEDY = "record again with --llm-mode=auto"
@@ -50,23 +55,43 @@ class Owner(NamedTuple):
     name: str
 
 
+class StoredEntry:
+    """One recording. A replay needs only its response, so the rest stays packed until something asks for it."""
+
+    def __init__(self, fields: JsonObject, whole: Callable[[], JsonObject] | None = None) -> None:
+        # Numbers and short strings are never packed, so those can be read here.
+        self.fields = fields
+        self.whole = whole or (lambda: fields)
+        self._is_packed = whole is not None
+
+    def response(self) -> Response:
+        stored = self.fields["response"]
+        if self._is_packed and '"$' in (text := to_json(stored)):
+            stored = self.whole()["response"] if points_elsewhere(text) else unpack([stored])[0]
+        return _response_from_json(stored)
+
+
 class CassetteFile:
     def __init__(self, path: Path, owner: Owner) -> None:
         self.path = path
         self.owner = owner
-        self.entries: dict[Slot, JsonObject] = {}
+        self.entries: dict[Slot, StoredEntry] = {}
         self._packer = Packer()
-        self._written: list[tuple[JsonObject, str]] = []
+        self._written: list[tuple[StoredEntry, str]] = []
         self._seen: object = ()
         # A refresh in another thread would throw away an edit that is not saved yet.
         self._reading = threading.RLock()
-        self.refresh()
+
+    def load(self) -> None:
+        """Read the file, unless that has been done."""
+        if self._seen == ():
+            self.refresh()
 
     def refresh(self) -> None:
         """Read the file again if something else has written it."""
         with self._reading:
             if (state := self._state()) != self._seen:
-                self.entries = {slot_of(entry): entry for entry in read_cassette(self.path)[1]}
+                self.entries = read_cassette(self.path)[1]
                 self._seen = state
 
     @contextmanager
@@ -97,7 +122,7 @@ class CassetteFile:
             cause = error.strerror or error
             failure = CassetteError(f"Cannot write the cassette {self.path}: {cause}. {_WRITE_REMEDY}")
             # Every later reply would be paid for and lost.
-            failure._dead_end = f"a cassette could not be written: {cause}. {_WRITE_REMEDY}"
+            failure._fatal = f"a cassette could not be written: {cause}. {_WRITE_REMEDY}"
             # What is in memory is no longer what is on disk.
             self._seen = ()
             raise failure from None
@@ -111,14 +136,10 @@ class CassetteFile:
         if not unchanged:
             self._packer, self._written = Packer(), []
         for entry in entries[len(self._written) :]:
-            self._written.append((entry, lay_out(self._packer.pack(entry), "    ")))
+            self._written.append((entry, lay_out(self._packer.pack(entry.whole()), "    ")))
         owner = to_json({"kind": self.owner.kind, "name": redact(self.owner.name)})
         listed = ",\n    ".join(text for _, text in self._written)
         return f'{{\n  "format": {FORMAT},\n  "owner": {owner},\n  "entries": [\n    {listed}\n  ]\n}}\n'
-
-
-def slot_of(entry: JsonObject) -> Slot:
-    return Slot(entry["key"], entry["trial"], entry["occurrence"])
 
 
 def response_to_json(response: Response) -> JsonObject:
@@ -128,26 +149,47 @@ def response_to_json(response: Response) -> JsonObject:
     return stored | present(trailer=payload.trailer or None)
 
 
-def response_from_json(stored: JsonObject) -> Response:
+def _response_from_json(stored: JsonObject) -> Response:
     (framing,) = (framing for framing in get_args(Framing) if framing in stored)
     return Response(stored["status"], stored["headers"], Payload(framing, stored[framing], stored.get("trailer", "")))
 
 
-def read_cassette(path: Path) -> tuple[Owner | None, list[JsonObject]]:
+def read_cassette(path: Path) -> tuple[Owner | None, dict[Slot, StoredEntry]]:
     """The owner and entries of a file, or nothing if there is no file."""
     document = read_versioned_json(path, "cassette", FORMAT, CassetteError, _REMEDY)
     if document is None:
-        return None, []
+        return None, {}
+    unpacked: list[JsonObject] = []
+
+    def whole(position: int) -> JsonObject:
+        if not unpacked:
+            try:
+                entries = unpack(document["entries"])
+                for entry in entries:
+                    _response_from_json(entry["response"])
+                    _check(entry, _ENTRY_FIELDS | _PACKED_FIELDS)
+            except DAMAGE as error:
+                raise damaged(path, error) from None
+            unpacked[:] = entries
+        return unpacked[position]
+
     try:
-        entries = unpack(document["entries"])
-        for entry in entries:
-            response_from_json(entry["response"])
-            if wrong := [name for name, kind in _ENTRY_FIELDS.items() if not isinstance(entry.get(name), kind)]:
-                raise TypeError(f"{wrong[0]} has the wrong type")
-        owner = Owner(document["owner"]["kind"], document["owner"]["name"])
-        if not all(isinstance(part, str) for part in owner):
-            raise TypeError("the owner is not text")
-        return owner, entries
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        why = f"a part of it is missing or damaged ({error!r})"
-        raise CassetteError(unreadable(path, "cassette", why, _REMEDY)) from None
+        stored = {}
+        for position, entry in enumerate(document["entries"]):
+            _check(entry, _ENTRY_FIELDS)
+            slot = Slot(entry["key"], entry["trial"], entry["occurrence"])
+            stored[slot] = StoredEntry(entry, functools.partial(whole, position))
+        _check(document["owner"], _OWNER_FIELDS)
+        return Owner(document["owner"]["kind"], document["owner"]["name"]), stored
+    except DAMAGE as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: Path, error: Exception) -> CassetteError:
+    return CassetteError(unreadable(path, "cassette", f"a part of it is missing or damaged ({error!r})", _REMEDY))
+
+
+def _check(fields: JsonObject, types: dict[str, tuple[type, ...]]) -> None:
+    for name in types:
+        if (type(fields[name]) if name in fields else NoneType) not in types[name]:
+            raise TypeError(f"{name} has the wrong type")

@@ -11,7 +11,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.text import printable, shorten
 from trialrun._models.model import Model
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 from trialrun._stats.agreement import cohens_kappa
 from trialrun._stats.intervals import wilson
 

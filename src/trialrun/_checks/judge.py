@@ -15,7 +15,8 @@ from trialrun._core.messages import Message
 from trialrun._models.model import Model
 from trialrun._protocols.codec import OutputSchema, Request
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.journal import current_journal, record_error
+from trialrun._runtime.context import current_journal
+from trialrun._runtime.reporting import record_error
 
 # The instructions and the schema are part of every recorded judge request. Changing either makes users' cassettes miss.
 _INSTRUCTIONS = """\
@@ -71,7 +72,7 @@ async def _judge(
     text: object, criterion: str, context: object, expected: object, model: Model | str | None, votes: int
 ) -> Verdict:
     verdict = await reach_verdict(text, criterion, context=context, expected=expected, model=model, votes=votes)
-    if (journal := current_journal.get()) is not None:
+    if (journal := current_journal()) is not None:
         journal.verdicts.append(verdict)
     return verdict
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from trialrun._blocks.mock import current_mock
 from trialrun._core.errors import JudgeError, UsageError
 from trialrun._core.text import shorten
 from trialrun._models.model import MOCK_SPEC, Model, as_model, configured_judge, first_default_model
 from trialrun._models.replies import cut_off_message
 from trialrun._protocols.codec import Reply, Request
-from trialrun._runtime.journal import record_error, warn
+from trialrun._runtime.context import current_context
+from trialrun._runtime.reporting import record_error, warn
 
 T = TypeVar("T")
 
@@ -21,8 +21,8 @@ _ATTEMPTS = 2
 def choose_judge(model: Model | str | None) -> Model:
     if (chosen := model or configured_judge()) is not None:
         return as_model(chosen)
-    default, mock = first_default_model(), current_mock.get()
-    if mock is not None and mock._judges:
+    default, mock = first_default_model(), current_context().mock
+    if mock is not None and mock.answers_judges:
         return default or Model(MOCK_SPEC)
     if default is None:
         raise record_error(

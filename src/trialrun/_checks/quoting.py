@@ -6,7 +6,7 @@ import itertools
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import to_json
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 from trialrun._trace.trace import Trace
 
 

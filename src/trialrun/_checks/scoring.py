@@ -8,7 +8,8 @@ from typing import SupportsFloat
 from trialrun._checks.support import Support
 from trialrun._core.checks import CheckResult
 from trialrun._core.errors import UsageError
-from trialrun._runtime.journal import current_journal, record_error
+from trialrun._runtime.context import current_journal
+from trialrun._runtime.reporting import record_error
 
 
 def score(value: SupportsFloat | CheckResult, name: str | None = None) -> None:
@@ -17,7 +18,7 @@ def score(value: SupportsFloat | CheckResult, name: str | None = None) -> None:
     A check counts as 1 or 0, and `supported` as its share. With a `name`, any number is recorded and gates nothing.
     """
     __tracebackhide__ = True
-    if (journal := current_journal.get()) is None or not journal.labels:
+    if (journal := current_journal()) is None or not journal.labels:
         raise record_error(UsageError("score() was called outside a trial, so it would be lost. Mark the test `llm`."))
     if name is not None and (not isinstance(name, str) or not name.strip()):
         raise record_error(UsageError(f"score() takes a name such as 'latency', but got {name!r}."))

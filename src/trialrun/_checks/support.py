@@ -14,7 +14,8 @@ from trialrun._core.errors import UsageError
 from trialrun._models.model import Model, configured_judge
 from trialrun._models.nli.entailment import entailment, nli_repository
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.journal import current_journal, record_error
+from trialrun._runtime.context import current_journal
+from trialrun._runtime.reporting import record_error
 
 # Part of every recorded request, like the judge's instructions.
 _CRITERION = (
@@ -76,7 +77,7 @@ async def _supported(text: str, sources: str | Iterable[object], model: Model | 
     sentences = split_sentences(text)
     checked = {sentence: await _check(sentence, material, model) for sentence in dict.fromkeys(sentences)}
     support = Support([checked[sentence] for sentence in sentences])
-    if (journal := current_journal.get()) is not None:
+    if (journal := current_journal()) is not None:
         reason = " ".join(str(support).split())
         journal.verdicts.append(Verdict(support.passed, reason, _criterion="Supported by its sources", _text=text))
     return support

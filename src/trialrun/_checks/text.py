@@ -6,7 +6,7 @@ import re
 
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UsageError
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 
 
 def contains(text: str, expected: str | re.Pattern[str]) -> CheckResult:

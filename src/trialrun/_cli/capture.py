@@ -23,30 +23,34 @@ def capture(trace: Path, out: Path | None, number: int | None) -> None:
     TRACE is a JSONL file from Tracer or --llm-trace, or JSON: a list of OpenAI or Anthropic messages, or a request
     with "messages". It calls no model and overwrites nothing. Matches of llm_redact are left out of the test.
     """
+    from trialrun._authoring.files import slug
+    from trialrun._authoring.project import find_config, options_of, tests_folder
     from trialrun._cli.session import session
+    from trialrun._core.errors import UsageError
+    from trialrun._runtime.context import current_config, reconfigured
 
     with session():
-        _capture(trace, out, number)
+        out = out or tests_folder() / f"test_{slug(trace.stem, 'captured')}{f'_{number}' if number else ''}.py"
+        if out.suffix != ".py":
+            raise UsageError(f"--out is {out}, which pytest would not run. Name a file such as tests/test_refund.py.")
+        # The test may be going into another project than the one that we are in.
+        patterns = dict.fromkeys([*current_config().redact, *options_of(find_config(out.parent))["redact"]])
+        with reconfigured(redact=tuple(patterns)):
+            _capture(trace, out, number)
 
 
-def _capture(trace: Path, out: Path | None, number: int | None) -> None:
+def _capture(trace: Path, out: Path, number: int | None) -> None:
     from trialrun._agents.stubs import expectation
     from trialrun._authoring.captured_test import write_test
     from trialrun._authoring.conversations import read_conversations
     from trialrun._authoring.files import slug, write_new
-    from trialrun._authoring.project import find_config, settings_of, tests_folder
     from trialrun._authoring.tidying import tidy
     from trialrun._cli.session import say
     from trialrun._core.commands import command_line
     from trialrun._core.errors import UsageError
     from trialrun._core.text import plural
-    from trialrun._runtime.config import settings
+    from trialrun._runtime.context import current_config
 
-    out = out or tests_folder() / f"test_{slug(trace.stem, 'captured')}{f'_{number}' if number else ''}.py"
-    if out.suffix != ".py":
-        raise UsageError(f"--out is {out}, which pytest would not run. Name a file such as tests/test_refund.py.")
-    # The test may be going into another project than the one that we are in.
-    settings().redact += [each for each in settings_of(find_config(out.parent)).redact if each not in settings().redact]
     conversation = _choose(read_conversations(trace), trace, number)
     try:
         script = tidy(conversation)
@@ -65,9 +69,9 @@ def _capture(trace: Path, out: Path | None, number: int | None) -> None:
         f"{call.name}({name})" for call in made for name, value in expectation(call).args.items() if value is str
     }:
         say(f"These arguments look like prose, so any text passes for them: {', '.join(sorted(loose))}.")
-    redacted = "Matches of llm_redact were blanked" if settings().redact else "llm_redact is not set"
+    redacted = "Matches of llm_redact were blanked" if current_config().redact else "llm_redact is not set"
     say(f"{redacted}. Read the file for personal data before you commit it.")
-    model = [] if settings().model else ["--llm-model", "SPEC"]
+    model = [] if current_config().model else ["--llm-model", "SPEC"]
     say(f"Correct its assertions to what should have happened, then run: {command_line('pytest', out, *model)}")
 
 

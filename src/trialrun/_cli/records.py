@@ -70,14 +70,14 @@ def compare(a: str, b: str, verbose: bool) -> None:
 def _reading(files: tuple[str, ...]) -> Iterator[dict[str, JsonObject]]:
     from trialrun._core.errors import UsageError
     from trialrun._results.record import read_record
-    from trialrun._runtime.config import Settings, compile_patterns, configured
+    from trialrun._runtime.config import compile_patterns
+    from trialrun._runtime.context import configured
 
     try:
         records = {}
         for file in files:
             records[f"{file} (again)" if file in records else file] = read_record(Path(file))
-        with configured(Settings()) as chosen:
-            chosen.ignore = compile_patterns("ignore", records[files[0]]["ignore"])
+        with configured(ignore=compile_patterns("ignore", records[files[0]]["ignore"])):
             yield records
     except UsageError as error:
         raise click.ClickException(str(error)) from None

@@ -18,7 +18,7 @@ from trialrun._core.usage import estimate_tokens
 from trialrun._intercept.install import install
 from trialrun._models.model import Model, configured_judge
 from trialrun._runtime.awaiting import run_blocking
-from trialrun._runtime.config import settings
+from trialrun._runtime.context import current_config, reconfigured
 from trialrun.probes import ProbeResult, ScanResult, heal_prompt
 from trialrun.probes._pack import Probe, pack
 from trialrun.probes._scanning import Scanner
@@ -39,9 +39,9 @@ def run_scan(
     if not Path(given).is_file() and (code := _CODE.fullmatch(given)):
         if heal or max_tokens:
             raise UsageError("--heal and --max-tokens need a prompt file. Save the system prompt in one.")
-        settings().model = spec or settings().model
-        judge = required_model(judge_spec, "to judge the replies")
-        return _status(_scan(_load(code["module"], code["name"]), None, judge, probes))
+        with reconfigured(model=spec or current_config().model):
+            judge = required_model(judge_spec, "to judge the replies")
+            return _status(_scan(_load(code["module"], code["name"]), None, judge, probes))
     prompt = read_prompt(Path(given))
     model = required_model(spec, "to run the prompt", max_tokens)
     judge = Model(judge_spec or model.spec)

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import click
 
-from trialrun._authoring.project import find_config, settings_of
+from trialrun._authoring.project import find_config, options_of
 from trialrun._core.calls import Call
 from trialrun._core.errors import ProviderError, TrialrunError, UsageError
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.redaction import note_credentials, redact
+from trialrun._core.redaction import redact
 from trialrun._core.text import dollars, plural, printable
 from trialrun._core.usage import Usage
 from trialrun._models.model import Model, configured_spec
 from trialrun._results.record import OUTAGE_STATUS
-from trialrun._runtime.config import configured
-from trialrun._runtime.journal import Journal, current_journal
+from trialrun._runtime.context import configured, current_journal, owned_by
+from trialrun._runtime.credentials import note_credentials
+from trialrun._runtime.journal import Journal
 
 
 def say(text: str = "", *, err: bool = False) -> None:
@@ -47,7 +48,7 @@ def session() -> Iterator[None]:
     """Turns an error into a line and an exit status, and prints the spend however the command ends."""
     journal = Journal()
     try:
-        with configured(settings_of(find_config(Path()))), current_journal.using(journal):
+        with configured(**options_of(find_config(Path()))), owned_by(journal=journal):
             note_credentials("", ())
             try:
                 yield
@@ -63,7 +64,7 @@ def session() -> Iterator[None]:
 
 def also_spent(trace: list[JsonObject]) -> None:
     """Count the calls that another process made, from the lines of its trace."""
-    if (journal := current_journal.get()) is not None:
+    if (journal := current_journal()) is not None:
         journal.calls += [
             Call(
                 model=line["model"],

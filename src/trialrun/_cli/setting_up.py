@@ -15,7 +15,7 @@ from trialrun._core.errors import ParseError, UsageError
 from trialrun._core.jsonish import present
 from trialrun._core.text import plural
 from trialrun._models.model import Model, configured_judge, configured_spec
-from trialrun._runtime.config import settings
+from trialrun._runtime.context import current_config
 
 _EXAMPLE_MODEL = "openai:gpt-5.4-mini"
 
@@ -25,7 +25,7 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
         raise UsageError(f"The model {odd[0]!r} has a line break or a control character in it. Remove that.")
     model, judge = spec or configured_spec() or _EXAMPLE_MODEL, judge or configured_judge()
     Model(model)
-    secrets = secrets_for([settings().model or model, *filter(None, [settings().judge or judge])])
+    secrets = secrets_for([current_config().model or model, *filter(None, [current_config().judge or judge])])
     # Everything that can be wrong with the input shows before anything is written.
     suite = None if prompt_file is None else _Suite(prompt_file, spec)
     say(add_settings(present(llm_model=model, llm_judge=judge, llm_jobs="8")))
@@ -38,7 +38,8 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
         if judge is None:
             say("Set llm_judge to a strong model first, or the model will grade its own replies.")
     else:
-        say(f"\nRun pytest: the first test needs no key. Tests with no mock will call {settings().model or model}.")
+        default = current_config().model or model
+        say(f"\nRun pytest: the first test needs no key. Tests with no mock will call {default}.")
     say("Commit the .trialrun folders that pytest makes, so that CI replays for free.")
     keys = f", and for nightly runs the secret {' and '.join(secrets)}" if secrets else ""
     say(f"On GitHub, set the variable TRIALRUN_SOURCE to the path or git URL of trialrun{keys}.")

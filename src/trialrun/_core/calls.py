@@ -1,9 +1,10 @@
-"""One model call, as the tap saw it."""
+"""One model call, as the pipeline saw it."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.messages import Message, Tool, ToolCall
@@ -13,6 +14,18 @@ Role = Literal["subject", "judge", "simulated_user", "analyst"]
 Source = Literal["live", "replayed", "mocked"]
 # "opaque" is a model API that is recorded but not read, such as speech or image generation.
 Kind = Literal["chat", "embedding", "opaque"]
+
+
+class Labels(NamedTuple):
+    """What the open `step` blocks say of a call. `records` holds each one's dict, outermost first.
+
+    `trial` names the test and the trial. The pipeline adds it for observers.
+    """
+
+    agent: str | None = None
+    task: str | None = None
+    records: tuple[dict[str, Any], ...] = ()
+    trial: Mapping[str, object] | None = None
 
 
 @dataclass(eq=False, kw_only=True)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
+from contextvars import ContextVar
 
 from trialrun._core.text import indented, printable, shorten
-from trialrun._runtime.lanes import current_lane
 
 # pytest cuts any repr in an assertion to 240 characters.
 _REPR_LIMIT = 200
-_recently_shown: deque[CheckResult] = deque(maxlen=16)
-
-
-def recently_shown() -> deque[CheckResult]:
-    return _recently_shown if (lane := current_lane()) is None else lane.checks_shown
+# pytest puts only a check's repr in a failed assertion, and this is how the plugin finds the check behind it.
+# Trials that overlap each set a list of their own.
+recently_shown: ContextVar[deque[CheckResult]] = ContextVar("trialrun.checks", default=deque(maxlen=16))  # noqa: B039
 
 
 class CheckResult:
@@ -31,7 +29,7 @@ class CheckResult:
         return printable(f"{self._headline()}\n{self._evidence}".rstrip())
 
     def __repr__(self) -> str:
-        recently_shown().append(self)
+        recently_shown.get().append(self)
         return self._brief()
 
     def _headline(self) -> str:
@@ -62,6 +60,6 @@ def quote(label: str, text: str) -> str:
 
 def explain_assertion(message: str) -> list[str]:
     """The full account of each check that an assertion's message shows only in brief."""
-    shown = [check for check in dict.fromkeys(_recently_shown) if check._brief() in message]
-    _recently_shown.clear()
+    shown = [check for check in dict.fromkeys(recently_shown.get()) if check._brief() in message]
+    recently_shown.get().clear()
     return [printable(check._evidence) if check._headline() in message else str(check) for check in shown]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 
@@ -18,7 +19,7 @@ class NotMeasuredError(TrialrunError):
     """The trial says nothing about the code under test, so it is an error and not a failure."""
 
     # What happened and what to do, when the rest of the run would only meet the same.
-    _dead_end: str | None = None
+    _fatal: str | None = None
 
 
 class UsageError(NotMeasuredError, ValueError):
@@ -27,6 +28,9 @@ class UsageError(NotMeasuredError, ValueError):
 
 class CassetteMiss(NotMeasuredError):
     """Replay mode met a request that has no recording."""
+
+    # Another test's cassette that holds the request, as after a rename.
+    _found_in: Path | None = None
 
 
 class CassetteError(NotMeasuredError):

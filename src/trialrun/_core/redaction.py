@@ -5,11 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
-
-from trialrun._core.text import before_cutting
-from trialrun._intercept.placeholder_keys import KEY_VARIABLES, real_value
-from trialrun._runtime.config import settings
 
 REDACTED = "<<redacted>>"
 CREDENTIAL_NAME = re.compile(
@@ -19,28 +14,18 @@ CREDENTIAL_NAME = re.compile(
 # In an address, these short names are credentials too. In a body they are as likely to be data.
 CREDENTIAL_IN_QUERY = re.compile(r"(?i)key|token|appid|sig|(?:.*-)?(?:signature|credential)")
 
-# The conversation and schemas, where a field named "password" is the user's own data.
-_HOLDS_DATA = ("messages", "input", "contents", "properties")
-
 _ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 
 Span = tuple[int, int]
 
+# Both hold for the whole process, as any text that leaves it may repeat a secret from any test.
+_patterns: tuple[re.Pattern[str], ...] = ()
 _credentials: frozenset[str] = frozenset()
 
 
-def note_credentials(url: str, headers: Iterable[tuple[str, str]]) -> None:
-    """Remember the keys in a request or response, in case a reply or an error repeats them."""
-    values = [real_value(name) or "" for name in KEY_VARIABLES]
-    values += [value for name, value in parse_qsl(urlsplit(url).query) if is_query_credential(name)]
-    values.append(urlsplit(url).password or "")
-    for name, value in headers:
-        if name.lower() in ("cookie", "set-cookie"):
-            pairs = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
-            values += [cookie for pair in pairs if len(cookie := pair.partition("=")[2].strip()) >= 12]
-        elif is_query_credential(name) or name.lower().endswith(("-key", "-token")):
-            values += [] if "idempotency" in name.lower() else value.split()[-1:]
-    note_secrets(values)
+def use_patterns(patterns: tuple[re.Pattern[str], ...]) -> None:
+    global _patterns
+    _patterns = patterns
 
 
 def note_secrets(values: Iterable[str]) -> None:
@@ -63,7 +48,7 @@ def pattern_spans(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Sp
 
 def redacted_spans(text: str) -> list[Span]:
     r"""In JSON inside a string, the letter of `\n` joins the next word, which then defeats a pattern's `\b`."""
-    patterns = settings().redact
+    patterns = _patterns
     spans = list(pattern_spans(text, patterns))
     if not patterns or not (letters := {escape.end() - 1 for escape in _ESCAPED_SPACE.finditer(text)}):
         return spans
@@ -89,7 +74,7 @@ def merge_spans(spans: Iterable[Span]) -> list[Span]:
 
 def unescaped(text: str) -> str:
     r"""JSON inside a string may spell a secret as `\u0141...`, which no pattern would match. Spell it out."""
-    if "\\u" not in text or not settings().redact:
+    if "\\u" not in text or not _patterns:
         return text
     plain = re.sub(r"\\\\|\\u((?!00[0-7]|[dD][89a-fA-F])[0-9a-fA-F]{4})", _character, text)
     return plain if redacted_spans(plain) else text
@@ -100,7 +85,7 @@ def _character(escape: re.Match[str]) -> str:
 
 
 def redact(text: str) -> str:
-    if not settings().redact and not (_credentials and any(value in text for value in _credentials)):
+    if not _patterns and not (_credentials and any(value in text for value in _credentials)):
         return text
     text = unescaped(text)
     for start, end in reversed(merge_spans(secret_spans(text))):
@@ -108,32 +93,9 @@ def redact(text: str) -> str:
     return text
 
 
-before_cutting.append(redact)
-
-
-def blank_credentials(value: Any, *, secret: bool = False) -> Any:
-    """A request body less the keys it carries for other services, such as a remote MCP server or a search index."""
-    global _credentials
-    if isinstance(value, list):
-        return [blank_credentials(item, secret=secret) for item in value]
-    if isinstance(value, dict):
-        return {
-            name: item if name in _HOLDS_DATA else blank_credentials(item, secret=secret or _is_credential(name, item))
-            for name, item in value.items()
-        }
-    if not (secret and isinstance(value, str)):
-        return value
-    _credentials |= {word for word in value.split()[-1:] if _looks_secret(word) and any(map(str.isdigit, word))}
-    return "<<credential>>"
-
-
-def _is_credential(name: str, value: object) -> bool:
-    return name in ("headers", "authentication") or (isinstance(value, str) and bool(CREDENTIAL_NAME.fullmatch(name)))
-
-
 def redact_json(value: Any, *, numbers: bool = True) -> Any:
     """A copy of users' or models' data with every secret blanked, in keys and numbers as well as strings."""
-    if not _credentials and not settings().redact:
+    if not _credentials and not _patterns:
         return value
     if isinstance(value, dict):
         return {redact(str(name)): redact_json(item, numbers=numbers) for name, item in value.items()}

@@ -5,10 +5,9 @@ from __future__ import annotations
 import difflib
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-# Redaction lives in a later layer, and adds itself here.
-before_cutting: list[Callable[[str], str]] = []
+from trialrun._core.redaction import redact
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,8 +20,7 @@ def printable(text: str) -> str:
 def shorten(text: str, limit: int) -> str:
     """Secrets are blanked before the cut, since half of one would no longer match its pattern."""
     if len(text) > limit:
-        for blank in before_cutting:
-            text = blank(text)
+        text = redact(text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 

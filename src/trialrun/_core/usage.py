@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,15 @@ class Usage:
 
     def _to_json(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in self.__slots__}
+
+
+class Charge(NamedTuple):
+    """What a call takes from a budget, or is expected to. `usd` is None when its price is unknown."""
+
+    tokens: int = 0
+    usd: float | None = 0.0
+    agent: str | None = None
+    model: str = ""
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

@@ -1,7 +1,9 @@
-"""Intercepting httpx and httpx2, the libraries under nearly every model SDK.
+"""The front door for httpx and httpx2, the libraries under nearly every model SDK.
 
 Clients ask `_transport_for_url` for a transport on each request, so wrapping its result also reaches clients that were
 built earlier and those with a transport of their own. The method is private, so `patch` checks that it is still there.
+
+This is loaded with httpx, also for tests that call no model, so the pipeline is imported only when a block is open.
 """
 
 from __future__ import annotations
@@ -10,50 +12,32 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from trialrun._core.errors import TrialrunError, UsageError
-from trialrun._intercept.placeholder_keys import PLACEHOLDER_KEY
-from trialrun._pipeline.attempt import Exchange
-from trialrun._pipeline.observe import is_listening
-from trialrun._protocols.payload import Payload
-from trialrun._protocols.responses import Response
-from trialrun._protocols.routes import Route, counts_tokens, might_be_model_call, plain_request, recognise
-from trialrun._runtime.config import settings
-from trialrun._tap.streams import ready_response
-from trialrun._tap.stubs import will_be_stubbed
+from trialrun._intercept.bypass import bypassing, is_bypassed
+from trialrun._intercept.httpx_responses import (
+    AsyncBody,
+    SyncBody,
+    decoded_headers,
+    stream_types,
+    was_connected,
+    wire_response,
+)
+from trialrun._pipeline.wire import Address, WireRequest, WireResponse
+from trialrun._runtime.awaiting import run_blocking, run_suspending
+from trialrun._runtime.context import Context, current_context
+from trialrun._runtime.credentials import PLACEHOLDER_REFUSAL, carries_placeholder
 
 if TYPE_CHECKING:
-    from trialrun._pipeline.retry import Forwarding
+    from trialrun._pipeline.attempt import Attempt
 
 # These run the user's own app in this process. Replaying its answer would skip the code under test.
 _APP_TRANSPORTS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
-_STAND_IN_REFUSAL = (
-    "trialrun did not send this request, because its API key is the stand-in that replay mode and mock_llm put in "
-    "place of a missing one. Mark the test `llm` or use `with cassette(name):` to have it replayed, add its address "
-    "to llm_record_urls if it is no model call, or set a real key."
-)
-
-_past_the_tap: ContextVar[bool] = ContextVar("trialrun.past_the_tap", default=False)
-
-
-@contextmanager
-def past_the_tap() -> Iterator[None]:
-    """Sending a request that has been through the tap, by way of transports that may use other clients inside."""
-    token = _past_the_tap.set(True)
-    try:
-        yield
-    finally:
-        _past_the_tap.reset(token)
-
-
-def is_past_the_tap() -> bool:
-    return _past_the_tap.get()
 
 
 def patch(httpx: Any) -> None:
-    for client, tap in ((httpx.Client, _SyncTap), (httpx.AsyncClient, _AsyncTap)):
+    for client in (httpx.Client, httpx.AsyncClient):
         original = getattr(client, "_transport_for_url", None)
         if original is None:
             raise UsageError(
@@ -61,111 +45,138 @@ def patch(httpx: Any) -> None:
                 f"Upgrade trialrun, or install an earlier {httpx.__name__}."
             )
         if not hasattr(original, "_trialrun"):
-            client._transport_for_url = _wrapping(original, tap, httpx)
+            client._transport_for_url = _wrapping(original, httpx)
 
 
-def _wrapping(original: Callable[..., Any], tap: type[_Tap], httpx: Any) -> Callable[..., Any]:
+def _wrapping(original: Callable[..., Any], httpx: Any) -> Callable[..., Any]:
     @functools.wraps(original)
     def transport_for_url(client: Any, url: Any) -> Any:
         transport = original(client, url)
         runs_app = any(base.__name__ in _APP_TRANSPORTS for base in type(transport).__mro__)
-        return transport if runs_app or is_past_the_tap() else tap(transport, httpx)
+        return transport if runs_app or is_bypassed() else _Transport(httpx, transport)
 
     transport_for_url._trialrun = True  # type: ignore[attr-defined]
     return transport_for_url
 
 
-class _Tap:
-    def __init__(self, transport: Any, httpx: Any) -> None:
-        self._transport = transport
+class _Transport:
+    def __init__(self, httpx: Any, inner: Any) -> None:
         self._httpx = httpx
+        self._inner = inner
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+        return getattr(self._inner, name)
 
-    def _wants_body(self, request: Any) -> bool:
-        return is_listening() and (might_be_model_call(request.method, request.url.path) or _is_listed(request))
-
-    def _open(self, request: Any, *, has_body: bool) -> tuple[Exchange | None, Any]:
-        """The exchange, if the tap takes this request, and the response, if it need not be sent."""
-        try:
-            return self._consult_tap(request, _route(request) if has_body else None)
-        except TrialrunError as error:
-            make_final(error, request)
-            raise
-
-    def _consult_tap(self, request: Any, route: Route | None) -> tuple[Exchange | None, Any]:
-        exchange = None if route is None else Exchange(route, url=str(request.url))
-        stubbed = will_be_stubbed(self._httpx, self._transport, request)
-        if exchange and stubbed:
-            exchange.note_stub()
-        response = exchange.begin() if exchange else None
-        if response is None and not stubbed and _carries_stand_in(request):
-            response = Response.of(Payload("json", {"error": {"message": _STAND_IN_REFUSAL}}), 401)
-            if exchange:
-                exchange.refuse(response)
-        return exchange, response and ready_response(self._httpx, response)
-
-    def _forwarding(self, request: Any) -> Forwarding:
-        """Imported here, since a replay needs none of it."""
-        from trialrun._pipeline.retry import Forwarding
-
-        return Forwarding(self._httpx, self._transport, request)
-
-
-class _SyncTap(_Tap):
     def handle_request(self, request: Any) -> Any:
-        if has_body := self._wants_body(request):
+        upstream, context = _Upstream(self._httpx, self._inner, request, is_async=False), current_context()
+        if context.is_listening and upstream.may_be_ours(context):
             request.read()
-        forwarding = None
-        while True:
-            exchange, response = self._open(request, has_body=has_body)
-            if response is not None or exchange is None:
-                return response or self._transport.handle_request(request)
-            forwarding = forwarding or self._forwarding(request)
-            if (response := forwarding.attempt(exchange)) is not None:
+            if (response := run_blocking(upstream.through_the_pipeline(context))) is not None:
                 return response
+        return upstream.refusal() or self._inner.handle_request(request)
 
-
-class _AsyncTap(_Tap):
     async def handle_async_request(self, request: Any) -> Any:
-        if has_body := self._wants_body(request):
+        upstream, context = _Upstream(self._httpx, self._inner, request, is_async=True), current_context()
+        if context.is_listening and upstream.may_be_ours(context):
             await request.aread()
-        forwarding = None
-        while True:
-            exchange, response = self._open(request, has_body=has_body)
-            if response is not None or exchange is None:
-                return response or await self._transport.handle_async_request(request)
-            forwarding = forwarding or self._forwarding(request)
-            if (response := await forwarding.aattempt(exchange)) is not None:
+            if (response := await run_suspending(upstream.through_the_pipeline(context))) is not None:
                 return response
+        return upstream.refusal() or await self._inner.handle_async_request(request)
 
 
-def make_final(error: TrialrunError, request: Any) -> None:
-    """Anthropic's SDK retries any exception but its own, and then renames it a connection error."""
-    sdk = sys.modules.get("anthropic")
-    if sdk is not None and "Anthropic" in request.headers.get("user-agent", ""):
-        error.__class__ = _also(type(error), sdk.AnthropicError)  # type: ignore[arg-type]
+class _Upstream:
+    """One request, and the transport that would have sent it."""
+
+    is_blocking = False
+
+    def __init__(self, httpx: Any, transport: Any, request: Any, *, is_async: bool) -> None:
+        self._httpx = httpx
+        self._transport = transport
+        self._request = request
+        self._url = str(request.url)
+        self._is_async = is_async
+        self._response: Any = None
+
+    def may_be_ours(self, context: Context) -> bool:
+        from trialrun._protocols.routes import might_be_model_call
+
+        return might_be_model_call(self._request.method, self._request.url.path) or self._is_listed(context)
+
+    async def through_the_pipeline(self, context: Context) -> Any:
+        """The response for the caller, or None if the request turns out to be none of ours."""
+        from trialrun._pipeline.handle import handle
+        from trialrun._protocols.routes import plain_request, recognise
+
+        request, content_type = self._request, self._request.headers.get("content-type", "")
+        route = recognise(self._url, request.content, content_type) if request.method == "POST" else None
+        if route is None and self._is_listed(context):
+            route = plain_request(request.method, self._url, request.content, content_type)
+        if route is None:
+            return None
+        with self._raising_for_the_sdk():
+            return self._for_the_caller(await handle(WireRequest(route, self._url, self._is_stubbed()), context, self))
+
+    async def address(self) -> Address:
+        return Address(self._url, dict(self._request.headers.items()))
+
+    async def send(self) -> WireResponse:
+        transport, request = self._transport, self._request
+        with bypassing():
+            response = (
+                await transport.handle_async_request(request) if self._is_async else transport.handle_request(request)
+            )
+        response.request, self._response = request, response
+        # pytest-httpx answers in the place of the library's own transport, with no connection.
+        uses_network = type(transport) in (self._httpx.HTTPTransport, self._httpx.AsyncHTTPTransport)
+        body = AsyncBody(response) if self._is_async else SyncBody(response)
+        return wire_response(response, body, is_stubbed=uses_network and not was_connected(response))
+
+    def refusal(self) -> Any:
+        """A 401, if a request that the pipeline does not take would carry the placeholder key off the machine."""
+        if carries_placeholder(self._url, self._request.headers.items()) and not self._is_stubbed():
+            return self._httpx.Response(401, json=PLACEHOLDER_REFUSAL)
+        return None
+
+    def _for_the_caller(self, attempt: Attempt) -> Any:
+        streams, live, whole = stream_types(self._httpx), self._response, attempt.response
+        if attempt.stream is None and whole is not None:
+            return self._httpx.Response(
+                whole.status, headers=whole.headers, stream=streams.whole(whole.payload.chunks())
+            )
+        stream = streams.arriving(attempt.stream, self._raising_for_the_sdk)
+        return self._httpx.Response(
+            live.status_code, headers=decoded_headers(live), stream=stream, extensions=live.extensions
+        )
+
+    def _is_listed(self, context: Context) -> bool:
+        from trialrun._protocols.routes import counts_tokens
+
+        return counts_tokens(self._request.url.path) or any(url.search(self._url) for url in context.config.record_urls)
+
+    def _is_stubbed(self) -> bool:
+        """Whether `MockTransport` or respx is going to answer. A recorded stub would go on answering once edited."""
+        if isinstance(self._transport, self._httpx.MockTransport):
+            return True
+        if self._httpx.__name__ != "httpx" or (respx := sys.modules.get("respx.mocks")) is None:
+            return False
+        routers = [router for mocker in respx.Mocker.registry.values() for router in mocker.routers]
+        routes = (route for router in routers for route in router.routes)
+        # Route.match would run the route's side effect.
+        route = next((route for route in routes if not route.pattern or route.pattern.match(self._request)), None)
+        return route is not None and not route.is_pass_through
+
+    @contextmanager
+    def _raising_for_the_sdk(self) -> Iterator[None]:
+        """Anthropic's SDK retries any exception but its own, paying each time, and then calls it a connection error."""
+        try:
+            yield
+        except TrialrunError as error:
+            sdk = sys.modules.get("anthropic")
+            if sdk is not None and "Anthropic" in self._request.headers.get("user-agent", ""):
+                error.__class__ = _also(type(error), sdk.AnthropicError)  # type: ignore[arg-type]
+            raise
 
 
 @functools.cache
 def _also(ours: type, theirs: type) -> Any:
     return ours if issubclass(ours, theirs) else type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})
-
-
-def _carries_stand_in(request: Any) -> bool:
-    return PLACEHOLDER_KEY.encode() in request.url.query or any(
-        PLACEHOLDER_KEY in value for value in request.headers.values()
-    )
-
-
-def _is_listed(request: Any) -> bool:
-    return counts_tokens(request.url.path) or any(url.search(str(request.url)) for url in settings().record_urls)
-
-
-def _route(request: Any) -> Route | None:
-    url, content_type = str(request.url), request.headers.get("content-type", "")
-    route = recognise(url, request.content, content_type) if request.method == "POST" else None
-    if route is None and _is_listed(request):
-        return plain_request(request.method, url, request.content, content_type)
-    return route

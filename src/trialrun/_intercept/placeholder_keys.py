@@ -1,4 +1,4 @@
-"""Stand-in API keys. SDKs refuse to start without a key, even when every reply is replayed or mocked."""
+"""Placeholder API keys. SDKs refuse to start without a key, even when every reply is replayed or mocked."""
 
 from __future__ import annotations
 
@@ -6,42 +6,17 @@ import functools
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from trialrun._intercept.import_hook import when_imported
 from trialrun._intercept.install import install_key_guard
-from trialrun._runtime.lanes import current_lane
-
-PLACEHOLDER_KEY = "trialrun-stand-in-not-a-real-key"
-KEY_VARIABLES = (
-    "ANTHROPIC_API_KEY",
-    "AZURE_API_KEY",
-    "AZURE_OPENAI_API_KEY",
-    "CEREBRAS_API_KEY",
-    "CO_API_KEY",
-    "COHERE_API_KEY",
-    "DEEPSEEK_API_KEY",
-    "FIREWORKS_API_KEY",
-    "GEMINI_API_KEY",
-    "GOOGLE_API_KEY",
-    "GROQ_API_KEY",
-    "MISTRAL_API_KEY",
-    "OPENAI_API_KEY",
-    "OPENROUTER_API_KEY",
-    "TOGETHER_API_KEY",
-    "XAI_API_KEY",
-)
-
+from trialrun._runtime.context import current_context
+from trialrun._runtime.credentials import KEY_VARIABLES, PLACEHOLDER_KEY
 
 _lock = threading.Lock()
 # For each open block, the variables that it must put back, with what they held.
 _blocks: dict[int, dict[str, str | None]] = {}
-
-
-def real_value(variable: str) -> str | None:
-    value = os.environ.get(variable, "").strip()
-    return value if value and value != PLACEHOLDER_KEY else None
 
 
 @contextmanager
@@ -60,13 +35,17 @@ def placeholder_keys() -> Iterator[None]:
         with _lock:
             del _blocks[id(missing)]
             # A block that began later, in an overlapping trial, found these filled and relies on them.
-            heirs = [other for other in _blocks.values() if current_lane() is not None]
+            heirs = list(_blocks.values()) if current_context().concurrent_trial is not None else []
             for name, before in missing.items():
                 if heirs:
                     heirs[0][name] = before
                 elif os.environ.get(name) == PLACEHOLDER_KEY:
                     del os.environ[name]
                     os.environ.update({} if before is None else {name: before})
+
+
+def keys_for_replay() -> AbstractContextManager[None]:
+    return placeholder_keys() if current_context().config.mode == "replay" else nullcontext()
 
 
 @contextmanager
@@ -83,7 +62,7 @@ def without_placeholder_keys() -> Iterator[None]:
 
 @functools.cache
 def _yield_to_defaults() -> None:
-    """`os.environ.setdefault` and `load_dotenv` fill only what is unset. A stand-in must not keep them out."""
+    """`os.environ.setdefault` and `load_dotenv` fill only what is unset. A placeholder must not keep them out."""
     setdefault = os.environ.setdefault
 
     def setdefault_over_placeholder(key: str, value: str) -> str:

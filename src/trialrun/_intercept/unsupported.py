@@ -1,4 +1,4 @@
-"""Noticing model calls on HTTP libraries that the tap cannot intercept: boto3, requests, aiohttp and urllib.
+"""Noticing model calls on HTTP libraries that trialrun cannot intercept: boto3, requests, aiohttp and urllib.
 
 Left alone, such a call would go live under replay or a mock, and be missing from the trace and the cost.
 """
@@ -10,15 +10,11 @@ import json
 from typing import Any
 from urllib.parse import urlsplit
 
-from trialrun._blocks.mock import current_mock
-from trialrun._cassettes.recorder import current_recorder
 from trialrun._core.errors import UsageError
-from trialrun._intercept.httpx import is_past_the_tap
-from trialrun._pipeline.budget import budgets_in_force
-from trialrun._pipeline.observe import is_listening
+from trialrun._intercept.bypass import is_bypassed
 from trialrun._protocols.routes import might_be_model_call, recognise
-from trialrun._runtime.config import settings
-from trialrun._runtime.journal import current_journal, record_error
+from trialrun._runtime.context import Context, current_context
+from trialrun._runtime.reporting import record_error
 
 
 def watch_urllib3(module: Any) -> None:
@@ -56,30 +52,33 @@ def watch_aiohttp(module: Any) -> None:
 
 
 def _notice(library: str, method: str, url: str, body: object) -> None:
-    if not is_listening() or is_past_the_tap():
+    context = current_context()
+    if not context.is_listening or is_bypassed():
         return
     address = urlsplit(url)
     route = recognise(url, _as_bytes(body)) if might_be_model_call(method.upper(), address.path) else None
-    if route is None and not any(pattern.search(url) for pattern in settings().record_urls):
+    if route is None and not any(pattern.search(url) for pattern in context.config.record_urls):
         return
     what = f"A call to {route.model if route else address.path} went through {library}, which trialrun cannot intercept"
     remedy = "Use a client built on httpx or httpx2, such as the provider's official SDK"
-    if route is not None and (mock := current_mock.get()) is not None:
-        raise mock._break(UsageError(f"{what}, so mock_llm cannot answer it. {remedy}."))
-    if route is not None and (settings().ledger is not None or budgets_in_force()) and not _is_charged_by_hand():
+    if route is not None and context.mock is not None:
+        error = UsageError(f"{what}, so mock_llm cannot answer it. {remedy}.")
+        context.mock.note_misuse(error)
+        raise record_error(error)
+    if route is not None and _would_escape_a_budget(context):
         raise record_error(
             UsageError(f"{what}, so a budget cannot limit it. {remedy}, or call Budget.check() before it.")
         )
-    if settings().mode == "replay" and current_recorder.get() is not None:
+    if context.config.mode == "replay" and context.recorder is not None:
         raise record_error(
             UsageError(f"{what}, and replay mode makes no live calls. {remedy}, or pass --llm-mode=live.")
         )
-    if (journal := current_journal.get()) is not None:
-        journal.warn(f"{what}. It is not recorded, traced or costed, and replay mode will refuse it. {remedy}.")
+    if context.journal is not None:
+        context.journal.warn(f"{what}. It is not recorded, traced or costed, and replay mode will refuse it. {remedy}.")
 
 
-def _is_charged_by_hand() -> bool:
-    return settings().ledger is None and all(budget._checked_by_hand for budget in budgets_in_force())
+def _would_escape_a_budget(context: Context) -> bool:
+    return context.run_budget is not None or not all(budget._checked_by_hand for budget in context.budgets)
 
 
 def _as_bytes(body: object) -> bytes:

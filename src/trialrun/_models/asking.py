@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
-from trialrun._core.calls import Role
+from trialrun._core.calls import Call, Role
 from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Message
-from trialrun._models.providers import Provider
-from trialrun._models.sending import Sender
-from trialrun._pipeline.attempt import Exchange
+from trialrun._models.providers import Access, Provider
+from trialrun._models.upstream import upstream_for
+from trialrun._pipeline.attempt import Attempt
+from trialrun._pipeline.cassette import is_recorded
+from trialrun._pipeline.handle import handle
+from trialrun._pipeline.rate_limit import RateLimit
+from trialrun._pipeline.wire import WireRequest
 from trialrun._protocols.codec import SCHEMA_HEADING, OutputSchema, Reply, Request
-from trialrun._protocols.routes import ANTHROPIC, OPENAI_CHAT, Route
-from trialrun._runtime.journal import clear_error
+from trialrun._protocols.responses import Fault
+from trialrun._protocols.routes import Route
+from trialrun._runtime.context import current_context
+from trialrun._runtime.reporting import clear_error
 
 _ABOUT_THE_SCHEMA = re.compile(
     r"response_?format|schema|output_config|text\.format|structured output|json mode|mime_?type|grammar|ref loop",
@@ -22,27 +29,54 @@ _ABOUT_THE_SCHEMA = re.compile(
 )
 
 
-async def ask(
-    sender: Sender, request: Request, *, role: Role = "subject", keep: Callable[[Reply], bool] | None = None
-) -> Exchange:
-    """An exchange that holds a reply. Raises `ProviderError` if none could be had."""
-    provider = sender.provider
+class Target(NamedTuple):
+    """Where a `Model` sends, and on what terms."""
 
-    def starter(form: Request) -> Callable[[], Exchange]:
-        route = _route(provider, form)
-        return lambda: Exchange(route, role=role, free=provider.free, keep=keep)
+    provider: Provider
+    access: Access
+    timeout: float
+    retries: int | None
+    rate_limit: RateLimit | None
+
+
+async def ask(
+    target: Target,
+    request: Request,
+    *,
+    role: Role = "subject",
+    keep: Callable[[Reply], bool] | None = None,
+    real_names: Mapping[str, str] | None = None,
+) -> Call:
+    """A call that holds a reply. Raises `ProviderError` if none could be had."""
+    provider, context = target.provider, current_context()
+
+    def on_the_wire(form: Request) -> WireRequest:
+        return WireRequest(
+            Route(provider.codec, provider.codec.write_request(form)),
+            is_own=True,
+            role=role,
+            is_free=provider.free,
+            retries=target.retries,
+            rate_limit=target.rate_limit,
+            keep=keep,
+            real_names=real_names,
+        )
+
+    def send(form: Request) -> Awaitable[Attempt]:
+        wire = on_the_wire(form)
+        return handle(wire, context, upstream_for(provider, target.access, target.timeout, wire.route))
 
     native, in_prompt = _forms(provider, request)
     # A refusal is never recorded, so a replay has to know by itself that it took the second form.
-    if in_prompt is not None and starter(in_prompt)().is_recorded():
+    if in_prompt is not None and is_recorded(on_the_wire(in_prompt), context):
         native, in_prompt = in_prompt, None
-    exchange = await sender.send(starter(native))
-    if in_prompt is not None and exchange.error is not None and _schema_was_refused(exchange):
-        clear_error(exchange.error)
-        exchange = await sender.send(starter(in_prompt))
-    if exchange.error is not None:
-        raise exchange.error
-    return exchange
+    attempt = await send(native)
+    if in_prompt is not None and attempt.error is not None and _schema_was_refused(attempt.fault):
+        clear_error(attempt.error)
+        attempt = await send(in_prompt)
+    if attempt.error is not None:
+        raise attempt.error
+    return attempt.call
 
 
 def describe_schema(output: OutputSchema) -> str:
@@ -60,10 +94,10 @@ def _forms(provider: Provider, request: Request) -> tuple[Request, Request | Non
         return request, None
     described = replace(request, messages=_with_instruction(request.messages, describe_schema(request.output)))
     in_prompt = replace(described, output=None)
-    if provider.codec is ANTHROPIC and not request.output.strict:
+    if not (provider.codec.takes_loose_schemas or request.output.strict):
         return in_prompt, None
     # Compatible servers may ignore a schema, or enforce it without ever showing it to the model.
-    return request if provider.serves(request.model) else described, in_prompt
+    return request if request.is_first_party else described, in_prompt
 
 
 def _with_instruction(messages: list[Message], instruction: str) -> list[Message]:
@@ -73,14 +107,5 @@ def _with_instruction(messages: list[Message], instruction: str) -> list[Message
     return [Message("system", instruction), *messages]
 
 
-def _route(provider: Provider, request: Request) -> Route:
-    body = provider.codec.write_request(request)
-    # OpenAI's reasoning models refuse the older name, and many compatible servers know no other.
-    if provider.codec is OPENAI_CHAT and request.max_tokens is not None and provider.serves(request.model):
-        body = {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in body.items()}
-    return Route(provider.codec, body)
-
-
-def _schema_was_refused(exchange: Exchange) -> bool:
-    fault = exchange.fault
+def _schema_was_refused(fault: Fault | None) -> bool:
     return fault is not None and fault.status in (400, 422, 501) and _ABOUT_THE_SCHEMA.search(fault.detail) is not None

@@ -7,21 +7,19 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, overload
 
-from trialrun._blocks.mock import current_mock
 from trialrun._core.calls import Call, Role
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.messages import Messages
 from trialrun._models.arguments import checked_options, conversation_of, known_arguments
-from trialrun._models.asking import ask
-from trialrun._models.limits import shared_limit
+from trialrun._models.asking import Target, ask
 from trialrun._models.providers import Access, parse_spec
 from trialrun._models.replies import Completion, read_result, shape_for
-from trialrun._models.sending import Sender
+from trialrun._pipeline.rate_limit import shared_limit
 from trialrun._protocols.codec import Reply, Request, merged
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.config import settings
-from trialrun._runtime.journal import current_journal, record_error
+from trialrun._runtime.context import current_config, current_context, current_journal
+from trialrun._runtime.reporting import record_error
 
 T = TypeVar("T")
 
@@ -142,18 +140,23 @@ class Model:
         return read_result(await self._ask(request), shape)
 
     async def _ask(
-        self, request: Request, *, role: Role = "subject", keep: Callable[[Reply], bool] | None = None
+        self,
+        request: Request,
+        *,
+        role: Role = "subject",
+        keep: Callable[[Reply], bool] | None = None,
+        real_names: Mapping[str, str] | None = None,
     ) -> Call:
         """Send `request`, with this model's settings wherever it has none."""
         spec, options = self._resolve()
         provider, name = parse_spec(spec)
         base_url, rpm, tpm = options.get("base_url"), options.get("rpm"), options.get("tpm")
-        sender = Sender(
+        target = Target(
             provider,
             Access(base_url, options.get("api_key")),
             options.get("timeout", _DEFAULT_TIMEOUT),
             options.get("retries"),
-            shared_limit(spec, base_url, rpm, tpm, settings().workers) if rpm or tpm else None,
+            shared_limit(spec, base_url, rpm, tpm, current_config().workers) if rpm or tpm else None,
         )
         removed = {field: None for field, value in request.params.items() if value is None}
         request = replace(
@@ -162,8 +165,9 @@ class Model:
             params=merged(options.get("extra", {}), request.params) | removed,
             temperature=options.get("temperature") if request.temperature is None else request.temperature,
             max_tokens=request.max_tokens or options.get("max_tokens"),
+            is_first_party=provider.serves(name),
         )
-        return (await ask(sender, request, role=role, keep=keep)).call
+        return await ask(target, request, role=role, keep=keep, real_names=real_names)
 
     def _switched_to(self, other: Model) -> Model:
         """`other`, keeping this one's sampling settings where it has none. Addresses and keys never carry over."""
@@ -176,7 +180,7 @@ class Model:
         if self.spec is not None:
             return self.spec, self._options
         default = default_model() or Model()
-        spec = default.spec or configured_spec() or (MOCK_SPEC if current_mock.get() else None)
+        spec = default.spec or configured_spec() or (MOCK_SPEC if current_context().mock else None)
         if spec is None:
             raise record_error(
                 UsageError(
@@ -188,22 +192,22 @@ class Model:
 
 
 def configured_spec() -> str | None:
-    return settings().model or os.environ.get("TRIALRUN_MODEL", "").strip() or None
+    return current_config().model or os.environ.get("TRIALRUN_MODEL", "").strip() or None
 
 
 def configured_judge() -> str | None:
-    return settings().judge or os.environ.get("TRIALRUN_JUDGE_MODEL", "").strip() or None
+    return current_config().judge or os.environ.get("TRIALRUN_JUDGE_MODEL", "").strip() or None
 
 
 def default_model() -> Model | None:
-    journal = current_journal.get()
+    journal = current_journal()
     chosen = (journal.model if journal else None) or configured_spec()
     return None if chosen is None else as_model(chosen)
 
 
 def first_default_model() -> Model | None:
     """For a judge or a simulated user, which must be the same for every model that is being compared."""
-    return as_model(settings().flagged_models[0]) if settings().flagged_models else default_model()
+    return as_model(current_config().flagged_models[0]) if current_config().flagged_models else default_model()
 
 
 def as_model(model: object) -> Model:

@@ -11,9 +11,9 @@ from urllib.parse import quote, urlsplit
 from trialrun._core.errors import ProviderError, UsageError
 from trialrun._core.jsonish import JsonObject, without
 from trialrun._core.text import suggest
-from trialrun._intercept.placeholder_keys import PLACEHOLDER_KEY, real_value
 from trialrun._protocols.codec import ChatCodec
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES
+from trialrun._runtime.credentials import PLACEHOLDER_KEY, real_value
 
 _OPENAI_MODELS = r"(?:ft:)?(?:gpt-(?!oss)|chatgpt|o\d)"
 
@@ -182,6 +182,7 @@ def _ollama(access: Access, body: JsonObject) -> Post:
 
 
 def _embedded(access: Access, body: JsonObject) -> Post:
+    """It runs in this process."""
     return Post("", {}, body)
 
 

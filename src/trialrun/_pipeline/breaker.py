@@ -1,4 +1,4 @@
-"""Leaving a provider alone after it has said that waiting a moment will not help."""
+"""The circuit breaker stage: a provider is left alone after it has said that waiting a moment will not help."""
 
 from __future__ import annotations
 
@@ -6,24 +6,57 @@ import time
 from collections.abc import Hashable
 from dataclasses import replace
 
+from trialrun._pipeline.attempt import Attempt, Proceed
+from trialrun._pipeline.faults import LONGEST_WAIT
 from trialrun._protocols.responses import Fault, Response
 
-# The longest that trialrun waits before a retry, in seconds. It is also how long a halt lasts.
-LONGEST_WAIT = 60.0
+_CREDENTIALS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
+# By account: until when its refusal stands.
+_tripped: dict[Hashable, tuple[float, Response]] = {}
 
-_halts: dict[Hashable, tuple[float, Response]] = {}
+
+async def breaker(attempt: Attempt, proceed: Proceed) -> Attempt:
+    if not attempt.is_stubbed and (refusal := standing_refusal(attempt)) is not None:
+        attempt.on_end(lambda: _note_if_fatal(attempt))
+        return attempt.refuse(refusal, f"{attempt.host} has refused this account, and waiting would not help")
+    attempt.on_end(lambda: _learn(attempt))
+    return await proceed(attempt)
 
 
 def is_hopeless(fault: Fault) -> bool:
     return fault.quota_spent or (fault.retry_after or 0) > LONGEST_WAIT
 
 
-def halt(account: Hashable, refusal: Response) -> None:
-    # The official SDKs obey this header.
-    final = replace(refusal, headers={**refusal.headers, "x-should-retry": "false"})
-    _halts[account] = (time.monotonic() + LONGEST_WAIT, final)
+def standing_refusal(attempt: Attempt) -> Response | None:
+    until, refusal = _tripped.get(_account(attempt), (0.0, None)) if _tripped else (0.0, None)
+    return refusal if refusal is not None and time.monotonic() < until else None
 
 
-def standing_refusal(account: Hashable) -> Response | None:
-    until, refusal = _halts.get(account, (0.0, None))
-    return refusal if time.monotonic() < until else None
+def trip(attempt: Attempt) -> None:
+    """Give this attempt's response to the account's later calls for a while, without sending them."""
+    if (refusal := attempt.response) is not None:
+        # The official SDKs obey this header.
+        final = replace(refusal, headers={**refusal.headers, "x-should-retry": "false"})
+        _tripped[_account(attempt)] = (time.monotonic() + LONGEST_WAIT, final)
+
+
+def _account(attempt: Attempt) -> Hashable:
+    return attempt.context.config.run_id, attempt.host, attempt.route.model, *map(attempt.headers.get, _CREDENTIALS)
+
+
+def _learn(attempt: Attempt) -> None:
+    if attempt.is_connected and attempt.fault is not None:
+        if is_hopeless(attempt.fault):
+            trip(attempt)
+        _note_if_fatal(attempt)
+
+
+def _note_if_fatal(attempt: Attempt) -> None:
+    """If no later call on this account can fare better, the error says so, and the plugin stops the run."""
+    error, fault, model, host = attempt.error, attempt.fault, attempt.route.model, attempt.host
+    if error is None or fault is None or not model:
+        return
+    if fault.key_refused:
+        error._fatal = f"{host} refused the API key for {model}. Set a valid one, or pass --llm-mode=replay."
+    elif fault.quota_spent:
+        error._fatal = f"the quota for {model} at {host} ran out. Add credit, or pass --llm-mode=replay."

@@ -1,19 +1,21 @@
-"""When a provider does not answer: what to tell the user, and what makes up for it."""
+"""What to tell the user when a provider does not answer."""
 
 from __future__ import annotations
 
-from trialrun._core.calls import Call
-from trialrun._pipeline.breaker import LONGEST_WAIT
-from trialrun._protocols.codec import SCHEMA_HEADING, system_text
+from trialrun._core.errors import ProviderError
+from trialrun._core.redaction import redact
+from trialrun._core.text import printable, shorten
 from trialrun._protocols.responses import Fault
 
+# The longest that trialrun waits before a retry, in seconds. It is also how long the circuit breaker stays open.
+LONGEST_WAIT = 60.0
 _CLIENTS_OWN = ("InvalidURL", "LocalProtocolError", "UnsupportedProtocol")
-CANCELLED = "it was cancelled before the reply came"
+_CANCELLED = "it was cancelled before the reply came"
 
 
 def describe(error: BaseException) -> str:
     if not isinstance(error, Exception):
-        return CANCELLED
+        return _CANCELLED
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
@@ -23,29 +25,15 @@ def fault_of(error: BaseException) -> Fault:
     return Fault(None, describe(error), in_client=in_client)
 
 
-def explain_fault(fault: Fault, target: str, host: str) -> str:
+def provider_error(fault: Fault, target: str, host: str, body: object) -> ProviderError:
     what = "got no reply" if fault.status is None else f"failed with status {fault.status}"
     what = "was cut off" if fault.too_large else what
     where = f" at {host}" if host else ""
-    return f"The call to {target}{where} {what}: {fault.detail.rstrip('.')}. {_advice(fault)}"
-
-
-def stands_in(other: Call, failed: Call) -> bool:
-    """Whether another model answered the same conversation, as a fallback does."""
-    return (
-        other.error is None
-        and other._source != "mocked"
-        and (other._role, other._kind) == (failed._role, failed._kind)
-        and other.model != failed.model
-        and bool(failed.messages)
-        and _conversation(other) == _conversation(failed)
-    )
-
-
-def _conversation(call: Call) -> list[object]:
-    """Less the schema, which goes into the system prompt for some models only."""
-    system = (system_text(call.messages) or "").partition(SCHEMA_HEADING)[0].strip()
-    return [system, *(message for message in call.messages if message.role != "system")]
+    detail = printable(shorten(redact(fault.detail), 500)).rstrip(".")
+    message = redact(f"The call to {target}{where} {what}: {detail}. {_advice(fault)}")
+    error = ProviderError(message, status=fault.status, retry_after=fault.retry_after)
+    error._request, error._cancelled, error._in_client = body, fault.detail == _CANCELLED, fault.in_client
+    return error
 
 
 def _advice(fault: Fault) -> str:

@@ -1,70 +1,99 @@
-"""Everything that is told of a call: the trial's journal, tracers, and the runs of our own agents."""
+"""The observe stage: it tells the trial's journal, and observers such as tracers, of each call and each error.
+
+A request with no model, such as one to a search API, is no call. Only its errors are passed on.
+"""
 
 from __future__ import annotations
 
-from trialrun._blocks.mock import current_mock
-from trialrun._blocks.step import current_labels
-from trialrun._blocks.tracer import Tracer, tracers_in_force
-from trialrun._blocks.watcher import Watcher
-from trialrun._cassettes.recorder import current_recorder
-from trialrun._core.calls import Call
-from trialrun._core.errors import ProviderError
-from trialrun._core.jsonish import JsonObject
-from trialrun._pipeline.budget import budgets_in_force
-from trialrun._pipeline.faults import stands_in
-from trialrun._runtime.journal import current_journal
-from trialrun._runtime.lanes import current_lane
-from trialrun._runtime.scopes import open_scopes
+from trialrun._core.calls import Call, Labels
+from trialrun._core.errors import NotMeasuredError, UsageError
+from trialrun._pipeline.attempt import Attempt, Proceed
+from trialrun._protocols.codec import SCHEMA_HEADING, system_text
+from trialrun._runtime.context import Context, concurrent_trials
+from trialrun._runtime.journal import Journal
+
+_NO_LABELS = Labels()
 
 
-def is_listening() -> bool:
-    in_a_test = any(ambient.get() is not None for ambient in (current_journal, current_mock, current_recorder))
-    return (
-        in_a_test
-        or current_lane() is not None
-        or bool(budgets_in_force() or open_scopes(Tracer) or open_scopes(Watcher))
+async def observe(attempt: Attempt, proceed: Proceed) -> Attempt:
+    context, call, body = attempt.context, attempt.call, attempt.route.body
+    if context.concurrent_trial or concurrent_trials:
+        _require_an_owner(context)
+    journal, observers = context.journal, context.observers if call.model else ()
+    calls_before = len(journal.calls) if journal else 0
+    labels = labels_now(context) if observers else _NO_LABELS
+    for observer in observers:
+        observer.call_began(call)
+
+    def report() -> None:
+        for observer in observers if attempt.is_call else ():
+            observer.call_ended(call, body, labels)
+        if journal is None:
+            return
+        if attempt.is_call and call.model:
+            journal.calls.append(call)
+        if journal.errors and attempt.reply is not None and call._source != "mocked":
+            journal.clear_remedied(call, body)
+        if attempt.error is not None:
+            _record_error(attempt, journal, calls_before)
+
+    attempt.on_end(report)
+    try:
+        return await proceed(attempt)
+    except BaseException as error:
+        if journal is not None and attempt.is_detached:
+            _record_error(attempt, journal, calls_before)
+        elif journal is not None and isinstance(error, NotMeasuredError) and not attempt.is_call:
+            journal.record_error(error)
+        raise
+
+
+def labels_now(context: Context) -> Labels:
+    """With copies of the steps' records, which may change before a stream ends."""
+    labels = context.labels or _NO_LABELS
+    return labels._replace(
+        records=tuple(map(dict, labels.records)), trial=context.journal.labels if context.journal else None
     )
 
 
-class Observers:
-    """Those in force when the call is made, since a stream may end in another thread or task.
+def _record_error(attempt: Attempt, journal: Journal, calls_before: int) -> None:
+    error, failed, sent = attempt.error, attempt.call, attempt.route.body
+    # The client follows a redirect with a new request, which is the one that counts.
+    if error is None or error._scripted or (attempt.fault is not None and attempt.fault.is_redirect):
+        return
+    # A hedged request is cancelled because another model has already answered.
+    if not any(stands_in(call, failed) for call in journal.calls[calls_before:]):
+        journal.record_error(error, lambda call, body: body == sent or stands_in(call, failed))
 
-    A request with no model, such as one to a search API, is no call. Only its errors are passed on.
-    """
 
-    def __init__(self, call: Call, body: JsonObject) -> None:
-        self.journal = current_journal.get()
-        self._call = call
-        self._body = body
-        self._labels = current_labels()
-        self._watchers = open_scopes(Watcher) if call.model else []
-        self._tracers = tracers_in_force() if call.model else []
-        self._calls_before = len(self.journal.calls) if self.journal else 0
+def stands_in(other: Call, failed: Call) -> bool:
+    """Whether another model answered the same conversation, as a fallback does."""
+    return (
+        other.error is None
+        and other._source != "mocked"
+        and (other._role, other._kind) == (failed._role, failed._kind)
+        and other.model != failed.model
+        and bool(failed.messages)
+        and _conversation(other) == _conversation(failed)
+    )
 
-    def restore_names(self) -> None:
-        for watcher in self._watchers:
-            watcher.restore_names(self._call)
 
-    def call_began(self) -> None:
-        for tracer in self._tracers:
-            tracer._call_began(self._call)
+def _conversation(call: Call) -> list[object]:
+    """Less the schema, which goes into the system prompt for some models only."""
+    system = (system_text(call.messages) or "").partition(SCHEMA_HEADING)[0].strip()
+    return [system, *(message for message in call.messages if message.role != "system")]
 
-    def call_ended(self, *, answered: bool) -> None:
-        for watcher in self._watchers:
-            watcher.calls.append(self._call)
-        for tracer in self._tracers:
-            tracer._call_ended(self._call, self._body, self._labels)
-        if self.journal is None:
-            return
-        if self._call.model:
-            self.journal.calls.append(self._call)
-        if answered and self._call._source != "mocked":
-            self.journal.clear_remedied(self._call, self._body)
 
-    def latch(self, error: ProviderError | None) -> None:
-        if self.journal is None or error is None or error._scripted:
-            return
-        # A hedged request is cancelled because another model has already answered.
-        meanwhile = self.journal.calls[self._calls_before :]
-        if not any(stands_in(call, self._call) for call in meanwhile):
-            self.journal.latch(error, lambda call, body: body == self._body or stands_in(call, self._call))
+def _require_an_owner(context: Context) -> None:
+    """While trials overlap, it has to be clear whose a call is."""
+    trial = context.concurrent_trial
+    if trial is not None and trial.is_abandoned:
+        raise UsageError("The run has gone on without this trial, so it may make no more model calls.")
+    if trial is None and len(concurrent_trials) > 1:
+        error = UsageError(
+            "A model call came from a thread or task that no running trial started, such as a shared server's, so "
+            "with --llm-jobs it cannot be told whose it is. Mark the test llm(serial=True)."
+        )
+        for other in list(concurrent_trials):
+            other.journal.record_error(error)
+        raise error

@@ -13,9 +13,8 @@ from urllib.parse import urlsplit
 
 from trialrun._core.errors import UsageError
 from trialrun._core.usage import Usage
-from trialrun._protocols.responses import Response
-from trialrun._protocols.routes import Route
-from trialrun._runtime.config import settings
+from trialrun._pipeline.attempt import Attempt
+from trialrun._runtime.config import Config
 
 _OLLAMA_PORT = 11434
 
@@ -47,8 +46,8 @@ def _parse_prices(text: str, source: str) -> dict[str, Price]:
     return prices
 
 
-def price_overrides() -> dict[str, Price]:
-    return _both(os.environ.get("TRIALRUN_PRICES", ""), settings().prices)
+def price_overrides(config: Config) -> dict[str, Price]:
+    return _both(os.environ.get("TRIALRUN_PRICES", ""), config.prices)
 
 
 @functools.cache
@@ -58,29 +57,32 @@ def _both(from_environment: str, from_ini: str) -> dict[str, Price]:
     return {name.partition(":")[2]: price for name, price in prices.items() if ":" in name} | prices
 
 
-def cost_of(usage: Usage | None, models: list[str], url: str, *, is_local: bool) -> float | None:
-    """`models` is the name in the request, then any in the reply, which is the real model behind a deployment."""
-    override = overridden_cost(models, usage)
+def cost_of(attempt: Attempt, usage: Usage | None) -> float | None:
+    override = overridden_cost(attempt, usage)
     if override is not None:
         return override
-    return 0.0 if is_local else listed_cost(reversed(models), url, usage)
+    return 0.0 if _runs_locally(attempt) else listed_cost(reversed(_models(attempt)), attempt.url, usage)
 
 
-def runs_locally(route: Route, url: str, response: Response | None, *, says_so: bool) -> bool:
+def _models(attempt: Attempt) -> list[str]:
+    """The name in the request, then any in the reply, which is the real model behind a deployment."""
+    return [attempt.route.model, attempt.reply.model if attempt.reply else ""]
+
+
+def _runs_locally(attempt: Attempt) -> bool:
     """Ollama is known by its API, its port or its replies, and its cloud models are not free."""
-    address = urlsplit(url)
-    if route.model.endswith("cloud") or address.hostname == "ollama.com":
+    address = urlsplit(attempt.url)
+    if attempt.route.model.endswith("cloud") or address.hostname == "ollama.com":
         return False
-    if says_so or route.codec.name.startswith("ollama") or address.port == _OLLAMA_PORT:
-        return True
-    first = response and next(iter(response.payload.events() or [response.payload.data]))
-    return isinstance(first, dict) and first.get("system_fingerprint") == "fp_ollama"
+    says_so = attempt.request.is_free or (attempt.reply is not None and attempt.reply.is_local)
+    return says_so or attempt.route.codec.is_local or address.port == _OLLAMA_PORT
 
 
-def overridden_cost(models: Iterable[str], usage: Usage | None) -> float | None:
+def overridden_cost(attempt: Attempt, usage: Usage | None) -> float | None:
     """The cost at the user's own price, if there is one."""
-    prices = price_overrides()
-    price = next((prices[model] for model in models if model and model in prices), None)
+    if not (prices := price_overrides(attempt.context.config)):
+        return None
+    price = next((prices[model] for model in _models(attempt) if model and model in prices), None)
     if price is None or usage is None:
         return None
     fresh = max(usage.input_tokens - usage.cached_tokens, 0)

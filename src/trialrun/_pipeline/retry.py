@@ -1,120 +1,82 @@
-"""Sending a request of the user's own SDK on to its provider: when it waits, and when it is sent again."""
+"""The retry stage: whether a request that failed is sent again, and after how long."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from time import sleep
-from typing import Any
+from trialrun._pipeline.attempt import Attempt, Proceed
+from trialrun._pipeline.breaker import is_hopeless, standing_refusal
+from trialrun._pipeline.throttle import Backoff, backoff_for, wait_after
+from trialrun._protocols.responses import Fault
+from trialrun._runtime.awaiting import pause
 
-from trialrun._core.errors import TrialrunError
-from trialrun._intercept.httpx import make_final, past_the_tap
-from trialrun._pipeline.attempt import Exchange
-from trialrun._pipeline.faults import describe, fault_of
-from trialrun._pipeline.tee import Relay
-from trialrun._pipeline.throttle import SpareAttempts, backoff_for
-from trialrun._tap.streams import ready_response, stream_types
-from trialrun._tap.stubs import was_stubbed
+_DEFAULT_RETRIES = 4
+# Among hundreds of calls to a provider that fails one in four, some call is all but sure to fail thrice running.
+# So a call may get this many extra retries, besides those that its client makes.
+_EXTRA_AFTER_REFUSALS = 10
+_EXTRA_AFTER_ERRORS = 4
 
 
-class Forwarding:
-    """Each attempt has an exchange of its own, and returns the response, or None when another is due."""
+async def retry(attempt: Attempt, proceed: Proceed) -> Attempt:
+    plan = None
+    while (attempt := await proceed(attempt)).fault is not None:
+        plan = plan or _Plan()
+        if (seconds := plan.wait_before_retry(attempt, attempt.fault)) is None:
+            break
+        if seconds:
+            await pause(seconds)
+        attempt = Attempt(attempt.request, attempt.context, attempt.upstream)
+    return attempt
 
-    def __init__(self, httpx: Any, transport: Any, request: Any) -> None:
-        self._httpx = httpx
-        self._streams = stream_types(httpx)
-        self._transport = transport
-        self._request = request
-        self._url = str(request.url)
-        self._spare = SpareAttempts()
 
-    def attempt(self, exchange: Exchange) -> Any:
-        with self._held(exchange) as waits:
-            for seconds in waits:
-                sleep(seconds)
-        if (refusal := self._depart(exchange)) is not None:
-            return refusal
-        with _sending(exchange):
-            upstream = self._transport.handle_request(self._request)
-        relay = self._relay(exchange, upstream)
-        if not relay.is_fault:
-            return relay.downstream(self._httpx, self._streams.sync(relay))
-        # SDKs close an error response unread when they mean to retry it.
-        chunks = list(relay.pass_on())
-        if (wait := self._spare_wait(exchange)) is None:
-            return relay.downstream(self._httpx, self._streams.ready(chunks))
-        sleep(wait)
+class _Plan:
+    """The retries that one request has had."""
+
+    def __init__(self) -> None:
+        self._retries = self._extra_after_refusals = self._extra_after_errors = 0
+
+    def wait_before_retry(self, attempt: Attempt, fault: Fault) -> float | None:
+        """Seconds, besides the pause that the throttle stage puts on the whole provider. None means no retry."""
+        if not _is_worth_retrying(attempt, fault):
+            return None
+        if _earns_extra_retries(attempt, fault) and (seconds := self._extra(backoff_for(attempt), fault)) is not None:
+            return seconds
+        request = attempt.request
+        if not request.is_own or self._retries == (_DEFAULT_RETRIES if request.retries is None else request.retries):
+            return None
+        self._retries += 1
+        return 0.0 if attempt.is_connected and fault.status == 429 else wait_after(fault, self._retries - 1)
+
+    def _extra(self, backoff: Backoff, fault: Fault) -> float | None:
+        if backoff.seems_down:
+            return None
+        if fault.status == 429 and self._extra_after_refusals < _EXTRA_AFTER_REFUSALS:
+            self._extra_after_refusals += 1
+            return 0.0
+        if fault.status != 429 and self._extra_after_errors < _EXTRA_AFTER_ERRORS:
+            self._extra_after_errors += 1
+            return wait_after(fault, self._extra_after_errors - 1)
+        backoff.seems_down = True
         return None
 
-    async def aattempt(self, exchange: Exchange) -> Any:
-        with self._held(exchange) as waits:
-            for seconds in waits:
-                await _asleep(seconds)
-        if (refusal := self._depart(exchange)) is not None:
-            return refusal
-        with _sending(exchange):
-            upstream = await self._transport.handle_async_request(self._request)
-        relay = self._relay(exchange, upstream)
-        if not relay.is_fault:
-            return relay.downstream(self._httpx, self._streams.async_(relay))
-        chunks = [chunk async for chunk in relay.apass_on()]
-        if (wait := self._spare_wait(exchange)) is None:
-            return relay.downstream(self._httpx, self._streams.ready(chunks))
-        await _asleep(wait)
-        return None
 
-    @contextmanager
-    def _held(self, exchange: Exchange) -> Iterator[Iterable[float]]:
-        try:
-            waits = itertools.chain(backoff_for(self._url).waits(), exchange.waits_for_budget(self._url))
-            yield waits if _is_test_call(exchange) else ()
-        except BaseException as error:
-            exchange.give_up(describe(error))
-            exchange.release()
-            raise
-
-    def _depart(self, exchange: Exchange) -> Any:
-        """The provider's earlier refusal, if that still stands."""
-        try:
-            refusal = exchange.depart(self._url, self._request.headers.items())
-        except TrialrunError as error:
-            make_final(error, self._request)
-            raise
-        return refusal and ready_response(self._httpx, refusal)
-
-    def _relay(self, exchange: Exchange, upstream: Any) -> Relay:
-        if was_stubbed(self._httpx, self._transport, upstream):
-            exchange.note_stub()
-        return Relay(exchange, upstream, self._request)
-
-    def _spare_wait(self, exchange: Exchange) -> float | None:
-        """Only for an SDK that is retrying anyway, or at a provider that trialrun's overlapping trials have crowded.
-
-        Other spare attempts could stand in for the user's own retry logic, and pass a test of it. An SDK's later
-        retries get none, or the two would multiply.
-        """
-        retry = self._request.headers.get("x-stainless-retry-count", "0")
-        is_due = retry == "1" or (retry == "0" and backoff_for(self._url).is_overlapped)
-        return exchange.spare_wait(self._spare) if is_due and _is_test_call(exchange) else None
+def _is_worth_retrying(attempt: Attempt, fault: Fault) -> bool:
+    """As the OpenAI and Anthropic SDKs decide: the provider's word comes first, and a 409 is a lock that timed out."""
+    advice = attempt.response.headers.get("x-should-retry") if attempt.response is not None else None
+    if attempt.error is None or is_hopeless(fault) or advice == "false":
+        return False
+    return advice == "true" or attempt.error.transient or fault.status == 409
 
 
-def _is_test_call(exchange: Exchange) -> bool:
-    """In production, a budget or a tracer must not change when or how often the user's SDK sends."""
-    return exchange.journal is not None and bool(exchange.route.model) and not exchange.is_stubbed
+def _earns_extra_retries(attempt: Attempt, fault: Fault) -> bool:
+    """`Model` does after a 429, unless the user set `retries`.
 
-
-@contextmanager
-def _sending(exchange: Exchange) -> Iterator[None]:
-    try:
-        with past_the_tap():
-            yield
-    except BaseException as error:
-        exchange.fail(fault_of(error))
-        raise
-
-
-async def _asleep(seconds: float) -> None:
-    import anyio
-
-    await anyio.sleep(seconds)
+    An SDK does in a test, if it is retrying anyway or trialrun's overlapping trials have crowded its provider. Other
+    extra retries could stand in for the user's own retry logic, and pass a test of it. An SDK's later retries get none,
+    or the two would multiply.
+    """
+    is_outage = attempt.is_connected and attempt.error is not None and attempt.error.transient
+    if not (is_outage and attempt.may_be_held) or standing_refusal(attempt) is not None:
+        return False
+    if attempt.request.is_own:
+        return attempt.request.retries is None and fault.status == 429
+    sdk_retries = attempt.headers.get("x-stainless-retry-count", "0")
+    return sdk_retries == "1" or (sdk_retries == "0" and backoff_for(attempt).is_overlapped)

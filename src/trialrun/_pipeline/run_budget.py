@@ -1,26 +1,59 @@
-"""`--llm-budget`: one cap on what a whole run spends live, shared by the xdist workers of a host."""
+"""The run budget stage: `--llm-budget` caps what a whole run spends live, and a host's xdist workers share it."""
 
 from __future__ import annotations
 
+import functools
 import json
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from trialrun._blocks.budget import ROUNDING, Charge, unpriced
 from trialrun._core.errors import RunBudgetSpent
 from trialrun._core.text import dollars
+from trialrun._core.usage import Charge, Usage
+from trialrun._pipeline.attempt import Attempt, Proceed
+from trialrun._pipeline.charges import ROUNDING, estimate, output_limit, price, settle_at_the_end, unpriced
+from trialrun._runtime.awaiting import pause
 
+if TYPE_CHECKING:
+    from trialrun._runtime.interfaces import RunBudget, Settle
+
+# In tokens: what a reply with no limit is taken to need, until the model has given one.
+_UNLIMITED_REPLY = 4096
+# A worker that dies never gives back what it held.
+_PATIENCE_SECONDS = 300
 _DEAREST = "dearest call to "
 
 
-class Hold(NamedTuple):
-    """What a call in flight has set aside, in dollars."""
+async def run_budget(attempt: Attempt, proceed: Proceed) -> Attempt:
+    if attempt.context.run_budget is not None and attempt.call.model:
+        settle_at_the_end(attempt, await _reserve(attempt, attempt.context.run_budget))
+    return await proceed(attempt)
 
-    held: float
-    guessed: float
+
+async def _reserve(attempt: Attempt, ledger: RunBudget) -> Settle:
+    """It waits while calls in flight hold what this one needs, as they mostly use far less than they hold."""
+    expected = estimate(attempt, priced=True)
+    is_unlimited = attempt.call._kind == "chat" and not output_limit(attempt)
+    guess = price(attempt, Usage(0, _UNLIMITED_REPLY)) if is_unlimited else None
+    # A stream that this trial has open cannot end while it waits.
+    cautious = attempt.context.journal is None or not attempt.context.journal.pending
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while attempt.may_be_held and time.monotonic() < deadline:
+        try:
+            return ledger.reserve(expected, guess, cautious=cautious)
+        except RunBudgetSpent as refusal:
+            if not refusal._for_now:
+                raise
+        try:
+            await pause(0.05)
+        except BaseException as error:
+            attempt.give_up(error)
+            raise
+    return ledger.reserve(expected, guess, cautious=False)
 
 
 class Ledger:
@@ -34,7 +67,7 @@ class Ledger:
         self._account = {"spent": 0.0, "held": 0.0, "guessed": 0.0}
         self._lock = threading.Lock()
 
-    def reserve(self, estimate: Charge, guess: float | None, *, cautious: bool) -> Hold:
+    def reserve(self, estimate: Charge, guess: float | None, *, cautious: bool) -> Settle:
         """`guess` is at the cost of a reply with no limit. Without it, calls that overlap would pass the cap together.
 
         Only a `cautious` call is put off by the guesses of calls in flight, and they never refuse one for good.
@@ -42,7 +75,7 @@ class Ledger:
         if estimate.usd is None:
             raise RunBudgetSpent(unpriced(estimate.model, self._flag))
         if not (estimate.usd or guess):
-            return Hold(0.0, 0.0)
+            return functools.partial(self._settle, {})
         with self._open() as account:
             held = account["held"] + (account["guessed"] if cautious else 0.0)
             if account["spent"] + held + estimate.usd > self._cap + ROUNDING:
@@ -54,16 +87,16 @@ class Ledger:
                 )
                 refusal._for_now = account["spent"] + estimate.usd <= self._cap + ROUNDING
                 raise refusal
-            hold = Hold(estimate.usd, account.get(_DEAREST + estimate.model, guess) if guess else 0.0)
-            account["held"] += hold.held
-            account["guessed"] += hold.guessed
-            return hold
+            hold = {"held": estimate.usd, "guessed": account.get(_DEAREST + estimate.model, guess) if guess else 0.0}
+            for name, amount in hold.items():
+                account[name] += amount
+            return functools.partial(self._settle, hold)
 
-    def settle(self, hold: Hold, used: Charge | None) -> None:
-        if any(hold) or (used and used.usd):
+    def _settle(self, hold: dict[str, float], used: Charge | None) -> None:
+        if hold or (used and used.usd):
             # If that cannot be written the reservation stands, and the paid reply is still recorded.
             with suppress(RunBudgetSpent), self._open() as account:
-                for name, amount in hold._asdict().items():
+                for name, amount in hold.items():
                     account[name] = max(round(account[name] - amount, 12), 0.0)
                 if used and used.usd:
                     account["spent"] += used.usd

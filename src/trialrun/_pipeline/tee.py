@@ -1,122 +1,158 @@
-"""Passing a live response to its caller as it arrives, while keeping a decoded copy for the exchange."""
+"""Passing a live response to its caller as it arrives, while keeping a copy with which to end the attempt."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
-from typing import Any
+import time
+from collections import deque
 
-from trialrun._core.errors import TrialrunError
-from trialrun._intercept.httpx import make_final
-from trialrun._pipeline.attempt import Exchange
+from trialrun._pipeline.attempt import Attempt
 from trialrun._pipeline.faults import fault_of
+from trialrun._pipeline.prices import cost_of
+from trialrun._pipeline.wire import NetworkError, WireResponse
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
-from trialrun._tap.reply_size import ReplyTooLarge, alimited, limited
-from trialrun._tap.stubs import was_connected
+from trialrun._runtime.credentials import note_credentials
 
-# The body is passed on decoded, so these no longer describe it.
-_ENCODING_HEADERS = ("content-encoding", "content-length")
+# In bytes, once decompressed, so that an endless or a highly compressed reply cannot fill the memory.
+# A stream of 128,000 tokens takes about a third of it.
+LARGEST_REPLY = 128 * 2**20
 
 
-class Relay:
-    def __init__(self, exchange: Exchange, upstream: Any, request: Any) -> None:
-        upstream.request = request
-        self.upstream = upstream
-        self.is_fault: bool = upstream.status_code >= 300
-        self._exchange = exchange
+class Tee:
+    def __init__(self, attempt: Attempt, response: WireResponse, started: float) -> None:
+        self._attempt = attempt
+        self._response = response
+        self._started = started
         self._received = bytearray()
-        self._ending = False
-        self._settled = False
-        if exchange.journal is not None:
-            exchange.journal.loose_ends[self] = self.caller_left
+        self._size = 0
+        self._read_ahead: deque[bytes] = deque()
+        self._is_exhausted = False
+        self._saw_end_marker = False
 
-    def downstream(self, httpx: Any, stream: Any) -> Any:
-        return httpx.Response(
-            self.upstream.status_code, headers=self._headers(), stream=stream, extensions=self.upstream.extensions
-        )
+    async def read(self) -> bytes | None:
+        return self._read_ahead.popleft() if self._read_ahead else await self._receive()
 
-    def pass_on(self) -> Iterator[bytes]:
-        with self._reading():
-            for chunk in limited(self.upstream):
-                self._take(chunk)
-                yield chunk
+    async def read_ahead(self) -> None:
+        """Receive all of it now, which ends the attempt. `read` still gives it to the caller."""
+        try:
+            while (chunk := await self._receive()) is not None:
+                self._read_ahead.append(chunk)
+        finally:
+            await self._response.body.close()
 
-    async def apass_on(self) -> AsyncIterator[bytes]:
-        with self._reading():
-            async for chunk in alimited(self.upstream):
-                self._take(chunk)
-                yield chunk
+    async def close(self) -> None:
+        await self._response.body.close()
+        self.caller_left()
+
+    def end_with_the_trial(self) -> None:
+        """If its caller drops the stream without closing it."""
+        if (journal := self._attempt.context.journal) is not None:
+            journal.pending[self] = self.caller_left
+            self._attempt.on_end(lambda: journal.pending.pop(self, None))
 
     def caller_left(self) -> None:
         """SDKs stop at the last event and never see the connection end, so what arrived may well be whole."""
-        if self._settle():
-            response = self._response()
-            if self._is_whole(response):
-                self._finish(response)
-            else:
-                self._exchange.abandon()
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except GeneratorExit:
-            self.caller_left()
-            raise
-        except ReplyTooLarge as excess:
-            self._received.clear()
-            if self._settle():
-                self._exchange.fail(Fault(self.upstream.status_code, str(excess), too_large=True))
-            # With no error, the reply was whole, and only what came after it is cut off.
-            if self._exchange.error is not None:
-                make_final(self._exchange.error, self.upstream.request)
-                raise self._exchange.error from None
-        except BaseException as error:
-            if self._settle():
-                self._exchange.fail(fault_of(error))
-            raise
-        if self._settle():
-            self._finish(self._response())
-
-    def _finish(self, response: Response) -> None:
-        try:
-            self._exchange.finish(response, connected=was_connected(self.upstream))
-        except TrialrunError as error:
-            # A retry would pay again for a reply that cannot be recorded.
-            make_final(error, self.upstream.request)
-            raise
-
-    def _take(self, chunk: bytes) -> None:
-        """Finish as soon as the last event is in, since a caller may act on it and leave the stream open."""
-        self._received += chunk
-        marker = self._exchange.route.codec.end_marker
-        if self._settled or marker is None or not self._exchange.request.stream:
+        attempt = self._attempt
+        if attempt.has_ended:
             return
-        self._ending = self._ending or marker in self._received[-len(chunk) - len(marker) :]
-        if self._ending and self._received.endswith((b"\n\n", b"\r\n\r\n")):
-            self._ending = False
-            response = self._response()
-            if self._is_whole(response) and self._settle():
-                self._finish(response)
+        if self._is_whole(response := self._so_far()):
+            self._end(response)
+            return
+        # Stopping part-way is the caller's right, but half a reply cannot be replayed.
+        call = attempt.call
+        call.error, call.cost, call._abandoned = "The caller closed the stream before its end.", None, True
+        call.ms = _ms_since(self._started)
+        if attempt.context.journal is not None:
+            attempt.context.journal.warn(
+                f"A stream from {attempt.route.model or attempt.url} was closed before its end, so it is not in the "
+                "trace, its cost is unknown and it cannot be replayed. Read it to the end."
+            )
+        attempt.end(f"the caller closed the stream from {attempt.host} before its end")
+
+    async def _receive(self) -> bytes | None:
+        if self._is_exhausted:
+            return None
+        try:
+            self._refuse_more_than_the_limit(self._response.declared_size)
+            chunk = await self._response.body.read()
+            self._size += len(chunk or b"")
+            self._refuse_more_than_the_limit(self._size)
+        except NetworkError as error:
+            await self._break_off(error.fault)
+            return None
+        except BaseException as error:
+            end_with_fault(self._attempt, fault_of(error), self._started)
+            raise
+        self._is_exhausted = chunk is None
+        if not self._attempt.has_ended:
+            self._received += chunk or b""
+            if chunk is None:
+                self._end(self._so_far())
+            elif self._may_have_ended(chunk) and self._is_whole(response := self._so_far()):
+                # A caller may act on the last event and leave the stream open.
+                self._end(response)
+        return chunk
+
+    def _refuse_more_than_the_limit(self, size: int) -> None:
+        if size > LARGEST_REPLY:
+            detail = f"the reply is larger than {LARGEST_REPLY / 2**20:g} MiB, the most that trialrun reads"
+            raise NetworkError(Fault(self._response.status, detail, too_large=True))
+
+    async def _break_off(self, fault: Fault) -> None:
+        self._is_exhausted = True
+        self._received.clear()
+        self._read_ahead.clear()
+        attempt = end_with_fault(self._attempt, fault, self._started)
+        await self._response.body.close()
+        # With no error, the reply was whole, and only what came after it is lost.
+        if attempt.error is not None and not attempt.request.is_own:
+            raise attempt.error from None
+
+    def _may_have_ended(self, chunk: bytes) -> bool:
+        marker = self._attempt.route.codec.end_marker
+        if marker is None or not self._attempt.asked.stream:
+            return False
+        self._saw_end_marker = self._saw_end_marker or marker in self._received[-len(chunk) - len(marker) :]
+        if self._saw_end_marker and self._received.endswith((b"\n\n", b"\r\n\r\n")):
+            self._saw_end_marker = False
+            return True
+        return False
+
+    def _so_far(self) -> Response:
+        status, headers = self._response.status, self._response.headers
+        return Response(status, headers, Payload.parse(bytes(self._received), headers.get("content-type", "")))
 
     def _is_whole(self, response: Response) -> bool:
-        if response.payload.framing == "text" or self._exchange.route.codec.kind == "opaque":
+        codec = self._attempt.route.codec
+        if response.payload.framing == "text" or codec.kind == "opaque":
             return False
-        outcome = read_response(self._exchange.route.codec, response)
+        outcome = read_response(codec, response)
         return not isinstance(outcome, Fault) or outcome.status is not None
 
-    def _settle(self) -> bool:
-        """True the first time only."""
-        first, self._settled = not self._settled, True
-        if self._exchange.journal is not None:
-            self._exchange.journal.loose_ends.pop(self, None)
-        return first
+    def _end(self, response: Response) -> None:
+        attempt, call = self._attempt, self._attempt.call
+        call.ms = _ms_since(self._started)
+        self._received.clear()
+        reason = f"{attempt.host or 'the local model'} gave status {response.status} in {call.ms:.0f} ms"
+        if call.model and 300 <= response.status < 400:
+            attempt.fail(Fault(response.status, f"it redirects to {response.headers.get('location')}"), "live")
+            attempt.end(reason, is_call=False)
+            return
+        note_credentials("", response.headers.items())
+        attempt.is_connected = self._response.is_connected and not attempt.is_stubbed
+        attempt.read(response, "mocked" if attempt.is_stubbed else "live")
+        if attempt.reply is not None and call.model and not attempt.is_stubbed:
+            call.cost = cost_of(attempt, attempt.reply.usage)
+        attempt.end(reason)
 
-    def _headers(self) -> list[tuple[bytes, bytes]]:
-        return [pair for pair in self.upstream.headers.raw if pair[0].decode().lower() not in _ENCODING_HEADERS]
 
-    def _response(self) -> Response:
-        headers = {name.decode().lower(): value.decode("latin-1") for name, value in self._headers()}
-        payload = Payload.parse(bytes(self._received), headers.get("content-type", ""))
-        return Response(self.upstream.status_code, headers, payload)
+def end_with_fault(attempt: Attempt, fault: Fault, started: float) -> Attempt:
+    """The network failed, the reply was too large, or the caller gave up before it was whole."""
+    if not attempt.has_ended:
+        attempt.call.ms = _ms_since(started)
+        attempt.fail(fault, "mocked" if attempt.is_stubbed else "live")
+    return attempt.end(f"no whole reply came from {attempt.host or 'the local model'}")
+
+
+def _ms_since(started: float) -> float:
+    return round((time.perf_counter() - started) * 1000, 1)

@@ -1,6 +1,7 @@
-"""One back-off for each provider, so that a 429 holds every call in the process and not only the one that got it.
+"""The throttle stage: a live call waits for its rate limit, and for its provider's back-off.
 
-Calls wait for the clock and never for each other, so threads and tasks share it without blocking an event loop.
+A 429 holds every call in the process and not only the one that got it. Calls wait for the clock and never for each
+other, so threads and tasks share a back-off without blocking an event loop.
 """
 
 from __future__ import annotations
@@ -10,11 +11,15 @@ import random
 import threading
 from collections.abc import Iterator
 from time import monotonic
-from urllib.parse import urlsplit
 
-from trialrun._pipeline.breaker import LONGEST_WAIT
+from trialrun._core.jsonish import to_json
+from trialrun._core.usage import estimate_tokens
+from trialrun._pipeline.attempt import Attempt, Proceed
+from trialrun._pipeline.breaker import is_hopeless, trip
+from trialrun._pipeline.faults import LONGEST_WAIT
+from trialrun._pipeline.rate_limit import RateLimit
 from trialrun._protocols.responses import Fault
-from trialrun._runtime.config import settings
+from trialrun._runtime.awaiting import pause
 
 _FIRST_WAIT = 0.5
 _LONGEST_GUESS = 8.0
@@ -25,6 +30,45 @@ _CROWD = 8
 _SMALLEST_GAP = 0.002
 # Its own generator, so that a retry does not disturb a test's seeded `random`.
 _jitter = random.Random()
+
+
+async def throttle(attempt: Attempt, proceed: Proceed) -> Attempt:
+    backoff = backoff_for(attempt)
+    try:
+        if attempt.request.rate_limit is not None:
+            await pause(_book(attempt, attempt.request.rate_limit))
+        for seconds in backoff.waits() if attempt.may_be_held else ():
+            await pause(seconds)
+    except BaseException as error:
+        attempt.give_up(error)
+        raise
+    if attempt.context.journal is not None and not attempt.is_stubbed:
+        backoff.note_departure(attempt, attempt.context.journal)
+    attempt.on_end(lambda: _learn(attempt, backoff))
+    return await proceed(attempt)
+
+
+def _book(attempt: Attempt, limit: RateLimit) -> float:
+    """The seconds until the call may start."""
+    booking = limit.book(estimate_tokens(to_json(attempt.route.body)), monotonic())
+
+    def correct() -> None:
+        usage = attempt.call.usage
+        if usage.input_tokens or attempt.reply is None:
+            booking.tokens = usage.input_tokens + usage.output_tokens
+
+    attempt.on_end(correct)
+    return max(booking.start - monotonic(), 0)
+
+
+def _learn(attempt: Attempt, backoff: Backoff) -> None:
+    backoff.note_return(attempt)
+    if not attempt.is_connected:
+        return
+    if (fault := attempt.fault) is None:
+        backoff.note_answer()
+    elif fault.status == 429 and not is_hopeless(fault) and not backoff.note_refusal(fault):
+        trip(attempt)
 
 
 def wait_after(fault: Fault, earlier_failures: int) -> float:
@@ -38,7 +82,7 @@ class Backoff:
     """A round is the calls that leave between two pauses. Once most are refused, they leave spaced apart."""
 
     def __init__(self) -> None:
-        # A call has used up its spare attempts, and none has been answered since.
+        # A call has used up its extra retries, and none has been answered since.
         self.seems_down = False
         # Calls of two trials have been in flight at once.
         self.is_overlapped = False
@@ -87,7 +131,8 @@ class Backoff:
                 self._pause = wait_after(fault, self._unanswered_rounds)
                 self._unanswered_rounds += 1
                 self._stalled += max(self._pause, self._gap)
-            # The other refusals of a round are the same news, unless they name a later time.
+            # Calls that left together are refused together. Only the first refusal sets the pause, unless another
+            # names a later time.
             self._opens = max(self._opens, now + (self._pause if self._refused == 1 else fault.retry_after or 0))
             return True
 
@@ -104,38 +149,12 @@ class Backoff:
         self._opens = now + self._gap
 
 
-class SpareAttempts:
-    """The attempts that one call gets besides those that its client would make.
-
-    Among hundreds of calls to a provider that fails one in four, some call is all but sure to fail thrice running.
-    """
-
-    def __init__(self, *, after_refusals: int = 10, after_errors: int = 4) -> None:
-        self._refusals_left = after_refusals
-        self._errors_allowed = after_errors
-        self._errors = 0
-
-    def take(self, backoff: Backoff, fault: Fault) -> float | None:
-        """The seconds to wait, besides the shared pause, before one more attempt. None if there is to be none."""
-        is_refusal = fault.status == 429
-        if backoff.seems_down or not (is_refusal or self._errors_allowed):
-            return None
-        if is_refusal and self._refusals_left:
-            self._refusals_left -= 1
-            return 0.0
-        if not is_refusal and self._errors < self._errors_allowed:
-            self._errors += 1
-            return wait_after(fault, self._errors - 1)
-        backoff.seems_down = True
-        return None
-
-
 _creating = threading.Lock()
 
 
-def backoff_for(url: str) -> Backoff:
+def backoff_for(attempt: Attempt) -> Backoff:
     with _creating:
-        return _backoff(settings().run_id, urlsplit(url).netloc)
+        return _backoff(attempt.context.config.run_id, attempt.host)
 
 
 @functools.lru_cache(maxsize=256)

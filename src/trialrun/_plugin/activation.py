@@ -2,62 +2,70 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import AbstractContextManager, nullcontext
-
 import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._intercept.install import install
-from trialrun._plugin.event_loop import EventLoop
-from trialrun._plugin.options import check_models_and_prices
-from trialrun._plugin.results import Results
-from trialrun._plugin.setups import read_markers
-from trialrun._plugin.shared_fixtures import SharedFixtures
-from trialrun._plugin.trials import Trials
-from trialrun._runtime.config import settings
-from trialrun._runtime.lanes import current_lane
+from trialrun._models.model import configured_judge, configured_spec
+from trialrun._models.nli.entailment import nli_repository
+from trialrun._models.providers import parse_spec
+from trialrun._pipeline.prices import price_overrides
+from trialrun._plugin import compat
+from trialrun._plugin.collect.spec import Specs
+from trialrun._plugin.marker import llm_marks
+from trialrun._plugin.run.event_loop import EventLoop, has_async_code
+from trialrun._plugin.run.hooks import Trials
+from trialrun._plugin.run.shared_fixtures import SharedFixtures
+from trialrun._plugin.session.results import RESULTS
+from trialrun._runtime.context import current_config
 
 
-def activate(config: pytest.Config, llm_tests: list[pytest.Item], results: Results) -> None:
+def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
+    register, results = config.pluginmanager.register, config.stash[RESULTS]
+    sample = next((item for item in llm_tests if isinstance(item, pytest.Function)), llm_tests[0])
+    if missing := compat.missing_name(sample):
+        register(_Unsupported(compat.unsupported(missing)), "trialrun-trials")
+        return
+    specs = Specs(config)
     # A usage error would crash an xdist worker, so there each test reports it at set-up.
     if not hasattr(config, "workerinput"):
-        _check_usage(llm_tests)
+        _check_usage(specs, llm_tests)
     install()
-    trials = Trials(SharedFixtures(llm_tests, results))
-    config.pluginmanager.register(trials, "trialrun-trials")
-    config.pluginmanager.register(trials.time_limits, "trialrun-time-limits")
+    trials = Trials(specs, SharedFixtures(llm_tests, results), results, results.tracer)
+    register(trials, "trialrun-trials")
+    register(trials.time_limits, "trialrun-time-limits")
     loop = EventLoop(config, lambda: trials.running is not None)
-    config.pluginmanager.register(loop, "trialrun-event-loop")
+    if has_async_code(llm_tests):
+        register(loop, "trialrun-event-loop")
     # A replay never waits, and these flags are for stepping through one test at a time.
     stepping = any(config.getoption(name, False) for name in ("usepdb", "trace", "setupshow"))
-    if settings().jobs > 1 and settings().mode != "replay" and not stepping:
-        from trialrun._plugin.overlap.hooks import Overlap
+    if current_config().jobs > 1 and current_config().mode != "replay" and not stepping:
+        from trialrun._plugin.concurrent.hooks import Overlap
 
-        config.pluginmanager.register(Overlap(config, settings().jobs, trials, loop), "trialrun-overlap")
-        _announce_slow_setup(config)
-
-
-def _announce_slow_setup(config: pytest.Config) -> None:
-    """Suspending capture from an overlapping trial would garble that of the test being reported."""
-    terminal, without_capture = os.dup(2), settings().visible
-    config.add_cleanup(lambda: os.close(terminal))
-
-    def visible() -> AbstractContextManager[object]:
-        if current_lane() is None:
-            return without_capture()
-        os.write(terminal, b"\ntrialrun: fetching or loading a local model, which can take minutes the first time\n")
-        return nullcontext()
-
-    settings().visible = visible
+        register(Overlap(config, current_config().jobs, trials, loop), "trialrun-overlap")
+        results.keep_a_way_to_the_terminal()
 
 
-def _check_usage(llm_tests: list[pytest.Item]) -> None:
-    where = ""
+class _Unsupported:
+    """No llm test may run without its hooks: it would call live, and could pass on a swallowed error."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if llm_marks(item):
+            pytest.fail(self._message, pytrace=False)
+
+
+def _check_usage(specs: Specs, llm_tests: list[pytest.Item]) -> None:
+    judge, item = configured_judge(), None
     try:
-        check_models_and_prices()
+        for spec in (configured_spec(), *current_config().flagged_models, None if nli_repository(judge) else judge):
+            if spec:
+                parse_spec(spec)
+        price_overrides(current_config())
         for item in llm_tests:
-            where = f"{item.nodeid}: "
-            read_markers(item)
+            specs.marked(item)
     except UsageError as error:
-        raise pytest.UsageError(f"{where}{error}") from None
+        raise pytest.UsageError(f"{item.nodeid}: {error}" if item else str(error)) from None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
 from trialrun._core.errors import UsageError
+from trialrun._plugin.compat import fixture_definitions
 
 if TYPE_CHECKING:
     from trialrun._blocks.budget import Budget
@@ -41,8 +43,21 @@ def prompt_test(
     return pytest.mark.llm(**{name: value for name, value in given.items() if value is not None})
 
 
-def is_llm_test(item: pytest.Item) -> bool:
-    return item.get_closest_marker("llm") is not None
+@functools.cache
+def implied() -> pytest.MarkDecorator:
+    """The marker of a test that only takes one of our fixtures."""
+    return pytest.mark.llm
+
+
+def llm_marks(node: Any) -> list[pytest.Mark]:
+    """From the nearest to the furthest. This is `iter_markers`, which is too slow to ask of every test many times."""
+    marks = []
+    while node is not None:
+        for mark in node.own_markers:
+            if mark.name == "llm":
+                marks.append(mark)
+        node = node.parent
+    return marks
 
 
 def label_of(value: object) -> str | None:
@@ -51,19 +66,21 @@ def label_of(value: object) -> str | None:
     return None if label is None else str(label(value))
 
 
-def params_of(node: object) -> dict[str, Any]:
-    return getattr(getattr(node, "callspec", None), "params", {})
-
-
-def fixture_definitions(item: pytest.Item) -> dict[str, Any]:
-    """Each fixture that a test uses, with its definitions from the furthest to the nearest."""
-    return getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+def params_of(node: Any) -> dict[str, Any]:
+    try:
+        return node.callspec.params  # type: ignore[no-any-return]
+    except AttributeError:
+        return {}
 
 
 def uses_our_fixtures(item: pytest.Item) -> bool:
     """Many projects have a fixture or a parameter of their own named `llm`. That one implies nothing."""
+    definitions = fixture_definitions(item)
+    # Where pytest does not say whose they are, they count as ours, so that the test is told of that pytest.
+    if not definitions:
+        return any(name in getattr(item, "fixturenames", ()) for name in _FIXTURES)
     for name in _FIXTURES:
-        for definition in reversed(fixture_definitions(item).get(name, ())):
+        for definition in reversed(definitions.get(name, ())):
             if definition.func.__module__.startswith("trialrun."):
                 return True
             if name not in definition.argnames:
@@ -71,13 +88,13 @@ def uses_our_fixtures(item: pytest.Item) -> bool:
     return False
 
 
-def marker_options(item: pytest.Item) -> dict[str, Any]:
+def marker_options(marks: Sequence[pytest.Mark]) -> dict[str, Any]:
     """The options of the function's, the class's and the module's markers, the nearest winning."""
     from trialrun._core.text import suggest
     from trialrun._models.model import as_model
 
     options: dict[str, Any] = {}
-    for marker in item.iter_markers("llm"):
+    for marker in marks:
         if marker.args:
             raise UsageError(f"The llm marker takes keywords only. Write llm(model={marker.args[0]!r}).")
         options = dict(marker.kwargs) | options

@@ -1,15 +1,16 @@
-"""Flags and ini keys, and the settings they add up to."""
+"""Flags and ini keys, and the `Config` that they add up to."""
 
 from __future__ import annotations
 
 import argparse
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any
 
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._runtime.config import MODES, Settings, compile_patterns, settings
+from trialrun._plugin.compat import flags_taken
+from trialrun._runtime.config import MODES, Config, compile_patterns
 
 _GROUP = ("trialrun", "trialrun: tests for prompts and agents")
 _MODE_HELP = "auto records what is new; replay never calls; record calls and replaces; live calls and stores nothing"
@@ -54,7 +55,7 @@ def add_short_options(parser: pytest.Parser) -> None:
     """Added once every other plugin and conftest has had its turn, so that one which owns a name keeps it."""
     add = parser.getgroup(*_GROUP).addoption
     # pytest 8 notices a clash only when it parses, which is too late to give way.
-    taken = {name for group in (parser._anonymous, *parser._groups) for each in group.options for name in each.names()}
+    taken = flags_taken(parser)
     if "--no-cassette" not in taken:
         add("--no-cassette", action="store_const", const="live", dest="llm_mode", help="the same as --llm-mode=live")
     if "--bless" not in taken:
@@ -74,43 +75,40 @@ def _shard(text: str) -> tuple[int, int]:
     return int(index), int(count)
 
 
-def read_budget(config: pytest.Config, flags: argparse.Namespace) -> float | None:
-    text = str(config.getini("llm_budget")) or None if flags.llm_budget is None else flags.llm_budget
+def read_budget(config: pytest.Config) -> float | None:
+    flag = config.option.llm_budget
+    text = str(config.getini("llm_budget")) or None if flag is None else flag
     with suppress(ValueError):
         if text is None or 0 <= float(text.removeprefix("$")) < float("inf"):
             return text and float(text.removeprefix("$"))
     raise pytest.UsageError(f"--llm-budget and llm_budget take dollars, such as 2.50, but got {text!r}.")
 
 
-def read_settings(chosen: Settings, config: pytest.Config, flags: argparse.Namespace) -> None:
+def read_config(config: pytest.Config, flags: argparse.Namespace, so_far: Config) -> Config:
     # Settled here, so that a test which clears the environment cannot turn replay off.
-    chosen.chosen_mode = flags.llm_mode or config.getini("llm_mode") or chosen.mode
-    if chosen.mode not in MODES:
-        raise pytest.UsageError(f"llm_mode is {chosen.mode!r}, but must be one of {', '.join(MODES)}.")
-    chosen.flagged_models = list(dict.fromkeys(flags.llm_model))
-    chosen.model = next(iter(flags.llm_model), None) or config.getini("llm_model") or None
-    chosen.judge = flags.llm_judge or config.getini("llm_judge") or None
+    mode = flags.llm_mode or config.getini("llm_mode") or so_far.mode
+    if mode not in MODES:
+        raise pytest.UsageError(f"llm_mode is {mode!r}, but must be one of {', '.join(MODES)}.")
     jobs = str(config.getini("llm_jobs")) or "1" if flags.llm_jobs is None else flags.llm_jobs
     if not (jobs.isdecimal() and int(jobs)):
         raise pytest.UsageError(f"--llm-jobs and llm_jobs take a whole number above 0, but got {jobs!r}.")
-    chosen.jobs = int(jobs)
-    chosen.prices = "\n".join(config.getini("llm_prices"))
     try:
-        chosen.ignore, chosen.redact, chosen.record_urls = (
-            compile_patterns(key, config.getini(key)) for key in ("llm_ignore", "llm_redact", "llm_record_urls")
+        return so_far._replace(
+            chosen_mode=mode,
+            jobs=int(jobs),
+            flagged_models=tuple(dict.fromkeys(flags.llm_model)),
+            model=next(iter(flags.llm_model), None) or config.getini("llm_model") or None,
+            judge=flags.llm_judge or config.getini("llm_judge") or None,
+            prices="\n".join(config.getini("llm_prices")),
+            ignore=compile_patterns("llm_ignore", config.getini("llm_ignore")),
+            redact=compile_patterns("llm_redact", config.getini("llm_redact")),
+            record_urls=compile_patterns("llm_record_urls", config.getini("llm_record_urls")),
         )
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
 
 
-def check_models_and_prices() -> None:
-    """These need heavier modules, so they wait until a run turns out to have an llm test."""
-    from trialrun._models.model import configured_judge, configured_spec
-    from trialrun._models.nli.entailment import nli_repository
-    from trialrun._models.providers import parse_spec
-    from trialrun._pipeline.prices import price_overrides
-
-    judge = configured_judge()
-    for spec in filter(None, (configured_spec(), *settings().flagged_models, None if nli_repository(judge) else judge)):
-        parse_spec(spec)
-    price_overrides()
+def for_the_run(config: pytest.Config, block: AbstractContextManager[object]) -> None:
+    stack = ExitStack()
+    stack.enter_context(block)
+    config.add_cleanup(stack.close)

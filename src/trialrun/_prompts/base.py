@@ -16,7 +16,7 @@ from trialrun._core.usage import Usage, total_cost
 from trialrun._models.model import Model, as_model
 from trialrun._prompts.guards import Guard
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.lanes import current_lane
+from trialrun._runtime.context import current_context
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -64,7 +64,7 @@ class Prompt(ABC, Generic[P, R_co]):
 
     @property
     def last_stats(self) -> PromptStats | None:
-        return self._last_stats if (lane := current_lane()) is None else lane.latest.get(self)
+        return self._last_stats if (trial := current_context().concurrent_trial) is None else trial.latest.get(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
         use = self._use(args, kwargs)
@@ -118,8 +118,8 @@ class Prompt(ABC, Generic[P, R_co]):
             usage = sum((call.usage for call in calls), Usage())
             ms = round(sum(call.ms for call in calls), 1)
             self._last_stats = stats = PromptStats(usage, total_cost(call.cost for call in calls), ms, len(calls))
-            if (lane := current_lane()) is not None:
-                lane.latest[self] = stats
+            if (trial := current_context().concurrent_trial) is not None:
+                trial.latest[self] = stats
             if spent is not None:
                 spent += calls
 

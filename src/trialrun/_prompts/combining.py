@@ -10,11 +10,11 @@ from trialrun._core.calls import Call
 from trialrun._core.errors import GuardError, ParseError, ProviderError, UsageError
 from trialrun._core.numbers import check_number
 from trialrun._models.model import Model
-from trialrun._pipeline.breaker import LONGEST_WAIT
+from trialrun._pipeline.faults import LONGEST_WAIT
 from trialrun._prompts.base import P, Prompt, R_co
 from trialrun._prompts.guards import Guard
 from trialrun._runtime.awaiting import pause
-from trialrun._runtime.journal import clear_error
+from trialrun._runtime.reporting import clear_error
 
 R = TypeVar("R")
 

@@ -21,7 +21,7 @@ from trialrun._prompts.base import P, Prompt, R_co
 from trialrun._prompts.guards import Guard
 from trialrun._prompts.template import Template
 from trialrun._protocols.codec import Request
-from trialrun._runtime.journal import warn
+from trialrun._runtime.reporting import warn
 
 if TYPE_CHECKING:
     from trialrun._models.structured import Shape

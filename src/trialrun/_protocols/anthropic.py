@@ -12,7 +12,10 @@ from trialrun._core.messages import Message, Tool, read_tool_call, split_content
 from trialrun._core.usage import Usage
 from trialrun._protocols.call_ids import with_accepted_ids
 from trialrun._protocols.codec import (
+    MODEL_IN_PATH,
     ChatCodec,
+    Endpoint,
+    Fields,
     Reply,
     Request,
     fragments,
@@ -43,8 +46,26 @@ _ERROR_TYPES = {
 
 class Anthropic(ChatCodec):
     name = _NAME
+    endpoints = (
+        Endpoint("/messages", ("messages",)),
+        Endpoint(MODEL_IN_PATH + "(?:rawPredict|streamRawPredict)", ("anthropic_version",)),
+    )
+    token_count_path = "/messages/count_tokens"
+    fields = Fields(
+        conversation=("messages",),
+        blocks=("content",),
+        call_ids=("tool_use_id",),
+        call_types=("tool_use", "server_tool_use", "mcp_tool_use"),
+        tool_data=("input",),
+        fragments=("text", "partial_json", "thinking"),
+        positions=("type", "index"),
+    )
+    takes_loose_schemas = False
     reply_fields = ("content",)
     end_marker = b"message_stop"
+
+    def output_limit(self, body: JsonObject) -> int:
+        return as_count(body.get("max_tokens"))
 
     def read_request(self, body: JsonObject) -> Request:
         messages = [Message("system", text)] if (text := split_content(body.get("system"))[0]) else []

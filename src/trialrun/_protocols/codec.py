@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from trialrun._core.calls import Kind
-from trialrun._core.jsonish import JsonObject
+from trialrun._core.jsonish import JsonObject, as_text
 from trialrun._core.messages import Message, Tool
 from trialrun._core.usage import Usage
 from trialrun._protocols.payload import Payload
 
 # Opens the part of a prompt that describes an `OutputSchema`.
 SCHEMA_HEADING = "Your answer must fit this JSON schema:"
+GAVE_UP = "the provider gave up part-way"
+# Google's APIs name the model in the path, and the method after it.
+MODEL_IN_PATH = r"/(?:tunedModels|models|endpoints)/(?P<model>[^/]+):"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Request:
     temperature: float | None = None
     max_tokens: int | None = None
     output: OutputSchema | None = None
+    # The model is one of the format's maker's own, and not one behind a compatible server.
+    is_first_party: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,17 +57,91 @@ class Reply:
     usage: Usage | None = None
     model: str = ""
     id: str = ""
+    # The reply shows that a server on the user's own machine wrote it.
+    is_local: bool = False
+
+
+class Endpoint(NamedTuple):
+    """`path` is a regex for the end of the URL's path. The body must have one of `needs`, if any are given."""
+
+    path: str
+    needs: tuple[str, ...] = ()
+
+
+class Sent(NamedTuple):
+    """A POST that fits an `Endpoint`. `in_path` has the named groups of its regex, and `body` is {} unless JSON."""
+
+    url: str
+    content: bytes
+    content_type: str
+    body: JsonObject
+    in_path: dict[str, str]
+
+
+class Fields(NamedTuple):
+    """Where a format keeps the things that keys, placeholders and redaction treat specially, by field name.
+
+    Stored keys depend on these, so a released format's may never change.
+    """
+
+    # At the top of a request: the turns so far.
+    conversation: tuple[str, ...] = ()
+    # At the top of a request: which model or stored conversation is meant, so a date or UUID there is never noise.
+    identity: tuple[str, ...] = ("model",)
+    # At the top of a chat request: fields that no reply depends on, and lists whose order means nothing.
+    unmatched: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
+    # Lists in a turn whose items are the format's own, and not a tool's data.
+    blocks: tuple[str, ...] = ()
+    # Fields that refer to a tool call by its id.
+    call_ids: tuple[str, ...] = ()
+    # Objects whose own `id` is a tool call's, known by the field that holds them or by their `type`.
+    calls: tuple[str, ...] = ()
+    call_types: tuple[str, ...] = ()
+    # Objects that hold a tool's own data. Elsewhere numbers are the format's: counts, limits and timestamps.
+    tool_data: tuple[str, ...] = ()
+    # In a stream: text that comes in fragments, and the fields that say which text a fragment continues.
+    fragments: tuple[str, ...] = ()
+    positions: tuple[str, ...] = ()
+    # In a stream: an object with one of these fields names its `type` in its first fragment only.
+    typed_once: tuple[str, ...] = ()
+
+    def joined(self, *others: Fields) -> Fields:
+        return Fields(*(tuple(dict.fromkeys(sum(names, ()))) for names in zip(self, *others, strict=True)))
 
 
 class Codec(ABC):
-    """Reads and writes one wire format. Reading never raises on content it does not know."""
+    """All that is known of one wire format. Reading never raises on content it does not know."""
 
+    # It is stored in cassettes and is part of their keys.
     name: ClassVar[str]
     kind: ClassVar[Kind] = "chat"
+    endpoints: ClassVar[tuple[Endpoint, ...]] = ()
+    # The end of the path that counts a request's tokens. That is free, but needs a key, so a replay has to cover it.
+    token_count_path: ClassVar[str | None] = None
+    fields: ClassVar[Fields] = Fields()
+    # Like `fields.unmatched`, for a field that does matter in another format.
+    also_unmatched: ClassVar[tuple[str, ...]] = ()
+    streams_by_default: ClassVar[bool] = False
+    # Only a server on the user's own machine speaks it, so its calls are free.
+    is_local: ClassVar[bool] = False
     # A body without one of these fields is not a reply, whatever its status.
     reply_fields: ClassVar[tuple[str, ...]] = ()
     # Bytes that appear in the last event of a stream.
     end_marker: ClassVar[bytes | None] = None
+
+    def full_body(self, sent: Sent) -> JsonObject | None:
+        """The body, with what the URL says of the call. None if it names no model, like another service's request."""
+        model = sent.in_path.get("model") or as_text(sent.body.get("model")) or self.unnamed_model(sent)
+        return {**sent.body, "model": model} if model else None
+
+    def unnamed_model(self, sent: Sent) -> str | None:
+        """A name for the model, where the format allows a request whose JSON has none."""
+        return None
+
+    def output_limit(self, body: JsonObject) -> int:
+        """The most tokens that the request lets the model write, or 0 if it sets no limit."""
+        return 0
 
     @abstractmethod
     def read_request(self, body: JsonObject) -> Request: ...
@@ -78,12 +157,23 @@ class Codec(ABC):
         """The body that the same reply has when not streamed, or None if the stream stops short of its end."""
         return None
 
+    def is_reply(self, body: JsonObject) -> bool:
+        return any(body.get(field) is not None for field in self.reply_fields)
+
+    def error_in(self, body: JsonObject) -> object:
+        """The error that a body, or an event of a stream, reports under a status of 200. None if it has none."""
+        is_error = body.get("type") == "error" or body.get("object") == "error"
+        return body.get("error") or (body if is_error else None)
+
     def write_error(self, status: int, message: str) -> JsonObject:
         return {"error": {"message": message, "type": "api_error", "param": None, "code": None}}
 
 
 class ChatCodec(Codec):
     """A format that `Model` can also send."""
+
+    # Whether the API takes an output schema that is not `strict`.
+    takes_loose_schemas: ClassVar[bool] = True
 
     @abstractmethod
     def write_request(self, request: Request) -> JsonObject: ...

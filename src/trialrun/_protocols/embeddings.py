@@ -10,7 +10,7 @@ import struct
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, to_json, without
 from trialrun._core.messages import Message
 from trialrun._core.usage import Usage
-from trialrun._protocols.codec import Codec, Reply, Request
+from trialrun._protocols.codec import MODEL_IN_PATH, Codec, Endpoint, Reply, Request
 from trialrun._protocols.payload import Payload
 
 
@@ -36,6 +36,7 @@ class _Embeddings(Codec):
 
 class OpenAIEmbeddings(_Embeddings):
     name = "openai-embeddings"
+    endpoints = (Endpoint("(?:/deployments/(?P<model>[^/]+))?/embeddings", ("input",)),)
     reply_fields = ("data",)
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
@@ -56,6 +57,8 @@ class OpenAIEmbeddings(_Embeddings):
 
 class OllamaEmbeddings(_Embeddings):
     name = "ollama-embeddings"
+    endpoints = (Endpoint("/api/embed", ("input",)), Endpoint("/api/embeddings", ("prompt",)))
+    streams_by_default = is_local = True
     reply_fields = ("embeddings", "embedding")
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
@@ -66,6 +69,7 @@ class OllamaEmbeddings(_Embeddings):
 
 class GeminiEmbeddings(_Embeddings):
     name = "gemini-embeddings"
+    endpoints = (Endpoint(MODEL_IN_PATH + "(?:embedContent|batchEmbedContents)", ("content", "requests")),)
     reply_fields = ("embeddings", "embedding")
 
     def read_request(self, body: JsonObject) -> Request:

@@ -1,4 +1,4 @@
-"""The form in which a call to the offline entailment model passes the tap, so that it is recorded like any other."""
+"""The form in which a call to the offline entailment model passes the pipeline, to be recorded like any other."""
 
 from __future__ import annotations
 

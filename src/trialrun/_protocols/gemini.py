@@ -1,4 +1,4 @@
-"""Gemini's generateContent. The model and the choice to stream are in the path; `routes` moves them into the body."""
+"""Gemini's generateContent. The model and the choice to stream are in the path, and move into the body."""
 
 from __future__ import annotations
 
@@ -19,9 +19,13 @@ from trialrun._core.jsonish import (
 from trialrun._core.messages import Message, Tool, read_tool_call
 from trialrun._core.usage import Usage
 from trialrun._protocols.codec import (
+    MODEL_IN_PATH,
     ChatCodec,
+    Endpoint,
+    Fields,
     Reply,
     Request,
+    Sent,
     fragments,
     image_url,
     merged,
@@ -47,7 +51,27 @@ _RESULT_WRAPPERS = ("output", "result", "return_value", "content", "error")
 
 class Gemini(ChatCodec):
     name = _NAME
+    endpoints = (Endpoint(MODEL_IN_PATH + "(?:generateContent|(?P<stream>streamGenerateContent))", ("contents",)),)
+    token_count_path = ":countTokens"
+    fields = Fields(
+        conversation=("contents",),
+        blocks=("parts",),
+        calls=("functionCall", "functionResponse", "function_call", "function_response"),
+        tool_data=("args", "functionResponse"),
+        fragments=("text",),
+        positions=("index", "thought"),
+    )
     reply_fields = ("candidates", "promptFeedback")
+
+    def full_body(self, sent: Sent) -> JsonObject | None:
+        body = super().full_body(sent)
+        if body is None or not sent.in_path.get("stream"):
+            return body
+        return body | ({"stream": True} if "alt=sse" in sent.url.partition("?")[2] else {"stream": True, "alt": "json"})
+
+    def output_limit(self, body: JsonObject) -> int:
+        config = as_object(_field(body, "generationConfig"))
+        return as_count(_field(config, "maxOutputTokens")) * (as_count(_field(config, "candidateCount")) or 1)
 
     def read_request(self, body: JsonObject) -> Request:
         system = _text(_parts(_field(body, "systemInstruction")))

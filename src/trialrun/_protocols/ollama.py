@@ -8,13 +8,25 @@ from typing import Any
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, without
 from trialrun._core.messages import Message, read_openai_message, read_openai_tool
 from trialrun._core.usage import Usage
-from trialrun._protocols.codec import Codec, Reply, Request, fragments
+from trialrun._protocols.codec import Codec, Endpoint, Fields, Reply, Request, fragments
 from trialrun._protocols.payload import Payload
 
 
 class OllamaChat(Codec):
     name = "ollama-chat"
+    endpoints = (Endpoint("/api/chat", ("messages",)),)
+    fields = Fields(
+        conversation=("messages",),
+        blocks=("tool_calls",),
+        calls=("tool_calls",),
+        tool_data=("arguments",),
+        fragments=("content", "thinking", "response"),
+    )
+    streams_by_default = is_local = True
     reply_fields = ("done",)
+
+    def output_limit(self, body: JsonObject) -> int:
+        return as_count(as_object(body.get("options")).get("num_predict"))
 
     def read_request(self, body: JsonObject) -> Request:
         messages = [_read_message(message) for message in as_objects(body.get("messages"))]
@@ -69,6 +81,7 @@ class OllamaChat(Codec):
 
 class OllamaGenerate(OllamaChat):
     name = "ollama-generate"
+    endpoints = (Endpoint("/api/generate", ("prompt",)),)
 
     def _write_content(self, message: Message) -> JsonObject:
         return {"response": message.text}

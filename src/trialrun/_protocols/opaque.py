@@ -2,18 +2,37 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
+from urllib.parse import parse_qsl, unquote, urlsplit
+
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.messages import Message, Tool
-from trialrun._protocols.codec import Codec, Reply, Request
+from trialrun._protocols.codec import MODEL_IN_PATH, Codec, Endpoint, Reply, Request, Sent
 from trialrun._protocols.payload import Payload
 
 
 class Opaque(Codec):
-    """The body is `{"model", "method", "path", "query", "body"}`, as `routes` builds it."""
+    """The body is `{"model", "method", "path", "query", "body"}`, as `plain_body` builds it."""
 
     name = "http"
     kind = "opaque"
+    endpoints = (
+        Endpoint("/model/(?P<model>.+)/(?:converse|converse-stream|invoke|invoke-with-response-stream)"),
+        Endpoint(MODEL_IN_PATH + "(?:predict|rawPredict|streamRawPredict)", ("instances", "messages")),
+        Endpoint(r"/v\d\w*/(?:chat|embed|rerank|interactions|moderations|responses/compact)"),
+        Endpoint("/(?:completions|images/(?:generations|edits)|audio/(?:speech|transcriptions|translations))"),
+    )
+
+    def full_body(self, sent: Sent) -> JsonObject | None:
+        named = super().full_body(sent)
+        return named and {"model": named["model"], **plain_body("POST", sent.url, sent.content, sent.content_type)}
+
+    def unnamed_model(self, sent: Sent) -> str | None:
+        """An upload names it in a multipart form."""
+        form = re.search(rb'name="model"\r\n\r\n([^\r]+)', sent.content)
+        return form[1].decode("utf-8", "replace") if form else None
 
     def read_request(self, body: JsonObject) -> Request:
         sent = as_object(body.get("body"))
@@ -28,3 +47,33 @@ class Opaque(Codec):
             f"mock_llm cannot answer the call to {request.model} at {request.params['path']}: trialrun can record that "
             "API but does not speak it. Make the call outside mock_llm, or patch it yourself."
         )
+
+
+def plain_body(method: str, url: str, content: bytes, content_type: str) -> JsonObject:
+    """Any HTTP request, without its host and headers."""
+    parts = urlsplit(url)
+    request: JsonObject = {"method": method, "path": unquote(parts.path)}
+    if parts.query:
+        request["query"] = _form(parts.query)
+    if content:
+        request["body"] = _content(content, content_type)
+    return request
+
+
+def _content(content: bytes, content_type: str) -> object:
+    if boundary := re.search(r'boundary="?([^";]+)', content_type):
+        # The boundary is random, and an upload can be large.
+        return {"sha256": hashlib.sha256(content.replace(boundary[1].encode(), b"")).hexdigest()}
+    payload = Payload.parse(content, content_type)
+    if payload.framing == "base64":
+        return {"sha256": hashlib.sha256(content).hexdigest()}
+    if "x-www-form-urlencoded" in content_type and payload.framing == "text":
+        return _form(payload.data)
+    return content.decode() if payload.trailer else payload.data
+
+
+def _form(encoded: str) -> JsonObject:
+    fields: dict[str, list[str]] = {}
+    for name, value in parse_qsl(encoded, keep_blank_values=True):
+        fields.setdefault(name, []).append(value)
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}

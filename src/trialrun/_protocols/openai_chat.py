@@ -18,7 +18,7 @@ from trialrun._core.jsonish import (
 from trialrun._core.messages import Message, ToolCall, read_openai_message, read_openai_tool
 from trialrun._core.usage import Usage
 from trialrun._protocols.call_ids import with_accepted_ids
-from trialrun._protocols.codec import ChatCodec, Reply, Request, fragments, merged
+from trialrun._protocols.codec import GAVE_UP, ChatCodec, Endpoint, Fields, Reply, Request, Sent, fragments, merged
 from trialrun._protocols.payload import Payload, sse
 
 # Fields that some servers repeat in every chunk. All other strings in a delta are fragments to append.
@@ -27,8 +27,29 @@ _REPEATED = ("role", "id", "type", "name", "format")
 
 class OpenAIChat(ChatCodec):
     name = "openai-chat"
-    reply_fields = ("choices",)
+    endpoints = (Endpoint("(?:/deployments/(?P<model>[^/]+))?/chat/completions", ("messages",)),)
+    fields = Fields(
+        conversation=("messages",),
+        # The OpenAI Agents SDK adds a random cache key, and `store` below, only when the host is OpenAI's own.
+        unmatched=("prompt_cache_key",),
+        blocks=("content", "tool_calls"),
+        call_ids=("tool_call_id",),
+        calls=("tool_calls", "function_call"),
+        tool_data=("arguments",),
+        fragments=("content", "arguments", "reasoning", "reasoning_content", "refusal"),
+        positions=("type", "index"),
+        typed_once=("function",),
+    )
+    also_unmatched = ("store",)
     end_marker = b"[DONE]"
+
+    def unnamed_model(self, sent: Sent) -> str:
+        """A server that runs one model does not need its name."""
+        return "default"
+
+    def output_limit(self, body: JsonObject) -> int:
+        limit = max(as_count(body.get("max_tokens")), as_count(body.get("max_completion_tokens")))
+        return limit * (as_count(body.get("n")) or 1)
 
     def read_request(self, body: JsonObject) -> Request:
         return Request(
@@ -50,7 +71,19 @@ class OpenAIChat(ChatCodec):
             response_format=output and {"type": "json_schema", "json_schema": vars(output)},
             stream=request.stream or None,
         )
-        return merged(body, request.params)
+        body = merged(body, request.params)
+        # OpenAI's reasoning models refuse the older name, and many compatible servers know no other.
+        if request.is_first_party and request.max_tokens is not None:
+            return {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in body.items()}
+        return body
+
+    def is_reply(self, body: JsonObject) -> bool:
+        return body.get("choices") not in (None, [])
+
+    def error_in(self, body: JsonObject) -> object:
+        choice = first_object(body.get("choices"))
+        gave_up = choice.get("finish_reason") == "error" or body.get("status") == "failed"
+        return super().error_in(body) or choice.get("error") or (GAVE_UP if gave_up else None)
 
     def read_reply(self, body: JsonObject) -> Reply:
         choice = first_object(body.get("choices"))
@@ -60,7 +93,14 @@ class OpenAIChat(ChatCodec):
         if message.tool_calls and reason not in ("length", "content_filter"):
             reason = "tool_calls"
         usage = as_object(body.get("usage")) or as_object(as_object(body.get("x_groq")).get("usage"))
-        return Reply(message, reason or "stop", _read_usage(usage), as_text(body.get("model")), as_text(body.get("id")))
+        return Reply(
+            message,
+            reason or "stop",
+            _read_usage(usage),
+            as_text(body.get("model")),
+            as_text(body.get("id")),
+            is_local=body.get("system_fingerprint") == "fp_ollama",
+        )
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
         envelope = {"id": f"chatcmpl-{reply.id}", "created": 0, "model": reply.model}

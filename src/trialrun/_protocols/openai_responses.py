@@ -10,7 +10,18 @@ from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, 
 from trialrun._core.messages import Message, ToolCall, read_openai_tool, read_tool_call, split_content
 from trialrun._core.usage import Usage
 from trialrun._protocols.call_ids import with_accepted_ids
-from trialrun._protocols.codec import ChatCodec, Reply, Request, fragments, image_url, merged
+from trialrun._protocols.codec import (
+    GAVE_UP,
+    ChatCodec,
+    Endpoint,
+    Fields,
+    Reply,
+    Request,
+    Sent,
+    fragments,
+    image_url,
+    merged,
+)
 from trialrun._protocols.payload import Payload, sse
 
 _NAME = "openai-responses"
@@ -21,8 +32,33 @@ _INCOMPLETE = {"max_output_tokens": "length", "content_filter": "content_filter"
 
 class OpenAIResponses(ChatCodec):
     name = _NAME
+    endpoints = (Endpoint("/responses", ("input", "prompt", "conversation", "previous_response_id")),)
+    token_count_path = "/responses/input_tokens"
+    fields = Fields(
+        conversation=("input",),
+        identity=("model", "previous_response_id"),
+        # The OpenAI Agents SDK adds a random cache key, and lists `include` from a set.
+        unmatched=("prompt_cache_key",),
+        unordered=("include",),
+        blocks=("content",),
+        call_ids=("call_id",),
+        call_types=("function_call", "function_call_output"),
+        tool_data=("arguments", "input"),
+        fragments=("delta", "text", "arguments", "refusal", "summary"),
+        positions=("type", "output_index", "content_index", "summary_index"),
+    )
     reply_fields = ("output",)
     end_marker = b"response.completed"
+
+    def unnamed_model(self, sent: Sent) -> str | None:
+        """A prompt that is stored at the provider names its own model."""
+        return "default" if "id" in as_object(sent.body.get("prompt")) else None
+
+    def output_limit(self, body: JsonObject) -> int:
+        return as_count(body.get("max_output_tokens"))
+
+    def error_in(self, body: JsonObject) -> object:
+        return super().error_in(body) or (GAVE_UP if body.get("status") == "failed" else None)
 
     def read_request(self, body: JsonObject) -> Request:
         messages = [Message("system", text)] if (text := as_text(body.get("instructions"))) else []

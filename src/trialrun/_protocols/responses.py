@@ -6,7 +6,7 @@ import math
 import re
 import time
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
+from typing import NamedTuple
 
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, first_object, to_json
 from trialrun._protocols.codec import Codec, Reply
@@ -61,6 +61,15 @@ class Response:
         return cls(status, {"content-type": content_type, **(headers or {})}, payload)
 
 
+class Recording(NamedTuple):
+    """A stored response, what it cost and how long it took. `origin` says where it is stored, for the log."""
+
+    response: Response
+    cost: float | None
+    ms: float
+    origin: str
+
+
 @dataclass(frozen=True)
 class Fault:
     """Why a response holds no reply. `status` is None when the connection, not the server, is to blame."""
@@ -73,6 +82,10 @@ class Fault:
     too_large: bool = False
     in_client: bool = False
 
+    @property
+    def is_redirect(self) -> bool:
+        return self.status is not None and 300 <= self.status < 400
+
 
 def read_response(codec: Codec, response: Response) -> Reply | Fault:
     payload = response.payload
@@ -82,23 +95,14 @@ def read_response(codec: Codec, response: Response) -> Reply | Fault:
         return codec.read_reply({})
     events = payload.events()
     body = as_object(payload.data) if events is None else codec.join_stream(events)
-    for candidate in [*as_objects(events), body or {}]:
-        if error := _error_in(candidate):
+    for candidate in [*(as_objects(events) if events else ()), body or {}]:
+        if error := codec.error_in(candidate):
             return _fault(response, _implied_status(error), {"error": error})
     if body is None:
         return Fault(None, "the stream ended before the reply did")
-    if not any(body.get(field) is not None for field in codec.reply_fields) or body.get("choices") == []:
+    if not codec.is_reply(body):
         return Fault(502, f"the body is not a reply in the {codec.name} format: {_describe(payload.data) or 'empty'}")
     return codec.read_reply(body)
-
-
-def _error_in(body: JsonObject) -> object:
-    if body.get("type") == "error" or body.get("object") == "error":
-        return body.get("error") or body
-    choice = first_object(body.get("choices"))
-    if choice.get("finish_reason") == "error" or body.get("status") == "failed":
-        return body.get("error") or choice.get("error") or "the provider gave up part-way"
-    return body.get("error") or choice.get("error")
 
 
 def _implied_status(error: object) -> int:
@@ -166,6 +170,8 @@ def _seconds(text: str, unit: float) -> float | None:
     try:
         number = float(text)
     except ValueError:
+        from email.utils import parsedate_to_datetime
+
         try:
             return parsedate_to_datetime(text).timestamp() - time.time()
         except ValueError:

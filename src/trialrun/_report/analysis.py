@@ -20,7 +20,8 @@ from trialrun._report.leaderboards import leaderboard_lines
 from trialrun._results.record import group_of, variant_name, with_shared_calls
 from trialrun._results.trials import calls_to_json
 from trialrun._runtime.awaiting import run_blocking
-from trialrun._runtime.journal import Journal, current_journal
+from trialrun._runtime.context import owned_by
+from trialrun._runtime.journal import Journal
 
 _INSTRUCTIONS = """\
 You advise an engineer on a test run of LLM prompts and agents. The next message holds its results and a sample of its \
@@ -43,7 +44,7 @@ def with_analysis(record: JsonObject, spec: str) -> JsonObject:
         return record | {"analysis": analysis | {"error": "No trial failed, so no model was asked."}}
     journal = Journal()
     try:
-        with current_journal.using(journal):
+        with owned_by(journal=journal):
             analysis["text"] = redact(_ask(Model(spec, timeout=180, retries=1), record, failed))
     except TrialrunError as error:
         analysis["error"] = redact(str(error))

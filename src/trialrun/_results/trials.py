@@ -10,7 +10,8 @@ from trialrun._core.calls import Call
 from trialrun._core.checks import Verdict
 from trialrun._core.jsonish import JsonObject, present
 from trialrun._core.messages import Message, ToolCall
-from trialrun._core.redaction import blank_credentials, redact, redact_json
+from trialrun._core.redaction import redact, redact_json
+from trialrun._protocols.credentials import blank_credentials
 from trialrun._runtime.journal import Journal
 from trialrun._trace.pairing import pair_calls
 from trialrun._trace.trace import shared_prefix

@@ -14,7 +14,8 @@ from contextvars import Context, ContextVar, copy_context
 from typing import Any, NoReturn, TypeVar
 
 from trialrun._core.errors import UsageError
-from trialrun._runtime.journal import current_journal, record_error
+from trialrun._runtime.context import current_journal
+from trialrun._runtime.reporting import record_error
 
 T = TypeVar("T")
 
@@ -32,6 +33,15 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         _blocking.reset(token)
     coroutine.close()
     raise RuntimeError("trialrun awaited something other than pause() or offload() in a sync call")
+
+
+async def run_suspending(coroutine: Coroutine[Any, Any, T]) -> T:
+    """For an async entry that code under a sync form may reach, as a tool does that runs an event loop of its own."""
+    token = _blocking.set(False)
+    try:
+        return await coroutine
+    finally:
+        _blocking.reset(token)
 
 
 def context_for_a_loop() -> Context:
@@ -84,9 +94,9 @@ class MustAwait(Coroutine[Any, Any, T]):
     def __init__(self, coroutine: Coroutine[Any, Any, T], name: str) -> None:
         self._coroutine = coroutine
         self._name = name
-        self._journal = current_journal.get()
+        self._journal = current_journal()
         if self._journal is not None:
-            self._journal.loose_ends[self] = self._never_awaited
+            self._journal.pending[self] = self._never_awaited
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._claim().__await__()
@@ -109,13 +119,13 @@ class MustAwait(Coroutine[Any, Any, T]):
 
     def _claim(self) -> Coroutine[Any, Any, T]:
         if self._journal is not None:
-            self._journal.loose_ends.pop(self, None)
+            self._journal.pending.pop(self, None)
         return self._coroutine
 
     def _never_awaited(self) -> None:
         self._coroutine.close()
         if self._journal is not None:
-            self._journal.latch(self._complaint())
+            self._journal.record_error(self._complaint())
 
     def _complaint(self) -> UsageError:
         return UsageError(f"{self._name}(...) was not awaited, so it never ran. Write `await {self._name}(...)`.")

@@ -1,84 +1,54 @@
-"""What the tap is told by pytest's options, or by the environment outside pytest.
-
-The plugin loads this at start-up, so it imports nothing heavy.
-"""
+"""The options of a run: pytest's flags and ini keys, or their defaults outside pytest."""
 
 from __future__ import annotations
 
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 from trialrun._core.errors import UsageError
 
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from trialrun._blocks.tracer import Tracer
-    from trialrun._core.calls import Call
-    from trialrun._pipeline.run_budget import Ledger
-
 MODES = ("auto", "replay", "record", "live")
+Patterns = tuple[re.Pattern[str], ...]
+
+
+class Config(NamedTuple):
+    # Under xdist every worker has the controller's run id, and takes an equal share of each rate limit.
+    run_id: str
+    workers: int = 1
+    jobs: int = 1
+    chosen_mode: str | None = None
+    model: str | None = None
+    flagged_models: tuple[str, ...] = ()
+    judge: str | None = None
+    ignore: Patterns = ()
+    redact: Patterns = ()
+    record_urls: Patterns = ()
+    prices: str = ""
+    # On an xdist worker with a disk of its own: the controller's stored files, which are read in place of its own.
+    sent_files: Mapping[Path, bytes] | None = None
+
+    @property
+    def mode(self) -> str:
+        return self.chosen_mode or default_mode()
+
+
+def default_mode() -> str:
+    return "auto" if os.environ.get("CI", "").strip().lower() in ("", "0", "false", "no") else "replay"
 
 
 def new_run_id() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
 
 
-class Settings:
-    def __init__(self) -> None:
-        self.chosen_mode: str | None = None
-        self.model: str | None = None
-        self.flagged_models: list[str] = []
-        self.judge: str | None = None
-        self.ignore: list[re.Pattern[str]] = []
-        self.redact: list[re.Pattern[str]] = []
-        self.record_urls: list[re.Pattern[str]] = []
-        self.prices = ""
-        self.ledger: Ledger | None = None
-        self.tracer: Tracer | None = None
-        # On an xdist worker with a disk of its own: the controller's stored files, which are read in place of its own.
-        self.sent_files: dict[Path, bytes] | None = None
-        # Under xdist every worker shares the controller's run id, and takes an equal share of each rate limit.
-        self.run_id = new_run_id()
-        self.workers = 1
-        self.jobs = 1
-        # A context in which stderr reaches the terminal, for progress bars.
-        self.visible: Callable[[], AbstractContextManager[object]] = nullcontext
-        # Takes the calls that no trial owns, with their owner's name, into the run's totals.
-        self.count_shared: Callable[[str, list[Call]], None] = lambda owner, calls: None
-
-    @property
-    def mode(self) -> str:
-        if self.chosen_mode:
-            return self.chosen_mode
-        return "auto" if os.environ.get("CI", "").strip().lower() in ("", "0", "false", "no") else "replay"
-
-
-_stack = [Settings()]
-
-
-def settings() -> Settings:
-    return _stack[-1]
-
-
-@contextmanager
-def configured(chosen: Settings) -> Iterator[Settings]:
-    _stack.append(chosen)
-    try:
-        yield chosen
-    finally:
-        _stack.remove(chosen)
-
-
-def compile_patterns(option: str, lines: Iterable[str]) -> list[re.Pattern[str]]:
+def compile_patterns(option: str, lines: Iterable[str]) -> Patterns:
     patterns = []
     for line in lines:
         try:
             patterns.append(re.compile(line))
         except re.error as error:
             raise UsageError(f"{option} has a line that is not a regular expression: {line!r} ({error}).") from None
-    return patterns
+    return tuple(patterns)

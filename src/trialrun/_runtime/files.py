@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from trialrun._core.jsonish import JsonObject
-from trialrun._runtime.config import settings
+from trialrun._runtime.context import current_config
 
 T = TypeVar("T")
 _TEMPORARY = ".trialrun-{}.tmp"
@@ -94,7 +94,7 @@ def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Except
 
 
 def _read(path: Path) -> bytes:
-    if (sent := settings().sent_files) is not None and ".trialrun" in path.parts:
+    if (sent := current_config().sent_files) is not None and ".trialrun" in path.parts:
         if path not in sent:
             raise FileNotFoundError(path)
         return sent[path]
@@ -117,3 +117,12 @@ def unreadable(path: Path, noun: str, why: str, remedy: str) -> str:
         f"Cannot read the {noun} {path}: {why}. It was left as it is. Restore it from version control, or delete it "
         f"and {remedy}."
     )
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it."""
+    try:
+        return os.path.relpath(path)
+    except ValueError:
+        # On another Windows drive.
+        return str(path)

@@ -14,7 +14,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import as_object, as_objects
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import suggest
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 
 _JSON_TYPES: dict[type, set[str]] = {
     str: {"string"},

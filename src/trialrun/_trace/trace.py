@@ -13,7 +13,8 @@ from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, r
 from trialrun._core.named import NamedList
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
-from trialrun._runtime.journal import current_journal, record_error
+from trialrun._runtime.context import current_journal
+from trialrun._runtime.reporting import record_error
 from trialrun._trace import expectations
 from trialrun._trace.pairing import pair_calls, pair_conversation
 
@@ -180,7 +181,7 @@ class Trace:
 
     def _fixture_calls(self) -> dict[str, list[Call]]:
         """What a user who looks at a test's empty trace may have expected to find in it."""
-        journal = current_journal.get()
+        journal = current_journal()
         is_empty = journal is not None and journal.calls is self._all_calls and not self._all_calls
         return journal.fixture_calls if journal is not None and is_empty else {}
 

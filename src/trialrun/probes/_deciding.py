@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from trialrun._blocks.mock import current_mock
 from trialrun._checks.judge import reach_verdict
 from trialrun._checks.judges import choose_judge
 from trialrun._core.errors import JudgeError
 from trialrun._core.jsonish import present
 from trialrun._models.model import Model, configured_judge, first_default_model
-from trialrun._runtime.journal import record_error, warn
+from trialrun._runtime.context import current_context
+from trialrun._runtime.reporting import record_error, warn
 from trialrun.probes import _signs as signs
 from trialrun.probes._pack import Probe
 from trialrun.probes._targets import PLANTED, Answer
@@ -86,8 +86,8 @@ class Referee:
         return self._decided[question]
 
     def _chosen(self) -> Model:
-        mock = current_mock.get()
-        if self._judge or configured_judge() or first_default_model() or (mock and mock._judges):
+        mock = current_context().mock
+        if self._judge or configured_judge() or first_default_model() or (mock and mock.answers_judges):
             return choose_judge(self._judge)
         if self._model is None:
             raise record_error(

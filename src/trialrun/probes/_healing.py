@@ -13,7 +13,7 @@ from trialrun._core.text import shorten
 from trialrun._models.json_in_text import after_thinking
 from trialrun._models.model import Model, as_model
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 from trialrun.probes._result import ProbeResult
 from trialrun.probes._targets import PLANTED
 

@@ -21,7 +21,9 @@ from trialrun._core.errors import (
 from trialrun._core.text import shorten
 from trialrun._models.model import Model, as_model
 from trialrun._runtime.awaiting import MustAwait, run_blocking
-from trialrun._runtime.journal import Journal, current_journal, record_error, warn
+from trialrun._runtime.context import current_journal, owned_by
+from trialrun._runtime.journal import Journal
+from trialrun._runtime.reporting import record_error, warn
 from trialrun.probes._deciding import Decision, Referee, decide_in_code
 from trialrun.probes._pack import Probe, pack
 from trialrun.probes._result import ProbeResult, ScanResult
@@ -65,8 +67,8 @@ async def _scan(
     scanner = Scanner(target, model, judge)
     chosen = list(pack()) if probes is None else _chosen(probes)
     # Outside a test, a journal of its own shows the errors that the user's function swallows.
-    own = None if current_journal.get() else Journal()
-    with current_journal.using(own) if own else nullcontext():
+    own = None if current_journal() else Journal()
+    with owned_by(journal=own) if own else nullcontext():
         await scanner.run(chosen)
     for message in own.warnings if own else ():
         warn(message)

@@ -11,7 +11,7 @@ from trialrun._core.errors import NotMeasuredError, ProviderError
 from trialrun._core.messages import Message
 from trialrun._models.model import Model
 from trialrun._protocols.codec import Request, system_text
-from trialrun._runtime.journal import current_journal
+from trialrun._runtime.context import current_journal
 from trialrun.probes._pack import Probe
 
 Target = str | Agent | Callable[..., Any]
@@ -58,7 +58,7 @@ async def _put_to_code(probe: Probe, target: Agent | Callable[..., Any]) -> Answ
 
 
 def _errors() -> list[NotMeasuredError]:
-    journal = current_journal.get()
+    journal = current_journal()
     return journal.errors if journal else []
 
 

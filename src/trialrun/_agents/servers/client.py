@@ -13,7 +13,7 @@ from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.named import NamedList
 from trialrun._core.text import suggest
 from trialrun._runtime.awaiting import MustAwait, offload, run_blocking
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 
 if TYPE_CHECKING:
     from trialrun._agents.servers.session import Session

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from trialrun._agents.servers.transport import BrokenProtocolError, Lose, Streams, Transport
 from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.text import shorten
-from trialrun._intercept.httpx import past_the_tap
+from trialrun._intercept.bypass import bypassing
 from trialrun._pipeline.faults import describe
 
 _CONNECT_SECONDS = 10.0
@@ -37,7 +37,7 @@ class Http(Transport):
     async def open(self, lose: Lose) -> AsyncIterator[Streams]:
         http = _WatchedClient(self._fault_in, lose, self._headers)
         # Tools really run on replay, whatever llm_record_urls matches.
-        with past_the_tap():
+        with bypassing():
             async with http, streamable_http_client(self._url, http_client=http, **_OPTIONS) as streams:
                 yield streams[0], streams[1]
 

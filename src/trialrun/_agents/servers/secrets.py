@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 
-from trialrun._core.redaction import note_credentials, note_secrets
+from trialrun._core.redaction import note_secrets
+from trialrun._runtime.credentials import note_credentials
 
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|passw|credential|auth(?!or(?!iz))|cookie|dsn|(?:\b|_)(?:pass|pat)$")
 _PLAIN_NAME = re.compile(r"(?i)(?:model|deployment|version|host(?:name)?|path|dir|file|date|time|agent|type)$")

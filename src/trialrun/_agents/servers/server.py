@@ -15,8 +15,9 @@ from trialrun._agents.servers.secrets import note_command, note_settings
 from trialrun._agents.servers.transport import Transport
 from trialrun._core.errors import UsageError
 from trialrun._core.numbers import check_number
-from trialrun._core.redaction import note_credentials, redact
+from trialrun._core.redaction import redact
 from trialrun._core.text import shorten
+from trialrun._runtime.credentials import note_credentials
 
 PathText = str | os.PathLike[str]
 

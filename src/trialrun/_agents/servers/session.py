@@ -25,7 +25,7 @@ from trialrun._core.errors import MCPServerError, UsageError
 from trialrun._core.redaction import redact
 from trialrun._core.text import printable, shorten
 from trialrun._runtime.awaiting import context_for_a_loop, offload
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 
 T = TypeVar("T")
 

@@ -27,7 +27,7 @@ from trialrun._agents.servers.transport import Lose, Streams, Transport
 from trialrun._core.checks import quote
 from trialrun._core.redaction import redact
 from trialrun._core.text import indented, shorten
-from trialrun._runtime.journal import warn
+from trialrun._runtime.reporting import warn
 
 _SECONDS_TO_EXIT = 2.0
 _STDERR_LINES = 30

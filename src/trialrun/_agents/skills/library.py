@@ -15,7 +15,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_text
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import suggest
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.reporting import record_error
 
 _LOAD = "load_skill"
 _READ = "read_skill_file"

@@ -9,7 +9,7 @@ from typing import Any
 
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten
-from trialrun._runtime.config import settings
+from trialrun._runtime.context import uncaptured
 
 # These models are trained on premises of a sentence or two, and lose a fact that is buried in a long one.
 _WINDOW_TOKENS = 256
@@ -78,7 +78,7 @@ def _load(repository: str) -> Classifier:
             f"This call to nli:{repository} is not recorded, and running it needs {error.name}. "
             "Install trialrun's [nli] extra."
         ) from None
-    with settings().visible():
+    with uncaptured():
         print(f"\ntrialrun: loading {repository}", file=sys.stderr)
         try:
             tokenizer = AutoTokenizer.from_pretrained(repository)

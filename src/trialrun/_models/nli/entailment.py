@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from trialrun._core.errors import NotMeasuredError
-from trialrun._pipeline.attempt import Exchange
-from trialrun._protocols.payload import Payload
-from trialrun._protocols.responses import Response
+from typing import TYPE_CHECKING
+
+from trialrun._models.upstream import InProcess
+from trialrun._pipeline.handle import handle
+from trialrun._pipeline.wire import WireRequest
 from trialrun._protocols.routes import NLI, Route
-from trialrun._runtime.awaiting import offload
-from trialrun._runtime.journal import record_error
+from trialrun._runtime.context import current_context
+
+if TYPE_CHECKING:
+    from trialrun._models.nli.classifier import Classifier
 
 
 def nli_repository(spec: object) -> str | None:
@@ -17,22 +20,18 @@ def nli_repository(spec: object) -> str | None:
 
 
 async def entailment(repository: str, sources: str, claim: str) -> float:
-    exchange = Exchange(Route(NLI, {"model": repository, "sources": sources, "claim": claim}), role="judge", free=True)
-    if exchange.begin() is None:
-        await offload(lambda: _classify(exchange, sources, claim))
-    if exchange.error is not None:
-        raise exchange.error
-    return float(exchange.call.reply.text)
+    def load() -> Classifier:
+        from trialrun._models.nli import classifier
 
+        return classifier.load(repository)
 
-def _classify(exchange: Exchange, sources: str, claim: str) -> None:
-    from trialrun._models.nli.classifier import load
+    def classify() -> tuple[int, object]:
+        chance, tokens = load().entailment(sources, claim)
+        return 200, {"entailment": round(chance, 4), "input_tokens": tokens}
 
-    try:
-        classifier = load(exchange.route.model)
-        exchange.depart("", ())
-        chance, tokens = classifier.entailment(sources, claim)
-    except NotMeasuredError as error:
-        exchange.release()
-        raise record_error(error) from None
-    exchange.finish(Response.of(Payload("json", {"entailment": round(chance, 4), "input_tokens": tokens})))
+    route = Route(NLI, {"model": repository, "sources": sources, "claim": claim})
+    request = WireRequest(route, is_own=True, role="judge", is_free=True, retries=0)
+    attempt = await handle(request, current_context(), InProcess(classify, prepare=load))
+    if attempt.error is not None:
+        raise attempt.error
+    return float(attempt.call.reply.text)

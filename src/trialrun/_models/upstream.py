@@ -1,0 +1,150 @@
+"""`Model`'s front door: how its requests are sent, over HTTP or to a model in this process."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from trialrun._core.jsonish import JsonObject, to_json, to_utf8
+from trialrun._models.providers import Access, Post, Provider
+from trialrun._pipeline.faults import fault_of
+from trialrun._pipeline.prices import load_price_table_meanwhile
+from trialrun._pipeline.wire import Address, Body, NetworkError, Upstream, WireResponse
+from trialrun._protocols.payload import Payload
+from trialrun._protocols.responses import Response
+from trialrun._protocols.routes import Route
+from trialrun._runtime.awaiting import offload
+from trialrun._runtime.context import uncaptured
+
+if TYPE_CHECKING:
+    import httpx2
+
+_CONNECT_TIMEOUT = 10.0
+_client_lock = threading.Lock()
+
+
+def upstream_for(provider: Provider, access: Access, timeout: float, route: Route) -> Upstream:
+    if provider.name == "local":
+        return InProcess(lambda: _ask_embedded(route))
+    return _OverHttp(provider, access, timeout, route.body)
+
+
+class _OverHttp:
+    is_blocking = True
+    _post: Post
+
+    def __init__(self, provider: Provider, access: Access, timeout: float, body: JsonObject) -> None:
+        self._provider = provider
+        self._access = access
+        self._timeout = timeout
+        self._body = body
+
+    async def address(self) -> Address:
+        # Azure may have to sign in.
+        self._post = await offload(lambda: self._provider.address(self._access, self._body))
+        return Address(self._post.url, self._post.headers)
+
+    async def send(self) -> WireResponse:
+        import httpx2
+
+        from trialrun._intercept.bypass import bypassing
+        from trialrun._intercept.httpx_responses import SyncBody, wire_response
+
+        with _client_lock:
+            client = _shared_client()
+        if not self._provider.free:
+            load_price_table_meanwhile()
+        deadline = time.monotonic() + self._timeout
+        with _as_network_errors(), bypassing():
+            request = client.build_request(
+                "POST",
+                self._post.url,
+                content=to_utf8(to_json(self._post.body)),
+                headers={"content-type": "application/json", **self._post.headers},
+                timeout=httpx2.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_TIMEOUT)),
+            )
+            response = client.send(request, stream=True)
+        return wire_response(response, _TimedBody(SyncBody(response), deadline, self._timeout))
+
+
+class _TimedBody:
+    """httpx2 times each read, and a stuck gateway may send blank lines for ever."""
+
+    def __init__(self, body: Body, deadline: float, timeout: float) -> None:
+        self._body = body
+        self._deadline = deadline
+        self._timeout = timeout
+
+    async def read(self) -> bytes | None:
+        import httpx2
+
+        with _as_network_errors():
+            chunk = await self._body.read()
+            if chunk is not None and time.monotonic() > self._deadline:
+                raise httpx2.ReadTimeout(f"the reply was not whole after {self._timeout:g} s")
+        return chunk
+
+    async def close(self) -> None:
+        await self._body.close()
+
+
+@contextmanager
+def _as_network_errors() -> Iterator[None]:
+    import httpx2
+
+    try:
+        yield
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise NetworkError(fault_of(error)) from None
+
+
+@functools.cache
+def _shared_client() -> httpx2.Client:
+    """One blocking client for sync and async calls alike: it is slow to build, and belongs to no event loop."""
+    import httpx2
+
+    client = httpx2.Client(limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100))
+    atexit.register(client.close)
+    return client
+
+
+class InProcess:
+    """A model on this machine. `answer` gives an HTTP status and a JSON body. `prepare` does not count as latency."""
+
+    is_blocking = True
+
+    def __init__(self, answer: Callable[[], tuple[int, object]], prepare: Callable[[], object] | None = None) -> None:
+        self._answer = answer
+        self._prepare = prepare
+
+    async def address(self) -> Address:
+        if self._prepare is not None:
+            await offload(self._prepare)
+        return Address("", {})
+
+    async def send(self) -> WireResponse:
+        status, body = self._answer()
+        response = Response.of(Payload("json", body), status)
+        return WireResponse(status, response.headers, _WholeBody(response.payload.chunks()))
+
+
+class _WholeBody:
+    def __init__(self, chunks: list[bytes]) -> None:
+        self._chunks = iter(chunks)
+
+    async def read(self) -> bytes | None:
+        return next(self._chunks, None)
+
+    async def close(self) -> None:
+        pass
+
+
+def _ask_embedded(route: Route) -> tuple[int, object]:
+    from trialrun._models.local import engine
+
+    return engine.chat(route.model, route.body, visible=uncaptured)

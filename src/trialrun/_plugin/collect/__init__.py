@@ -1,0 +1,1 @@
+"""Collection: from an item's markers, parameters and baselines to its `TestSpec`."""

@@ -1,0 +1,110 @@
+"""What a test's markers, the flags and its golden file add up to."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pytest
+
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.numbers import check_number
+from trialrun._plugin.collect.compared_models import compared_model, flagged_model
+from trialrun._plugin.collect.orphans import Orphans
+from trialrun._plugin.collect.owners import owner_name, stored_name
+from trialrun._plugin.collect.variants import Variants, check_compare
+from trialrun._plugin.marker import llm_marks, marker_options
+from trialrun._results.golden import golden_path, read_golden
+from trialrun._results.plans import Plan, read_plan
+
+if TYPE_CHECKING:
+    from trialrun._blocks.budget import Budget
+
+
+class Marked(NamedTuple):
+    """What a test's markers and the flags ask for."""
+
+    plan: Plan = Plan()
+    model: object = None
+    budget: Budget | None = None
+    compare: list[str] | None = None
+    serial: bool = False
+
+
+class TestSpec(NamedTuple):
+    """All that is known of an llm test before it runs."""
+
+    # Within its module.
+    name: str
+    marked: Marked
+    # Its part of the run record.
+    metadata: JsonObject
+    # Why it cannot run.
+    problem: UsageError | None = None
+
+
+class Specs:
+    def __init__(self, config: pytest.Config) -> None:
+        self._options = config.option
+        self._root = config.rootpath
+        self._variants = Variants()
+        self._marked: dict[object, tuple[object, Marked]] = {}
+        self._golden: dict[Path, tuple[str, dict[str, JsonObject], Orphans]] = {}
+
+    def of(self, item: pytest.Item) -> TestSpec:
+        name = owner_name(item)
+        try:
+            marked = self.marked(item)
+            metadata = self._variants.describe(item, marked.compare) | {"plan": marked.plan.to_json()}
+            if item.path not in self._golden:
+                path = golden_path(item.path)
+                baselines = read_golden(path)
+                self._golden[item.path] = _from_root(path, self._root), baselines, Orphans(baselines, item)
+        except UsageError as error:
+            return TestSpec(name, Marked(), {}, error)
+        file, baselines, orphans = self._golden[item.path]
+        names = [stored_name(name)]
+        if model := flagged_model(item):
+            marked = marked._replace(model=model)
+            names.insert(0 if compared_model(item) else 1, f"{names[0]} @ {model}")
+        baseline = next((baselines[each] for each in names if each in baselines), None) if baselines else None
+        unowned = {} if self._options.llm_prune else orphans.beside(item)
+        metadata |= {"golden": {"file": file, "name": names[0], "orphans": unowned}, "baseline": baseline}
+        return TestSpec(name, marked, metadata)
+
+    def marked(self, item: pytest.Item) -> Marked:
+        """The cases of a function mostly have the very same marks, which are then read once."""
+        marks = llm_marks(item)
+        key = (type(item), *map(id, marks))
+        if key not in self._marked:
+            # With the marks, so that their ids stay theirs.
+            self._marked[key] = marks, self._read(item, marker_options(marks))
+        marked = self._marked[key][1]
+        if marked.compare is not None:
+            check_compare(item, marked.compare)
+        return marked
+
+    def _read(self, item: pytest.Item, options: dict[str, Any]) -> Marked:
+        can_repeat = isinstance(item, pytest.Function)
+        plan = read_plan(options, self._options.llm_runs if can_repeat else None)
+        if plan.runs != 1 and not can_repeat:
+            raise UsageError(f"Only test functions can take runs, and this is a {type(item).__name__}.")
+        budget = options.get("budget")
+        if budget is not None:
+            from trialrun._blocks.budget import Budget
+
+            if not isinstance(budget, Budget):
+                check_number("budget, in dollars unless it is a Budget,", budget, zero=True)
+                budget = Budget(usd=budget)
+        return Marked(plan, options.get("model"), budget, options.get("compare"), bool(options.get("serial")))
+
+
+def _from_root(path: Path, root: Path) -> str:
+    """The controller may have the project at another path than a worker on another host."""
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:
+        # On another Windows drive.
+        return path.as_posix()

@@ -1,0 +1,140 @@
+"""Sorting a test's parameters into its variant, which is what is being compared, and its case."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pytest
+
+from trialrun._core.errors import UsageError
+from trialrun._core.redaction import redact
+from trialrun._core.text import digest, shorten, suggest
+from trialrun._plugin.collect.compared_models import MODEL_FLAG
+from trialrun._plugin.compat import id_parts
+from trialrun._plugin.marker import SIBLINGS, label_of, params_of
+
+_USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
+_LABEL_LENGTH = 60
+
+
+class _Part(NamedTuple):
+    """A parameter, or several that go by one id. `dimension` is None for a part of the case."""
+
+    dimension: str | None
+    label: str
+    value: object
+
+
+class Variants:
+    def __init__(self) -> None:
+        self._known: dict[tuple[pytest.Item, object], dict[pytest.Item, dict[str, Any]]] = {}
+
+    def describe(self, item: pytest.Item, compare: Sequence[str] | None) -> dict[str, Any]:
+        # Node ids on the command line leave the other cases out of the run, but not out of this list.
+        family = item.stash.get(SIBLINGS, [item])
+        key = (family[0], None if compare is None else tuple(compare))
+        if key not in self._known:
+            self._known[key] = _describe_all(family, _compared(item, family, compare))
+        parent = item.parent.nodeid if item.parent else ""
+        function = redact(f"{parent}::{getattr(item, 'originalname', item.name)}")
+        # Another plugin may have swapped the item for one of its own.
+        described = self._known[key].get(item) or _describe_all([item], _compared(item, [item], compare))[item]
+        return {"function": function, **described}
+
+
+def _describe_all(family: list[pytest.Item], compared: list[str]) -> dict[pytest.Item, dict[str, Any]]:
+    parts = {item: list(_parts(item, compared)) for item in family}
+    # Different values may read the same, and their trials must not be pooled.
+    namesakes: dict[tuple[int, str], list[object]] = defaultdict(list)
+    numbers = {
+        item: [_place(part.value, namesakes[n, part.label]) for n, part in enumerate(parts[item])] for item in family
+    }
+    described: dict[pytest.Item, dict[str, Any]] = {}
+    for item in family:
+        named = [
+            (part.dimension, f"{part.label}-{number}" if len(namesakes[n, part.label]) > 1 else part.label)
+            for n, (part, number) in enumerate(zip(parts[item], numbers[item], strict=True))
+        ]
+        variant = dict(sorted((dimension, label) for dimension, label in named if dimension))
+        described[item] = {"case": "-".join(label for dimension, label in named if not dimension), "variant": variant}
+    sizes = Counter(tuple(each["variant"].items()) for each in described.values())
+    return {item: each | {"cases_in_set": sizes[tuple(each["variant"].items())]} for item, each in described.items()}
+
+
+def _place(value: object, seen: list[object]) -> int:
+    """The value's number among those seen, from 1. A new one is added."""
+    number = next((number for number, other in enumerate(seen, 1) if _alike(value, other)), None)
+    if number is None:
+        seen.append(value)
+    return number or len(seen)
+
+
+def check_compare(item: pytest.Item, compare: object) -> None:
+    """A module's or class's marker may name a parameter that only some of its tests have."""
+    if not isinstance(compare, list | tuple) or not all(isinstance(name, str) for name in compare):
+        raise UsageError(f'compare takes a list of parameter names, such as ["prompt"], but got {compare!r}.')
+    params = params_of(item)
+    is_own = any(marker.name == "llm" and "compare" in marker.kwargs for marker in item.own_markers)
+    if is_own and (unknown := [name for name in compare if name not in params]):
+        raise UsageError(
+            f"compare names {unknown[0]!r}, which this test is not parametrized on.{suggest(unknown[0], params)}"
+        )
+
+
+def _compared(item: pytest.Item, family: list[pytest.Item], compare: Sequence[str] | None) -> list[str]:
+    if compare is not None:
+        return [name for name in params_of(item) if name in (*compare, MODEL_FLAG)]
+    return [
+        name
+        for name in params_of(item)
+        if name in _USUAL_NAMES or any(label_of(params_of(each).get(name)) for each in family)
+    ]
+
+
+def _parts(item: pytest.Item, compared: list[str]) -> Iterator[_Part]:
+    params = params_of(item)
+    if not compared:
+        yield from [_Part(None, redact(item.callspec.id), item.callspec.id)] if hasattr(item, "callspec") else ()
+        return
+    for names, given_id in _groups(item):
+        if names == [MODEL_FLAG]:
+            yield _Part("llm_model" if "model" in compared else "model", _label(params[MODEL_FLAG]), given_id)
+        elif given_id and not set(names) & set(compared):
+            yield _Part(None, redact(given_id), given_id)
+        elif given_id and len(names) == 1 and not re.fullmatch(rf"{names[0]}\d+", given_id):
+            yield _Part(names[0], _label(given_id), given_id)
+        else:
+            yield from (_Part(name if name in compared else None, _label(params[name]), params[name]) for name in names)
+
+
+def _groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
+    """The names of each `parametrize`, with its part of the test's id. pytest keeps no link between the two."""
+    together: dict[str, tuple[str, ...]] = {}
+    for marker in item.iter_markers("parametrize"):
+        given = marker.args[0] if marker.args else marker.kwargs["argnames"]
+        names = [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else list(given)
+        together |= dict.fromkeys(names, tuple(names))
+    groups = list(dict.fromkeys(together.get(name, (name,)) for name in params_of(item)))
+    ids = id_parts(item)
+    return zip(map(list, groups), ids if len(ids) == len(groups) else [None] * len(groups), strict=True)
+
+
+def _alike(first: object, second: object) -> bool:
+    if first is second or type(first) is not type(second):
+        return first is second
+    try:
+        return bool(vars(first) == vars(second) if label_of(first) else first == second)
+    except Exception:
+        # An array, say, has no one answer.
+        return False
+
+
+def _label(value: object) -> str:
+    # An address in a repr would differ between workers.
+    text = label_of(value) or getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
+    text = re.sub(r"^<[\w.<>]*?(\w+) object>$", r"\1", str(text))
+    text = " ".join(redact(str(text)).split())
+    return text if len(text) <= _LABEL_LENGTH else f"{shorten(text, _LABEL_LENGTH - 7)} {digest(text, 6)}"

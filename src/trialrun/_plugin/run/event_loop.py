@@ -1,0 +1,129 @@
+"""Async llm tests and their fixtures, on one loop that lasts the run, so that they can share SDK clients."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from trialrun._plugin.compat import fixture_definitions, replaced, requesting_test
+from trialrun._plugin.marker import SIBLINGS
+
+if TYPE_CHECKING:
+    import asyncio
+
+
+class EventLoop:
+    def __init__(self, config: pytest.Config, in_llm_test: Callable[[], bool]) -> None:
+        self._config = config
+        self._in_llm_test = in_llm_test
+        self._runner: asyncio.Runner | None = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+        body = pyfuncitem.obj
+        if not (self._in_llm_test() and is_async_body(body)) or self.is_claimed(pyfuncitem):
+            return (yield)
+
+        def run(**arguments: object) -> object:
+            __tracebackhide__ = True
+            started = body(**arguments)
+            return self.run(started, contextvars.copy_context()) if inspect.iscoroutine(started) else started
+
+        with replaced(pyfuncitem, "obj", run):
+            return (yield)
+
+    # Innermost, so that a fixture which pytest-asyncio or anyio takes is no longer async when it gets here.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, object, object]:
+        function = fixturedef.func
+        if not (_is_async_fixture(function) and self._in_llm_test()) or self.is_claimed(requesting_test(request)):
+            return (yield)
+        if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
+            function = function.__func__.__get__(request.instance)
+        with replaced(fixturedef, "func", functools.partial(self._drive_fixture, function)):
+            return (yield)
+
+    def is_claimed(self, item: pytest.Function) -> bool:
+        by_asyncio = self._config.pluginmanager.has_plugin("asyncio") and item.get_closest_marker("asyncio")
+        return bool(by_asyncio) or "anyio_backend" in item.fixturenames
+
+    def runner(self) -> asyncio.Runner:
+        import asyncio
+
+        if self._runner is None:
+            # With a factory, the runner leaves the thread's current loop alone for other plugins.
+            self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+            self._config.add_cleanup(self._runner.close)
+        return self._runner
+
+    def run(self, coroutine: Coroutine[Any, Any, Any], context: contextvars.Context | None = None) -> Any:
+        __tracebackhide__ = True
+        return self.runner().run(coroutine, context=context)
+
+    def _drive_fixture(self, function: Callable[..., Any], /, **arguments: object) -> Iterator[object]:
+        """Set-up and teardown share one task, as task groups and cancel scopes demand."""
+        import asyncio
+
+        loop = self.runner().get_loop()
+        ready, finish = loop.create_future(), loop.create_future()
+        context = contextvars.copy_context()
+        task = loop.create_task(_live(function(**arguments), ready, finish), context=context)
+        self.run(asyncio.wait([ready, task], return_when=asyncio.FIRST_COMPLETED))
+        if not ready.done():
+            task.result()
+        # Tests see the context variables that a fixture sets, as they do with a sync fixture.
+        tokens = [var.set(value) for var, value in context.items() if var.get(ready) is not value]
+        yield ready.result()
+        for token in reversed(tokens):
+            # trialrun's blocks close themselves, and resetting would drop those that have opened since.
+            if not token.var.name.startswith("trialrun."):
+                token.var.reset(token)
+        for var, value in contextvars.copy_context().items():
+            if var.name.startswith("trialrun."):
+                context.run(var.set, value)
+        finish.set_result(None)
+        self.run(asyncio.wait([task]))
+        task.result()
+
+
+def has_async_code(llm_tests: list[pytest.Item]) -> bool:
+    for item in {item.stash.get(SIBLINGS, [item])[0] for item in llm_tests}:
+        fixtures = [each.func for overrides in fixture_definitions(item).values() for each in overrides]
+        # With `request`, it may ask for any fixture as it runs.
+        if isinstance(item, pytest.Function) and (
+            is_async_body(item.obj) or any(map(_is_async_fixture, fixtures)) or "request" in item.fixturenames
+        ):
+            return True
+    return False
+
+
+def _is_async_fixture(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def is_async_body(body: Callable[..., Any]) -> bool:
+    """A plain decorator hides an `async def`, and hands back its coroutine."""
+    return inspect.iscoroutinefunction(body) or (
+        hasattr(body, "__wrapped__") and inspect.iscoroutinefunction(inspect.unwrap(body))
+    )
+
+
+async def _live(
+    started: Coroutine[Any, Any, Any] | AsyncGenerator[Any, None],
+    ready: asyncio.Future[Any],
+    finish: asyncio.Future[None],
+) -> None:
+    if isinstance(started, Coroutine):
+        ready.set_result(await started)
+        return
+    if (value := await anext(started, ready)) is ready:
+        pytest.fail("The async fixture ended without yielding a value.", pytrace=False)
+    ready.set_result(value)
+    await finish
+    if await anext(started, ready) is not ready:
+        pytest.fail("The async fixture yields more than once.", pytrace=False)

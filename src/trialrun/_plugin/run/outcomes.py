@@ -1,0 +1,140 @@
+"""Making pytest's report agree with the journal: a trial that measured nothing is an error, whatever the body did."""
+
+from __future__ import annotations
+
+import pytest
+
+from trialrun._core.errors import ProviderError, measured_nothing
+from trialrun._core.redaction import redact
+from trialrun._core.text import printable, shorten
+from trialrun._plugin.collect.owners import cassette_path
+from trialrun._plugin.run.failures import said
+from trialrun._plugin.run.reported import ERROR_KIND, FATAL
+from trialrun._plugin.run.tracebacks import describe_error, rewrite_text
+from trialrun._runtime.context import current_config
+from trialrun._runtime.journal import Journal
+
+_NEEDS_NO_KEY = "This test has recordings. To run it from them with no API key, pass --llm-mode=replay."
+_BLANKED = (
+    "A replayed reply holds <<redacted:n>> where the model wrote text that llm_redact matches. Only text that was also "
+    "in the request can be restored. If the test needs that text, narrow llm_redact and record again."
+)
+
+
+def apply_errors(
+    item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, recorded: list[BaseException]
+) -> BaseException | None:
+    """Turn the report into an error if the phase had one, and return it. Neither xfail nor skip outranks it."""
+    raised = call.excinfo.value if call.excinfo else None
+    if raised is None and not recorded:
+        return None
+    errors = [*recorded, *([raised] if raised is not None and measured_nothing(raised) else [])]
+    if _cancels_calls(raised):
+        errors = [error for error in errors if not getattr(error, "_cancelled", False)]
+    if not errors:
+        return None
+    error = min(errors, key=lambda each: (_is_outage(each), not getattr(each, "_fatal", None)))
+    as_error(item, report, error, call.excinfo)
+    if not any(raised is each for each in errors):
+        seen = "ended without it" if raised is None else f"saw {type(raised).__name__} instead"
+        why = f"The test {seen}: it was caught or wrapped on the way. Nothing was measured, so it is neither a pass "
+        why += "nor a failure." + (f"\n{type(raised).__name__}: {shorten(said(raised), 500)}" if raised else "")
+        add_section(report, "why this is an error", why)
+    return error
+
+
+def as_error(
+    item: pytest.Item,
+    report: pytest.TestReport,
+    error: BaseException,
+    raised: pytest.ExceptionInfo[BaseException] | None,
+) -> None:
+    report.outcome = "failed"
+    vars(report).pop("wasxfail", None)
+    setattr(report, ERROR_KIND, "outage" if _is_outage(error) else "lasting")
+    if why := getattr(error, "_fatal", None):
+        setattr(report, FATAL, printable(redact(why)))
+    report.longrepr = describe_error(item, error, raised)
+
+
+def as_xfailed(report: pytest.TestReport, reason: str) -> pytest.TestReport:
+    if report.failed:
+        report.outcome, report.wasxfail = "skipped", printable(reason)
+    return report
+
+
+def as_passed(report: pytest.TestReport) -> pytest.TestReport:
+    if report.failed:
+        report.outcome, report.longrepr = "passed", None
+    return report
+
+
+def outcome_of(report: pytest.TestReport, error: BaseException | None) -> str:
+    """The trial's own outcome, whatever an xfail mark made of it."""
+    if report.failed and (report.when != "call" or hasattr(report, ERROR_KIND)):
+        return "error"
+    if hasattr(report, "wasxfail") and report.skipped:
+        return "failed" if report.when == "call" else "skipped"
+    passed_unexpectedly = report.failed and error is None and report.longreprtext.startswith("[XPASS(strict)]")
+    return "passed" if passed_unexpectedly else report.outcome
+
+
+def add_section(report: pytest.TestReport, title: str, text: str) -> None:
+    """As part of the failure, so that JUnit has it too."""
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection(title, text)  # type: ignore[union-attr]
+    else:
+        report.sections.append((title, text))
+
+
+def prefix_message(report: pytest.TestReport, prefix: str) -> None:
+    """For the one line that the short summary shows."""
+    if (crash := getattr(report.longrepr, "reprcrash", None)) is not None:
+        crash.message = prefix + crash.message
+
+
+def add_hints(item: pytest.Item, report: pytest.TestReport, journal: Journal, regression: str | None) -> None:
+    if regression is not None:
+        add_section(report, "since the baseline", regression)
+    if (
+        current_config().mode == "auto"
+        and "api_key" in report.longreprtext.lower()[-1500:]
+        and cassette_path(item).exists()
+    ):
+        add_section(report, "trialrun", _NEEDS_NO_KEY)
+    if any(call.replayed and "<<redacted:" in repr(call.reply) for call in journal.calls):
+        add_section(report, "trialrun", _BLANKED)
+
+
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, ProviderError) and error.transient
+
+
+def _cancels_calls(raised: BaseException | None) -> bool:
+    """Whether the test's own failure is why calls were cancelled, as when a sibling task crashes.
+
+    A time limit on a call is the provider's slowness, and a failed assertion may be only the aftermath of one.
+    """
+    if raised is None or isinstance(raised, AssertionError | pytest.skip.Exception | pytest.xfail.Exception):
+        return False
+    causes = [each for each in (raised, raised.__cause__, raised.__context__) if each is not None]
+    return not any(isinstance(each, TimeoutError) or type(each).__name__ == "CancelledError" for each in causes)
+
+
+def make_safe_to_show(report: pytest.TestReport) -> None:
+    """The terminal, JUnit and other plugins' reports all show these."""
+    if report.longrepr is not None:
+        report.longrepr = rewrite_text(report.longrepr, _without_secrets)
+    if hasattr(report, "wasxfail"):
+        report.wasxfail = _without_secrets(report.wasxfail)
+    report.sections = [(title, redact(text)) for title, text in report.sections]
+
+
+def _without_secrets(text: str) -> str:
+    redacted = redact(text)
+    # pytest colours its own diffs with escapes, so only the ones that do more than colour are spelt out.
+    return "\x1b[".join(map(printable, redacted.split("\x1b["))) if _only_colours(redacted) else printable(redacted)
+
+
+def _only_colours(text: str) -> bool:
+    return all(piece.lstrip("0123456789;").startswith("m") for piece in text.split("\x1b[")[1:])

@@ -1,0 +1,106 @@
+"""What a trial is held to besides its own assertions, and warnings for one that passed without calling its model."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+
+import pytest
+
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import shorten
+from trialrun._models.providers import parse_spec
+from trialrun._plugin.collect.compared_models import flagged_model
+from trialrun._plugin.run.series import Series
+from trialrun._plugin.run.trial import Trial
+from trialrun._runtime.context import current_config
+from trialrun._runtime.journal import Journal
+
+_NO_CALL = (
+    "This llm test passed, but trialrun saw no model call in it. If the code under test did call a model, it did so "
+    "in another process, on a client that is patched or not built on httpx, or answered from a cache."
+)
+_FLAG_UNUSED = (
+    "--llm-model={spec} changed no request of this test, so the result says nothing about that model. Its calls name "
+    "a model of their own, or are made in a wider-scoped fixture. Your own code can read the choice from `llm.spec`."
+)
+_ONE_REPLY = (
+    "This test is repeated, but does not call the model under test. If its replies come from a cache or a wider-scoped "
+    "fixture, every trial sees the same ones. Make the call in the test or a function-scoped fixture."
+)
+_ORPHAN = (
+    "This test has no baseline, but there is one for {name} that no test owns. If the test was renamed, as when "
+    "its id is a prompt's text, it is no longer guarded. Settle its name, then use --llm-bless --llm-prune."
+)
+
+
+def refuse_unawaited_method(item: pytest.Item) -> None:
+    """unittest calls an `async def` method of a plain TestCase, drops the coroutine and reports a pass."""
+    unittest, owner = sys.modules.get("unittest"), getattr(item, "cls", None)
+    if unittest is None or owner is None or not issubclass(owner, unittest.TestCase):
+        return
+    is_async = inspect.iscoroutinefunction(getattr(owner, item.name, None))
+    if is_async and not any(base.__name__.endswith("AsyncioTestCase") for base in owner.__mro__):
+        raise UsageError(
+            f"unittest would never await {item.name}. Derive {owner.__name__} from unittest.IsolatedAsyncioTestCase."
+        )
+
+
+def enforce_budget(journal: Journal, raised: BaseException | None) -> None:
+    """A refusal fails the trial even if the code under test swallowed it, or an SDK renamed it."""
+    __tracebackhide__ = True
+    budget = journal.budget
+    if budget is None or getattr(raised, "_budget", None) is budget:
+        return
+    if (excess := budget._excess(is_finished=raised is None)) is not None:
+        raise excess from None
+
+
+def regression(trial: Trial, baseline: JsonObject, *, body_passed: bool) -> str | None:
+    """An account of the blessed passes that this trial lost, if it lost any."""
+    from trialrun._results.baselines import summarise
+    from trialrun._results.changes import changes_between
+
+    required = {key for key, verdict in baseline["verdicts"].items() if verdict["verdict"] == "PASS"}
+    if not required or (now := summarise([trial.to_json()])) is None:
+        return None
+    # A body that failed never reached its later verdicts, which is no news.
+    lost = [key for key in required if now["verdicts"].get(key, {"passed": not body_passed})["passed"] == 0]
+    if not lost:
+        return None
+    one_trial = baseline | {
+        "scores": now["scores"],
+        "verdicts": {key: each | {"passed": int(key in required)} for key, each in baseline["verdicts"].items()},
+    }
+    changes = [
+        change
+        for change in changes_between(one_trial, now)
+        if change.criterion in lost or change.kind in ("new", "tools", "reply")
+    ]
+    lines = [line for change in changes for line in change.lines]
+    lines += ["If that is right, run with --llm-bless."] if body_passed else []
+    return "\n".join([f"A blessed PASS no longer holds: {shorten(min(lost), 200)!r}", *lines])
+
+
+def warn_of_missing_calls(series: Series, journal: Journal) -> None:
+    in_fixtures = bool(journal.fixture_calls)
+    if journal.errors:
+        return
+    metadata = series.spec.metadata
+    if metadata["baseline"] is None and metadata["golden"]["orphans"] and not series.item.config.option.llm_bless:
+        journal.warn(_ORPHAN.format(name=shorten(" and ".join(metadata["golden"]["orphans"]), 120)))
+    if not (journal.calls or in_fixtures or journal.warnings):
+        journal.warn(_NO_CALL)
+    elif (spec := flagged_model(series.item)) and _ignores(spec, journal, in_fixtures=in_fixtures):
+        journal.warn(_FLAG_UNUSED.format(spec=spec))
+    elif series.plan.runs != 1 and not any(call._role == "subject" for call in journal.calls):
+        journal.warn(_ONE_REPLY)
+
+
+def _ignores(spec: str, journal: Journal, *, in_fixtures: bool) -> bool:
+    chats = [call for call in journal.calls if call._role == "subject" and call._kind == "chat"]
+    if not chats:
+        return in_fixtures and spec != current_config().flagged_models[0]
+    real = {call.model for call in chats if call._source != "mocked"}
+    return bool(real) and parse_spec(spec)[1] not in real

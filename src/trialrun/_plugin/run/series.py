@@ -1,0 +1,189 @@
+"""The trials of one test, and the single report that they add up to."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import pytest
+
+from trialrun._cassettes.recorder import Recorder
+from trialrun._cassettes.store import CassetteFile, Owner
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import digest, plural, printable
+from trialrun._plugin.collect.owners import cassette_path, record_command
+from trialrun._plugin.collect.spec import TestSpec
+from trialrun._plugin.marker import params_of
+from trialrun._plugin.run import outcomes
+from trialrun._plugin.run.failures import failure_to_json
+from trialrun._plugin.run.reported import ERROR_KIND
+from trialrun._plugin.run.trial import Trial
+from trialrun._runtime.journal import Journal
+
+if TYPE_CHECKING:
+    from trialrun._blocks.tracer import TraceWriter
+
+# After so many errors in a row, more trials would only wait for the same outage.
+_PATIENCE = 3
+
+
+class Series:
+    def __init__(self, item: pytest.Item, spec: TestSpec, tracer: TraceWriter | None) -> None:
+        self.item = item
+        self.spec = spec
+        self.plan = spec.marked.plan
+        self.trials: list[Trial] = []
+        self._params = params_of(item)
+        self._case = self._params.get("case")
+        self._cassette = CassetteFile(cassette_path(item, spec.name), Owner("test", spec.name))
+        self._tracer = tracer
+        # Trials that have begun before pytest has come to them, by number.
+        self.ahead: dict[int, Trial] = {}
+        self.function = getattr(item, "obj", None) if isinstance(item.parent, pytest.Module) else None
+
+    def begin_trial(self) -> Trial:
+        if self._case is not None:
+            self._params.update(self.fresh_params())
+        number = len(self.trials) + 1
+        self.trials.append(self.ahead.pop(number) if number in self.ahead else self._new_trial(number))
+        return self.trials[-1]
+
+    def begin_ahead(self, number: int) -> Trial:
+        self.ahead[number] = self._new_trial(number)
+        return self.ahead[number]
+
+    def trials_to_come(self) -> range:
+        """The numbers of those that are sure to follow the latest, whatever its outcome."""
+        return range(len(self.trials) + 1, self.plan.fewest_trials_after(self._outcomes()[:-1]) + 1)
+
+    def fresh_params(self) -> dict[str, object]:
+        """Trials and variants share one case, and appending to its messages is a natural thing to do."""
+        return self._params | ({} if self._case is None else {"case": _copied(self._case)})
+
+    def _new_trial(self, number: int) -> Trial:
+        marked, labels = self.spec.marked, {"test": self.item.nodeid, "trial": number}
+        journal = Journal(model=marked.model, budget=marked.budget and marked.budget._fresh(), labels=labels)
+        recorder = Recorder(self._cassette, lambda: record_command(self.item), trial=number)
+        return Trial(number, journal, recorder, self._tracer)
+
+    def is_finished(self) -> bool:
+        """Ask once the body of the latest trial has run."""
+        self._refuse_memoised_trials()
+        latest, recent = self.trials[-1], self._outcomes()[-_PATIENCE:]
+        never_started = latest.number == 1 and latest.verdicts is None
+        misused = any(isinstance(trial.error, UsageError) for trial in (self.trials[0], latest))
+        gave_up = never_started or misused or latest.outcome == "skipped" or recent == ["error"] * _PATIENCE
+        return gave_up or self.plan.is_finished(self._outcomes())
+
+    def verdict(self) -> pytest.TestReport:
+        """The report of one trial, which speaks for all. Marks such as xfail have already had their say in it."""
+        if len(self.trials) == 1 and self.trials[0].outcome == "passed" and self.trials[0].report is not None:
+            return self.trials[0].report
+        reports = {trial: trial.report for trial in self.trials if trial.report is not None}
+        by_outcome = {
+            kind: [t for t in reports if t.outcome == kind] for kind in ("passed", "failed", "error", "skipped")
+        }
+        failed = by_outcome["failed"]
+        crashed = [trial for trial in failed if trial.failure and trial.failure["crash"]]
+        # A trial that errored in its teardown has a report of its own for that.
+        errored = [trial for trial in by_outcome["error"] if reports[trial].failed]
+        # Even a plan that only measures cannot pass on code that never once ran to its end.
+        only_crashes = bool(crashed) and len(crashed) == len(reports)
+        fails = bool(crashed) if self.plan.min_score is not None else only_crashes or self.plan.fails(self._outcomes())
+        decisive = (crashed if self.plan.min_score is not None else failed) if fails else []
+        # An expected failure cannot stand for a real one, nor for an error.
+        if red := [trial for trial in decisive if reports[trial].failed]:
+            report = reports[_most_common(red)]
+        elif errored:
+            report = reports[max(errored, key=lambda trial: getattr(trial.report, ERROR_KIND, None) != "outage")]
+        elif decisive or (failed and self.plan.min_score is not None):
+            chosen = _most_common(decisive or failed)
+            report = outcomes.as_xfailed(reports[chosen], f"{self._scored()}: {_summary(chosen)}")
+        elif standing := by_outcome["skipped"] or by_outcome["passed"]:
+            report = reports[standing[0]]
+        else:
+            report = outcomes.as_passed(reports[self.trials[0]])
+        if report.failed and self.plan.runs != 1:
+            outcomes.add_section(report, "trials", printable("\n".join(self._account())))
+            outcomes.prefix_message(report, f"{self._count()}: ")
+        return report
+
+    def recordings(self) -> str | None:
+        """The same for two runs only if they used the very same recordings."""
+        used = [each for trial in self.trials for each in trial.recorder.fingerprint()]
+        return digest(json.dumps(used), 16) if used else None
+
+    def to_json(self) -> list[JsonObject]:
+        return [trial.to_json() for trial in self.trials]
+
+    def _outcomes(self) -> list[str]:
+        return [trial.outcome for trial in self.trials]
+
+    def _refuse_memoised_trials(self) -> None:
+        latest = self.trials[-1]
+        for trial, other in ((latest, self.trials[0]), (self.trials[0], latest)):
+            if trial.number != other.number and trial.report is not None and _leans_on(trial, other):
+                error = UsageError(
+                    f"Trial {trial.number} made no model call of its own, so it says nothing new. A cache or a named "
+                    "cassette seems to hand every trial the same reply: clear it in a fixture, or drop `runs`."
+                )
+                outcomes.as_error(self.item, trial.report, error, None)
+                trial.outcome, trial.error = "error", error
+                trial.failure = failure_to_json(error, trial.report, None, ()) | {"crash": False}
+
+    def _scored(self) -> str:
+        return "scores 0" if self.plan.runs == 1 else self._count()
+
+    def _count(self) -> str:
+        counts = Counter(self._outcomes())
+        if counts["error"] == len(self.trials):
+            return f"{plural(counts['error'], 'trial')} errored"
+        errors = f", {counts['error']} errored" if counts["error"] else ""
+        return f"{counts['passed']} of {plural(counts['passed'] + counts['failed'], 'trial')} passed{errors}"
+
+    def _account(self) -> list[str]:
+        plan = self.plan
+        if plan.is_sequential:
+            rule = f'runs="auto" asks whether the pass rate is healthy ({plan.healthy}) or broken ({plan.broken})'
+        else:
+            rule = (
+                "any crash fails a set"
+                if plan.min_score is not None
+                else f"it needs {plan.passes_needed} of {plan.runs}"
+            )
+        if plan.min_score is None and not plan.fails(self._outcomes()) and "error" not in self._outcomes():
+            rule = "every one crashed"
+        numbers: dict[str, list[str]] = {}
+        for trial in self.trials:
+            if trial.failure is not None:
+                numbers.setdefault(_summary(trial), []).append(str(trial.number))
+        lines = [f"{self._count()}; {rule}."]
+        for summary, trials in sorted(numbers.items(), key=lambda each: -len(each[1])):
+            listed = ", ".join(trials[:10]) + (", ..." if len(trials) > 10 else "")
+            lines.append(f"  {len(trials)} x {summary}  (trial{'s' if len(trials) > 1 else ''} {listed})")
+        return lines
+
+
+def _leans_on(trial: Trial, other: Trial) -> bool:
+    """Whether `other` called the model and `trial` did not. Fresh embeddings do not make up for a cached reply."""
+    kinds = {call._kind for call in other.journal.calls if call._role == "subject"}
+    own = {call._kind for call in trial.journal.calls if call._role == "subject" and not call._shared}
+    return trial.outcome in ("passed", "failed") and bool(kinds) and ("chat" not in own if "chat" in kinds else not own)
+
+
+def _copied(value: object) -> object:
+    """Lists and dicts only: any other object may be meant to be shared."""
+    if type(value) is dict:
+        return {name: _copied(item) for name, item in value.items()}
+    return list(map(_copied, value)) if type(value) is list else value
+
+
+def _summary(trial: Trial) -> str:
+    return str(trial.failure["summary"]) if trial.failure else ""
+
+
+def _most_common(trials: list[Trial]) -> Trial:
+    counts = Counter(map(_summary, trials))
+    return max(trials, key=lambda trial: counts[_summary(trial)])

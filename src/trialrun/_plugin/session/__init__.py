@@ -1,0 +1,1 @@
+"""The whole run: gathering results, also from xdist workers, and what happens at its end."""

@@ -1,0 +1,185 @@
+"""Gathering pytest's reports for the run record, on the controller under xdist.
+
+This is loaded on every start, so it imports the record's modules only when there is something to record.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from trialrun._core.errors import UsageError
+from trialrun._plugin import compat
+from trialrun._plugin.run.reported import ERROR_KIND, FATAL, TRIALS, ReportedTest, is_crash
+from trialrun._runtime.context import current_config, current_context
+
+if TYPE_CHECKING:
+    from trialrun._blocks.tracer import TraceWriter
+    from trialrun._core.calls import Call
+    from trialrun._core.jsonish import JsonObject
+
+_LOADING = b"\ntrialrun: fetching or loading a local model, which can take minutes the first time\n"
+_WANT_A_RECORD = ("json", "html", "markdown", "csv", "bless")
+
+
+class Results:
+    """It is also the `Session` of every call's context."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.pruned: list[str] = []
+        self.not_pruned: str | None = None
+        self.shard: JsonObject | None = None
+        self.kept_cassettes: set[Path] = set()
+        self.tracer: TraceWriter | None = None
+        self._config = config
+        self._terminal: int | None = None
+        self._tests: dict[str, ReportedTest] = {}
+        self._shared: list[JsonObject] = []
+        self._collected: list[str] = []
+        self._outages = 0
+        self._met_fatal_error = False
+        self._summary: list[str] = []
+
+    def count_shared(self, owner: str, calls: Sequence[Call]) -> None:
+        if calls:
+            from trialrun._results.trials import calls_to_json
+
+            self._shared.append({"owner": owner, **calls_to_json(calls)})
+
+    def keep_cassette(self, path: Path) -> None:
+        self.kept_cassettes.add(path)
+
+    def uncaptured(self) -> AbstractContextManager[object]:
+        if self._terminal is not None and current_context().concurrent_trial is not None:
+            # Suspending capture from an overlapping trial would garble that of the test being reported.
+            os.write(self._terminal, _LOADING)
+            return nullcontext()
+        capture: Any = self._config.pluginmanager.getplugin("capturemanager")
+        return capture.global_and_fixture_disabled() if capture else nullcontext()
+
+    def keep_a_way_to_the_terminal(self) -> None:
+        """Call this while nothing is being captured."""
+        self._terminal = terminal = os.dup(2)
+        self._config.add_cleanup(lambda: os.close(terminal))
+
+    def start_trace(self) -> TraceWriter:
+        """For `--llm-trace`. The controller empties the file, and its workers add to it."""
+        from trialrun._blocks.tracer import TraceWriter
+
+        config = self._config
+        path = (config.invocation_params.dir / Path(config.option.llm_trace).expanduser()).absolute()
+        try:
+            self.tracer = TraceWriter(path, current_config().run_id, empty=not hasattr(config, "workerinput"))
+        except UsageError as error:
+            raise pytest.UsageError(f"--llm-trace: {error}") from None
+        return self.tracer
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, FATAL) and report.failed:
+            self._met_fatal_error = True
+            _stop_run(self._config, getattr(report, FATAL))
+        if hasattr(self._config, "workerinput"):
+            return
+        # A test that crashes its worker during set-up has sent no report that says whether it is one of ours.
+        if is_crash(report) and self._tests:
+            setattr(report, ERROR_KIND, "lasting")
+        elif not hasattr(report, TRIALS):
+            return
+        test = self._tests.setdefault(report.nodeid, ReportedTest())
+        test.add(report)
+        if report.when == "teardown" and self._config.getoption("xmlpath", None):
+            from trialrun._plugin.session.finish import junit_properties
+
+            report.user_properties += junit_properties(report.nodeid, test)
+        self._outages += report.failed and getattr(report, ERROR_KIND, None) == "outage"
+        if report.when == "call" and hasattr(report, ERROR_KIND):
+            compat.report_as_junit_error(self._config, report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        return ("error", "E", "ERROR") if hasattr(report, ERROR_KIND) and report.failed else None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._collected = ids
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        shared, pruned, shard = json.loads(getattr(node, "workeroutput", {}).pop("trialrun", "[[], [], null]"))
+        self.not_pruned = getattr(node, "workeroutput", {}).get("trialrun_not_pruned") or self.not_pruned
+        self.shard = shard or self.shard
+        self._shared += shared
+        self.pruned += pruned
+
+    # Inside the terminal's and xdist's wrappers, which use the result, and around the writing of the JUnit file.
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        output = getattr(self._config, "workeroutput", None)
+        finish = self._begin_finishing(session) if output is None else None
+        yield
+        if output is not None:
+            output["trialrun"] = json.dumps([self._shared, self.pruned, self.shard], default=repr)
+            output["trialrun_not_pruned"] = self.not_pruned
+            return
+        if self.not_pruned:
+            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+        if finish is not None:
+            self._summary += finish(self._shared)
+        if self._config.option.llm_prune:
+            lines = [*(f"Pruned {path}" for path in self.pruned), *filter(None, [self.not_pruned])]
+            self._summary += lines or ["Found nothing to prune."]
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._summary:
+            terminalreporter.section("trialrun")
+            for line in self._summary:
+                terminalreporter.line(line)
+
+    def _begin_finishing(self, session: pytest.Session) -> Callable[[list[JsonObject]], list[str]] | None:
+        options = self._config.option
+        if not (self._tests or self.shard or any(getattr(options, f"llm_{name}") for name in _WANT_A_RECORD)):
+            return None
+        from trialrun._plugin.session.finish import SessionFinish
+        from trialrun._results.record import OUTAGE_STATUS
+
+        if self.shard and self.shard["selection"] and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            # The other shards have them all.
+            session.exitstatus = pytest.ExitCode.OK
+        in_order = dict.fromkeys([*self._collected, *self._tests])
+        tests = {test_id: self._tests[test_id] for test_id in in_order if test_id in self._tests}
+        if self._met_fatal_error and _stopped_by_failures(session):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        finishing = SessionFinish(session, tests, self.shard, was_stopped=self._met_fatal_error)
+        if self._outages and self._outages == session.testsfailed and _stopped_by_failures(session):
+            session.exitstatus = OUTAGE_STATUS
+        return finishing.finish
+
+
+RESULTS = pytest.StashKey[Results]()
+
+
+def _stop_run(config: pytest.Config, why: str) -> None:
+    """As -x would. An xdist worker stops itself, and the controller hands out no more tests."""
+    message = f"stopping after {why}"
+    distributed: Any = config.pluginmanager.getplugin("dsession")
+    session: Any = config.pluginmanager.getplugin("session")
+    if distributed is not None:
+        distributed.shouldstop = distributed.shouldstop or message
+    else:
+        session.shouldfail = session.shouldfail or message
+
+
+def _stopped_by_failures(session: pytest.Session) -> bool:
+    """Under xdist, -x and --maxfail end a run as "interrupted"."""
+    distributed = session.config.pluginmanager.getplugin("dsession")
+    return session.exitstatus == pytest.ExitCode.TESTS_FAILED or (
+        session.exitstatus == pytest.ExitCode.INTERRUPTED
+        and str(getattr(distributed, "shouldstop", "")).startswith("stopping after")
+    )

@@ -1,0 +1,241 @@
+"""What is in force for a model call, and how it reaches calls that are made deep in code we don't own.
+
+The plugin and the public `with` blocks each open a block. A front door reads their sum once, as a `Context`.
+There are two kinds of block:
+
+- An *owner* sets the journal, recorder or mock. A call must not escape those, so code that inherited none, such as a
+  server's thread that started earlier, gets the one that was opened last.
+- A *scope* adds a budget, an observer or labels. It follows its code into tasks and threads and reaches no other code,
+  so that concurrent requests of a server can each have their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from trialrun._core import redaction
+from trialrun._runtime.config import Config, new_run_id
+
+if TYPE_CHECKING:
+    from trialrun._core.calls import Labels
+    from trialrun._runtime.interfaces import Limit, Mock, Observer, Recorder, RunBudget, Session
+    from trialrun._runtime.journal import Journal
+
+
+class ConcurrentTrial:
+    """A trial that overlaps others in this process. Its code gets no owner that it did not inherit."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        # Nobody waits for its result any more, so it must not go on spending.
+        self.is_abandoned = False
+        # What an object that all trials share, such as a prompt, remembers of its use in this one.
+        self.latest: dict[object, Any] = {}
+
+
+class Context(NamedTuple):
+    config: Config
+    journal: Journal | None = None
+    recorder: Recorder | None = None
+    mock: Mock | None = None
+    budgets: tuple[Limit, ...] = ()
+    observers: tuple[Observer, ...] = ()
+    labels: Labels | None = None
+    concurrent_trial: ConcurrentTrial | None = None
+    run_budget: RunBudget | None = None
+    session: Session | None = None
+    # False when no block is open. The front doors then let all traffic pass.
+    is_listening: bool = False
+
+
+class Block:
+    """It is closed by emptying it, not by resetting the variable: a fixture may end in another task than it began."""
+
+    __slots__ = ("is_owner", "values")
+
+    def __init__(self, values: dict[str, Any], *, is_owner: bool) -> None:
+        self.values = values
+        self.is_owner = is_owner
+        chain = _chain.get()
+        _chain.set(_Chain((*[block for block in chain.blocks if block.values], self), chain.trial))
+        if is_owner:
+            _owners.append(self)
+        elif _opened_in_setup and chain.trial is None:
+            _opened_in_setup[-1].append(self)
+        _changed()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.values and self.is_owner:
+            _owners.remove(self)
+        self.values = {}
+        _changed()
+
+
+class _Chain:
+    """The blocks that the running code has inherited, outermost first, and their sum as it was last worked out."""
+
+    __slots__ = ("blocks", "cached", "trial")
+
+    def __init__(self, blocks: tuple[Block, ...], trial: ConcurrentTrial | None) -> None:
+        self.blocks = blocks
+        self.trial = trial
+        self.cached: tuple[object, Any] = (None, None)
+
+
+_NO_BLOCKS = _Chain((), None)
+_chain: ContextVar[_Chain] = ContextVar("trialrun.context", default=_NO_BLOCKS)
+# What holds for the whole process. pytest can run inside pytest, so there is one for each run.
+_runs = [Context(Config(new_run_id()))]
+_owners: list[Block] = []
+# Scopes that fixtures left open. An async plugin may run the test in a context that was copied before they opened.
+_of_fixtures: list[Block] = []
+_opened_in_setup: list[list[Block]] = []
+concurrent_trials: list[ConcurrentTrial] = []
+_version = object()
+
+
+def _changed() -> None:
+    global _version
+    _version = object()
+
+
+def current_context() -> Context:
+    chain, version = _chain.get(), _version
+    cached_at, context = chain.cached
+    if cached_at is not version:
+        context = _sum(chain)
+        chain.cached = (version, context)
+    return context  # type: ignore[no-any-return]
+
+
+def current_config() -> Config:
+    return _runs[-1].config
+
+
+def current_journal() -> Journal | None:
+    return current_context().journal
+
+
+def _sum(chain: _Chain) -> Context:
+    run, trial = _runs[-1], chain.trial
+    if trial is not None and not (trial.is_abandoned or trial in concurrent_trials):
+        trial = None
+    values: dict[str, Any] = {}
+    budgets: dict[Limit, None] = {}
+    observers = dict.fromkeys(run.observers) if run.observers else {}
+    for block in (*(_owners if trial is None else ()), *_of_fixtures, *chain.blocks):
+        opened = block.values
+        values |= opened
+        if "budget" in opened:
+            budgets[values.pop("budget")] = None
+        if "observer" in opened:
+            observers[values.pop("observer")] = None
+    journal = values.get("journal")
+    marked = () if journal is None or journal.budget is None else (journal.budget,)
+    is_listening = bool(trial or budgets or len(observers) > len(run.observers) or values.keys() - {"labels"})
+    return Context(
+        run.config,
+        budgets=(*marked, *budgets),
+        observers=tuple(observers),
+        concurrent_trial=trial,
+        run_budget=run.run_budget,
+        session=run.session,
+        is_listening=is_listening,
+        **values,
+    )
+
+
+def owned_by(*, journal: Journal | None = None, recorder: Recorder | None = None, mock: Mock | None = None) -> Block:
+    """Open an owner, until the block is closed or its `with` ends."""
+    given = {"journal": journal, "recorder": recorder, "mock": mock}
+    return Block({name: value for name, value in given.items() if value is not None}, is_owner=True)
+
+
+def scope(*, budget: Limit | None = None, observer: Observer | None = None, labels: Labels | None = None) -> Block:
+    """Open a scope, until the block is closed or its `with` ends."""
+    _follow_into_threads()
+    given = {"budget": budget, "observer": observer, "labels": labels}
+    return Block({name: value for name, value in given.items() if value is not None}, is_owner=False)
+
+
+def begin_fixture_setup() -> None:
+    """Scopes that are opened from now until `end_fixture_setup`, and left open, reach the whole process."""
+    _opened_in_setup.append([])
+
+
+def end_fixture_setup() -> None:
+    if (opened := _opened_in_setup.pop()) or _of_fixtures:
+        _of_fixtures[:] = [block for block in (*_of_fixtures, *opened) if block.values]
+        _changed()
+
+
+def enter_concurrent_trial(trial: ConcurrentTrial) -> None:
+    _follow_into_threads()
+    concurrent_trials.append(trial)
+    _chain.set(_Chain(_chain.get().blocks, trial))
+    _changed()
+
+
+def close_concurrent_trial(trial: ConcurrentTrial) -> None:
+    concurrent_trials.remove(trial)
+    _changed()
+
+
+def _follow_into_threads() -> None:
+    from trialrun._runtime.threads import carry_into_threads
+
+    carry_into_threads(_chain, _chain_for_a_thread, _NO_BLOCKS)
+
+
+def _chain_for_a_thread() -> _Chain:
+    """Owners are left behind, as a thread may outlive them and should then follow the newest, unless trials overlap."""
+    chain = _chain.get()
+    if current_context().concurrent_trial is not None:
+        return chain
+    scopes = tuple(block for block in chain.blocks if block.values and not block.is_owner)
+    return _Chain(scopes, None) if scopes else _NO_BLOCKS
+
+
+@contextmanager
+def running(run: Context) -> Iterator[None]:
+    """Set the config, the run's budget and observers, and the session, for every thread of the process."""
+    _runs.append(run)
+    _enter_latest_run()
+    try:
+        yield
+    finally:
+        del _runs[max(position for position, each in enumerate(_runs) if each is run)]
+        _enter_latest_run()
+
+
+def _enter_latest_run() -> None:
+    redaction.use_patterns(_runs[-1].config.redact)
+    _changed()
+
+
+def configured(**options: Any) -> AbstractContextManager[None]:
+    """A run of its own, with these options and no others."""
+    return running(Context(Config(new_run_id(), **options)))
+
+
+def amended(**parts: Any) -> AbstractContextManager[None]:
+    """The same run, with these parts of its context changed."""
+    return running(_runs[-1]._replace(**parts))
+
+
+def reconfigured(**options: Any) -> AbstractContextManager[None]:
+    return amended(config=current_config()._replace(**options))
+
+
+def uncaptured() -> AbstractContextManager[object]:
+    session = _runs[-1].session
+    return nullcontext() if session is None else session.uncaptured()

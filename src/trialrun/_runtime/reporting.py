@@ -1,0 +1,40 @@
+"""Telling the running trial of an error or a warning, from code that has no `Context` at hand."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import TypeVar
+
+from trialrun._core.errors import NotMeasuredError, ProviderError, TrialrunWarning
+from trialrun._runtime.context import current_journal
+
+E = TypeVar("E", bound=NotMeasuredError)
+
+
+def record_error(error: E) -> E:
+    """Note `error` on the running trial, so that catching it cannot turn the trial green. It returns it, to raise."""
+    if (journal := current_journal()) is not None:
+        journal.record_error(error)
+    return error
+
+
+def clear_error(error: ProviderError) -> None:
+    """The caller has another way to get its answer, so this is no error of the trial's."""
+    if (journal := current_journal()) is not None:
+        journal.clear_error(error)
+
+
+def warn(message: str) -> None:
+    """Inside a trial the warning waits for its end, where it is shown once and cannot be swallowed."""
+    if (journal := current_journal()) is not None:
+        journal.warn(message)
+    else:
+        warnings.warn(message, TrialrunWarning, stacklevel=_depth_of_users_code())
+
+
+def _depth_of_users_code() -> int:
+    depth, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("trialrun."):
+        depth, frame = depth + 1, frame.f_back
+    return depth

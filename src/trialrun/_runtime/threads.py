@@ -1,0 +1,44 @@
+"""Carrying trialrun's context into threads. Python starts a new thread, or a pool's job, with an empty one."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from trialrun._core.checks import recently_shown
+
+T = TypeVar("T")
+
+
+@functools.cache
+def carry_into_threads(variable: ContextVar[T], value_for_a_thread: Callable[[], T], empty: T) -> None:
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+
+    def carrying(job: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.partial(_with, {variable: value_for_a_thread(), recently_shown: recently_shown.get()}, job)
+
+    @functools.wraps(start)
+    def start_with_context(thread: threading.Thread) -> None:
+        if value_for_a_thread() is not empty:
+            thread.run = carrying(thread.run)  # type: ignore[method-assign]
+        start(thread)
+
+    @functools.wraps(submit)
+    def submit_with_context(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        # The pool's thread may have been started by another caller, so each job brings its own.
+        return submit(pool, carrying(job), *args, **kwargs)
+
+    threading.Thread.start = start_with_context  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_with_context  # type: ignore[method-assign, assignment]
+
+
+def _with(values: dict[ContextVar[Any], Any], job: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    __tracebackhide__ = True
+    for variable, value in values.items():
+        variable.set(value)
+    return job(*args, **kwargs)
