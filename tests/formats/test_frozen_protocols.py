@@ -1,0 +1,50 @@
+"""Released cassettes of every protocol keep replaying. A failure is a break for users: fix the code, not the sample."""
+
+import base64
+import re
+import shutil
+from pathlib import Path
+
+from support.provider import Raw
+
+SAMPLE = Path(__file__).parent / "cassette-1-protocols"
+TESTS = 13
+
+
+def lay_out_sample(project):
+    shutil.copytree(SAMPLE, project.path, dirs_exist_ok=True)
+    (project.path / "recorded.py").rename(project.path / "test_recorded.py")
+    ignored = [r"day-\d+", r"\b77\d{7}\b", r"\d{4}-\d\d-\d\dT[\d:]{8}"]
+    project.ini(llm_ignore="\n".join(ignored), llm_redact=r"\b\w+@shop\.test", llm_record_urls="/search")
+
+
+def reply_from_header(seen):
+    status, content_type, content = seen.headers["x-reply"].split()
+    return Raw(base64.b64decode(content), int(status), {"content-type": content_type})
+
+
+def without_latencies(snapshot):
+    return {path.name: re.sub(r'"ms": [\d.]+', '"ms": 0', content.decode()) for path, content in snapshot.items()}
+
+
+def test_every_protocol_replays_with_no_key_and_no_change(project, forget_keys):
+    forget_keys()
+    lay_out_sample(project)
+    frozen = project.snapshot()
+    project.replay().assert_outcomes(passed=TESTS)
+    project.run("--llm-mode=auto").assert_outcomes(passed=TESTS)
+    assert project.requests == 0
+    assert project.snapshot() == frozen
+
+
+def test_recording_again_stores_the_same(project, provider):
+    """A replay only reads. This holds the writing to the sample too: what is hidden in a reply, and the packing."""
+    lay_out_sample(project)
+    frozen = without_latencies(project.snapshot())
+    for path in project.cassettes:
+        # Recording that one would need the classifier.
+        if "entailment" not in path.name:
+            path.unlink()
+    provider.default = reply_from_header
+    project.run().assert_outcomes(passed=TESTS)
+    assert without_latencies(project.snapshot()) == frozen
