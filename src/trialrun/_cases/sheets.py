@@ -16,10 +16,9 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from trialrun._cases.cell_text import cell_text
-from trialrun._cases.headers import Row
 from trialrun._cases.limits import MAX_CELLS, MAX_COLUMNS
 from trialrun._cases.source import Source
-from trialrun._cases.tables import is_blank
+from trialrun._cases.tables import Row, is_blank
 
 
 class _Parser(WorkSheetParser):

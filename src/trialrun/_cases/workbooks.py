@@ -12,11 +12,10 @@ from zipfile import ZipFile
 
 import openpyxl
 
-from trialrun._cases.headers import ROWS_TO_SEARCH, Row, single_header, wide_header
 from trialrun._cases.limits import MAX_PACKING_RATIO, MAX_UNPACKED_BYTES, MEGABYTE, RATIO_FREE_BYTES
 from trialrun._cases.sheets import has_content, sheet_rows
 from trialrun._cases.source import Entry, Source
-from trialrun._cases.tables import table_entries
+from trialrun._cases.tables import ROWS_TO_SEARCH, Row, single_header, table_entries, wide_header
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten, suggest
 
