@@ -38,3 +38,8 @@ def test_without_a_calling_file_the_working_directory_is_used_and_nothing_heavy_
     )
     printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert printed.stdout.strip() == "[{'id': 'a'}] set()"
+
+
+def test_importing_the_loader_imports_no_format_library():
+    code = "import sys, trialrun._cases.load; print({'charset_normalizer', 'yaml', 'openpyxl'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"

@@ -6,11 +6,14 @@ from contextlib import suppress
 from io import BytesIO, StringIO
 
 import openpyxl
+import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from trialrun import UsageError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)

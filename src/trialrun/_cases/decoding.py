@@ -2,43 +2,47 @@
 
 from __future__ import annotations
 
-import codecs
+import math
 import re
+from itertools import islice
+from typing import TYPE_CHECKING
 
-from trialrun._cases.source import Source, line_at
+from trialrun._cases.source import Source, line_at, quoted
+from trialrun._core.errors import UsageError
+from trialrun._runtime.journal import warn
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
+# In order of preference. Plain utf_16 and utf_32 are tried only on a file with a byte-order mark.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _SAVE_AS_UTF8 = 'Save the file as UTF-8 ("CSV UTF-8" in Excel).'
 _DOS_END_OF_FILE = "\x1a"
-
-# Any bytes decode as Windows-1252, so another code page shows only in text that no Western language would write.
-_NOT_WESTERN = re.compile(
-    r"""
-      [À-ÖØ-öø-ÿ]{4}                                        # a word in another alphabet
-    | [\x80-\x9f\ufffd]                                     # bytes that Windows-1252 leaves undefined
-    | [a-z][À-ÖØ-ÞŠŒŽŸ]                                     # a capital inside a word
-    | [^\W\d][†‡\u02c6‰\u02dc\u201a¡¢£¤¥¦§¨©ª¬¯±³¶\xb8¹¼½¾¿÷]+[^\W\d]  # a symbol inside a word
-    | ƒ
-    """,
-    re.VERBOSE,
-)
+_ACCENTED_WORD = re.compile(r"\w{0,20}[^\0-\x7f][\w\x80-\uffff]{0,20}")
 _UTF8_CHARACTER = re.compile(rb"[\xc2-\xc5\xd0\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|\xf0[\x90-\xbf][\x80-\xbf]{2}")
 
 
 def decode(data: bytes, source: Source) -> str:
     """Line ends become LF, also inside values: a checkout on Windows must not change a prompt."""
+    from charset_normalizer import from_bytes
+
     if data.startswith(b"PK\x03\x04"):
         raise source.error(None, "this is a workbook or a zip archive, not text. If a workbook, rename it to .xlsx.")
-    text = unix_lines(_characters(data, source)).lstrip("\ufeff").removesuffix(_DOS_END_OF_FILE)
+    # The library scores text by how much it looks like prose, and test cases often don't. With no threshold it lists
+    # every encoding that fits the bytes. A `charset=` in the file is part of some case, not a declaration.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # It groups readings by their hash, which can be equal for different text, so `submatch` may hold the right one.
+    readings = [each for match in matches for each in (match, *match.submatch) if _is_plausible(each)]
+    match = max(readings, key=_rank, default=None)
+    if match is None or match.encoding == "cp1252":
+        _refuse_partial_utf8(data, source)
+    if match is None:
+        raise _not_utf8(data, source, "the file is not UTF-8, UTF-16 or Windows-1252, so its encoding is unknown.")
+    text = unix_lines(str(match)).lstrip("\ufeff").removesuffix(_DOS_END_OF_FILE)
     if "\0" in text:
         raise source.error(line_at(text, text.index("\0")), f"a NUL byte, which text never has. {_SAVE_AS_UTF8}")
+    if match.encoding == "cp1252":
+        _warn_of_windows_1252(text, source)
     return text
 
 
@@ -47,44 +51,48 @@ def unix_lines(text: str) -> str:
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _characters(data: bytes, source: Source) -> str:
-    marked = next((encoding for mark, encoding in _MARKS.items() if data.startswith(mark)), None)
-    encoding = marked or _unmarked_utf16(data)
-    try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        before = unix_lines(data[: error.start].decode(encoding or "utf-8"))
-    if encoding or _mixes_in_utf8(data, before):
-        name = (encoding or "utf-8").upper()
-        raise source.error(
-            line_at(before, len(before)), f"the file is {name} in places, but not here. Retype it. {_SAVE_AS_UTF8}"
+def _is_plausible(match: CharsetMatch) -> bool:
+    """Nearly any even number of bytes fits UTF-16, but only real UTF-16 then shows ASCII, such as line ends.
+
+    U+FFFE is a byte-order mark read the wrong way round.
+    """
+    return not match.encoding.endswith(("_le", "_be")) or (_ascii_count(match) > 1 and str(match)[0] != "\ufffe")
+
+
+def _rank(match: CharsetMatch) -> tuple[bool, bool, int, int]:
+    """Replaces the library's `best()`, which reads some valid UTF-8 as Windows-1252, and some of that as UTF-16."""
+    return "\0" not in str(match), match.encoding == "utf_8", _ascii_count(match), -_ENCODINGS.index(match.encoding)
+
+
+def _ascii_count(match: CharsetMatch) -> int:
+    return len(str(match).encode("ascii", "ignore"))
+
+
+def _refuse_partial_utf8(data: bytes, source: Source) -> None:
+    """Reading two joined files as Windows-1252 would garble the one that is UTF-8.
+
+    Other text forms a UTF-8 character by chance, but seldom at its first accent or throughout a line.
+    """
+    if _UTF8_CHARACTER.search(data):
+        lenient = data.decode("utf-8", "replace")
+        parts = [lenient.partition("\ufffd")[0], *lenient.split("\n")]
+        if any(not part.isascii() and "\ufffd" not in part for part in parts):
+            raise _not_utf8(data, source, "the file is UTF-8 in places, but not here. Retype it.")
+
+
+def _not_utf8(data: bytes, source: Source, problem: str) -> UsageError:
+    before = unix_lines(data.decode("utf-8", "replace").partition("\ufffd")[0])
+    return source.error(line_at(before, len(before)), f"{problem} {_SAVE_AS_UTF8}")
+
+
+def _warn_of_windows_1252(text: str, source: Source) -> None:
+    """Other code pages fit Windows-1252 too, so only the author can tell whether the accents came out right."""
+    words = (word[0] for line in text.split("\n") if not line.isascii() for word in _ACCENTED_WORD.finditer(line))
+    sample = list(dict.fromkeys(islice(words, 100)))[:5]
+    warn(
+        source.message(
+            None,
+            f"the file is not UTF-8, so it was read as Windows-1252, which gives {', '.join(map(quoted, sample))}. "
+            f"If that looks wrong, it is in another encoding and your tests get garbled text. {_SAVE_AS_UTF8}",
         )
-    return _windows_1252(data, source)
-
-
-def _mixes_in_utf8(data: bytes, valid_start: str) -> bool:
-    """Other code pages form a UTF-8 character by chance, but seldom a whole line of them."""
-    if not _UTF8_CHARACTER.search(data):
-        return False
-    lenient = data.decode("utf-8", "replace")
-    return not valid_start.isascii() or any(not line.isascii() and "\ufffd" not in line for line in lenient.split("\n"))
-
-
-def _unmarked_utf16(data: bytes) -> str | None:
-    """Separators and line ends are ASCII, so UTF-16 has NUL bytes, and the right byte order shows more ASCII."""
-    if data.count(b"\0") < 2:
-        return None
-    counts = {name: len(data.decode(name, "ignore").encode("ascii", "ignore")) for name in ("utf-16-le", "utf-16-be")}
-    best = max(counts, key=counts.__getitem__)
-    return best if counts[best] >= 2 and "\0" not in data.decode(best, "ignore") else None
-
-
-def _windows_1252(data: bytes, source: Source) -> str:
-    text = unix_lines(data.decode("cp1252", "replace"))
-    if odd := _NOT_WESTERN.search(text):
-        raise source.error(
-            line_at(text, odd.start()),
-            f"the file is not UTF-8, and as Windows-1252 it reads {odd[0]!r}, so its encoding is unknown. "
-            + _SAVE_AS_UTF8,
-        )
-    return text
+    )

@@ -17,9 +17,12 @@ class Source:
     name: str
     unit: str = "line"
 
-    def error(self, line: int | None, message: str) -> UsageError:
+    def message(self, line: int | None, text: str) -> str:
         place = self.name if line is None else f"{self.name}, {self.unit} {line}"
-        return UsageError(printable(f"{place}: {message}"))
+        return printable(f"{place}: {text}")
+
+    def error(self, line: int | None, message: str) -> UsageError:
+        return UsageError(self.message(line, message))
 
     def too_deep(self, line: int) -> UsageError:
         return self.error(line, f"values are nested more than {MAX_DEPTH} levels deep, the limit. Flatten them.")
