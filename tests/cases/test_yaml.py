@@ -27,6 +27,9 @@ def test_a_scalar_that_a_type_would_change_stays_as_typed(load, text):
         ("'7'", "7"),
         ("!!str true", "true"),
         ("!!float 1.10", 1.1),
+        ("!!int 010", 10),
+        ("! 7", "7"),
+        ("1e+16", 1e16),
         ("[1, no]", [1, "no"]),
         ("{1: a}", {"1": "a"}),
     ],
@@ -47,6 +50,20 @@ def test_merged_defaults_yield_to_the_case_and_are_not_shared(load):
     assert (first, second) == ({"n": 2, "tags": ["x", "y"]}, {"n": 1, "tags": ["x"]})
 
 
+def test_merged_keys_follow_the_cases_own(load):
+    *_, case = load("- &a {x: 1, y: 1}\n- &b {z: 2, x: 2}\n- {<<: [*a, *b], y: 3}", "cases.yaml")
+    assert list(case.items()) == [("y", 3), ("x", 1), ("z", 2)]
+
+
+def test_an_anchor_may_be_defined_again_and_outlives_its_document(load):
+    assert load("- a: &n 1\n- a: &n 2\n---\n- a: *n", "cases.yaml") == [{"a": 1}, {"a": 2}, {"a": 2}]
+
+
+def test_pyyamls_own_loader_is_left_as_it_was(load):
+    load("- a: 1", "cases.yaml")
+    assert yaml.safe_load("[no, 010]") == [False, 8]
+
+
 @pytest.mark.parametrize(
     ("content", "line", "cause"),
     [
@@ -54,6 +71,10 @@ def test_merged_defaults_yield_to_the_case_and_are_not_shared(load):
         ("- a: !!python/object/apply:builtins.len [[]]", 1, "the tag '!!python/object/apply:builtins.len'"),
         ("- a: !!python/name:builtins.len x", 1, "the tag"),
         ("- a: !!int seven", 1, "the tag '!!int'"),
+        ("- a: !!bool yes", 1, "the tag '!!bool'"),
+        ("- a: !!null text", 1, "the tag '!!null'"),
+        ("- a: !!timestamp 2024-03-05", 1, "the tag '!!timestamp'"),
+        ("cases:\n- &a {id: x}\n- *a", 3, "already used on line 2"),
         ("- a: 1\n- a: Note: this", 2, "not valid YAML"),
         ("- a: {{name}}", 1, "a key must be plain text"),
         ("- &loop {a: *loop}", 1, "no finished anchor"),
