@@ -72,6 +72,22 @@ def test_a_cell_merged_over_rows_belongs_to_each(load):
     assert [case["label"] for case in load(data, "cases.xlsx")] == ["x", "x", ""]
 
 
+def test_a_huge_merged_range_is_not_expanded(load):
+    merged = b'</sheetData><mergeCells><mergeCell ref="B2:XFD1048576"/></mergeCells>'
+    data = edited(workbook([*ROWS, ["b"]]), b"</sheetData>", merged)
+    assert load(data, "cases.xlsx") == [*CASES, {"id": "b", "prompt": "hi"}]
+
+
+def test_a_far_cell_with_only_a_format_is_ignored(load):
+    assert load(workbook(ROWS, lambda sheet: setattr(sheet["XFD9999"], "number_format", "0")), "cases.xlsx") == CASES
+
+
+@pytest.mark.parametrize("number", [b"1", b"2", b"9999999999"])
+def test_a_row_out_of_order_is_refused_and_not_skipped(refusal, number):
+    data = edited(workbook([*ROWS, ["b", "ho"]]), b'<row r="3"', b'<row r="%s"' % number)
+    assert "is out of order" in refusal(data, "cases.xlsx")
+
+
 def test_hidden_rows_and_a_wrong_declared_size_lose_nothing(load):
     data = workbook(ROWS, lambda sheet: setattr(sheet.row_dimensions[2], "hidden", True))
     assert load(edited(data, b'ref="A1:B2"', b'ref="A1"'), "cases.xlsx") == CASES
