@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from trialrun._cases.source import Source, line_at, quoted
 from trialrun._core.errors import UsageError
-from trialrun._runtime.journal import warn
+from trialrun._runtime.reporting import warn
 
 if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
