@@ -75,6 +75,11 @@ def test_another_code_page_shows_in_the_sample(load, word, encoding):
         load(f"id,prompt\na,{word}\n".encode(encoding))
 
 
+def test_a_file_that_is_utf8_only_in_places_shows_in_the_sample(load):
+    with pytest.warns(TrialrunWarning, match="which gives 'cafÃ©', 'café'"):
+        load("id,prompt\na,café\n".encode() + "b,café\n".encode("cp1252"))
+
+
 def test_a_system_prompt_gets_the_warning_too(tmp_path):
     (tmp_path / "terse.md").write_bytes("Sell crêpes.".encode("cp1252"))
     with pytest.warns(TrialrunWarning, match=r"terse\.md: .* 'crêpes'"):
@@ -85,8 +90,7 @@ def test_a_system_prompt_gets_the_warning_too(tmp_path):
     ("content", "line", "cause"),
     [
         ("id\n注文。\n".encode("shift_jis"), 2, "encoding is unknown"),
-        (b"\xef\xbb\xbfid\ncaf\xe9\n", 2, "UTF-8 in places"),
-        (b"id\ncaf\xe9\n" + "こんにちは\n".encode(), 2, "UTF-8 in places"),
+        (b"id\ncaf\xe9\n" + "こんにちは\n".encode(), 2, "encoding is unknown"),
         (b"id\nab\0\nc", 2, "NUL"),
         ("id\na\n".encode("utf-16")[:-1], 1, "NUL"),
     ],

@@ -7,7 +7,7 @@ import pytest
 from trialrun import UsageError
 from trialrun._plugin.collect.cases import cases
 
-IMPORTS = "from trialrun._cases.load import load_cases\nfrom trialrun._plugin.cases import cases\n"
+IMPORTS = "from trialrun import cases, load_cases\n"
 
 
 def ids(given, **options):

@@ -110,7 +110,6 @@ def test_one_column_with_a_title_quotes_and_an_empty_case(load):
         ("id,prompt\n", 1, "no cases"),
         ("", 1, "no cases"),
         ("id,prompt\na,h\0i\n", 2, "NUL"),
-        ("id,prompt\na,café\n".encode() + "b,café\n".encode("cp1252"), 3, "UTF-8 in places"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_its_line_and_cause(refusal, content, line, cause):

@@ -37,6 +37,7 @@ def test_what_is_not_registered_is_named():
         registry.get("triage", "2")
 
 
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_system_prompts_load_however_they_were_saved(tmp_path, encoding):
     for name in ("terse.md", "chatty.TXT", "README.md", "._terse.md", "notes.json"):

@@ -19,7 +19,6 @@ from openpyxl.utils.cell import coordinate_to_tuple
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
-from trialrun._cases.decoding import unix_lines
 from trialrun._cases.limits import (
     MAX_CELLS,
     MAX_COLUMNS,
@@ -30,6 +29,7 @@ from trialrun._cases.limits import (
 )
 from trialrun._cases.source import Entry, Source
 from trialrun._cases.tables import ROWS_TO_SEARCH, Row, is_blank, single_header, table_entries, wide_header
+from trialrun._core.encodings import unix_lines
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten, suggest
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from typing import Any
 
+from trialrun._core.encodings import WINDOWS_1252, to_text
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import to_json
 
@@ -17,12 +17,11 @@ _EXAMPLE = "---\nname: refund-policy\ndescription: What it does, and when to use
 
 
 def decode(data: bytes) -> str:
-    """Line ends become LF: a checkout on Windows must not change a request. Raises `UnicodeError` if not text."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8").lstrip("\ufeff")
-    if "\0" in text:
-        raise UnicodeError("a NUL byte")
-    return re.sub(r"\r+\n|\r", "\n", text)
+    """Raises `UnicodeError` unless it is Unicode text. The agents that skills are written for read nothing else."""
+    text, encoding = to_text(data) or ("", WINDOWS_1252)
+    if encoding == WINDOWS_1252 or "\0" in text:
+        raise UnicodeError
+    return text
 
 
 def split(text: str, where: str) -> tuple[dict[str, Any], str, list[str]]:
