@@ -2,6 +2,7 @@
 
 python dev.py demo [ARGS]          the example suite, from its recordings
 python dev.py test [ARGS]          the tests; ARGS go to pytest
+python dev.py test --quick         less those that start a pytest, a browser or an MCP server
 python dev.py test-lowest [ARGS]   some of them again, on the lowest versions that we declare
 python dev.py lint                 ruff, mypy and import-linter
 """
@@ -76,7 +77,7 @@ def main(task: str = "", *arguments: str) -> None:
     elif task == "test":
         install("tools", "--requirement", str(PINS))
         install_server_everything()
-        run("python", "-m", "pytest", *(arguments or IN_PARALLEL))
+        run("python", "-m", "pytest", *(IN_PARALLEL if set(arguments) <= {"--quick"} else ()), *arguments)
     elif task == "test-lowest":
         install("tools", "--requirement", str(PINS))
         install_server_everything()

@@ -2,7 +2,6 @@ import gc
 import importlib
 import os
 import pkgutil
-import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,15 +17,34 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# They start a pytest, a browser or a server's process.
+_SLOW_FIXTURES = {"pytester", "browser", "processes"}
 _OUTSIDE_SETTINGS = ("OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_", "LANGSMITH_")
 _NO_TELEMETRY = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "NO_GCE_CHECK": "true",
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "OTEL_SDK_DISABLED": "true",
 }
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tier")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if _SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker("slow")
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    # The longest by far. Started late, it would leave the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_own_code.py")
 
 
 @pytest.fixture(autouse=True)
@@ -98,8 +116,5 @@ def _preloaded():
 
 @pytest.fixture
 def project(_preloaded, pytester, provider, monkeypatch):
-    # A test file that is edited within a second, to the same length, would be run from its stale bytecode.
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     monkeypatch.setenv("COLUMNS", "200")
     return Project(pytester, provider)

@@ -34,6 +34,7 @@ FIND, REFUND = ToolCall("find_order", {"order_id": "7"}), ToolCall("issue_refund
 
 
 @every_protocol
+@pytest.mark.slow
 def test_parallel_calls_get_their_own_results_and_errors(provider, model):
     provider.script(asks(FIND, REFUND, ToolCall("count")), "Too old, sorry.")
     agent = Agent(model, system_prompt="Be fair.", tools=[find_order, issue_refund], mcp_servers=[bare()])
@@ -84,6 +85,7 @@ def test_reasoning_goes_back_intact_in_this_run_and_the_next(provider, model, si
 
 
 @every_protocol
+@pytest.mark.slow
 def test_names_that_providers_refuse_are_aliased_on_the_wire_only(provider, model, tmp_path):
     names = ["shelf.list", "shelf_list", "x" * 70, "x" * 71, "2fa", "półka"]
     tools = [{"name": name, "inputSchema": {"type": "object", "properties": {}}} for name in names]
@@ -109,6 +111,7 @@ def test_names_that_providers_refuse_are_aliased_on_the_wire_only(provider, mode
     assert [line["tool"] for line in lines if line["kind"] == "tool"] == names
 
 
+@pytest.mark.slow
 def test_a_mock_uses_real_names():
     tools = [{"name": "shelf.list", "inputSchema": {"type": "object", "properties": {}}}]
     with mock_llm(ToolCall("shelf.list"), lambda call: call.tools[0].name) as mock:
@@ -123,6 +126,7 @@ def test_one_name_on_two_servers_is_refused_before_any_call(provider, processes)
     assert (provider.seen, processes.alive) == ([], [])
 
 
+@pytest.mark.slow
 def test_schemas_that_providers_refuse_are_repaired_with_a_warning(provider):
     schemas = {
         "bare": {"type": "object"},

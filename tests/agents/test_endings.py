@@ -127,6 +127,7 @@ def test_waiting_to_retry_is_not_the_agents_time(provider):
     assert Agent(Model("openai:gpt-5-mini"), timeout=1.4).run("Hi").success
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_is_raised_and_the_model_is_not_asked_again():
     agent = Agent(tools=[close_account], mcp_servers=[bare()])
     with mock_llm([ToolCall("count"), ToolCall("crash")]) as mock, pytest.raises(MCPServerError, match="code 3"):
@@ -136,6 +137,7 @@ def test_a_server_that_dies_is_raised_and_the_model_is_not_asked_again():
     assert_absence_proves_nothing(mock.trace, "MCPServerError")
 
 
+@pytest.mark.slow
 def test_a_server_that_does_not_start_costs_no_call(provider):
     with pytest.raises(MCPServerError, match="code 2"):
         Agent("openai:gpt-5-mini", mcp_servers=[bare("broken")]).run("Go")

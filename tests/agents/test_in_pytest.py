@@ -207,6 +207,7 @@ def test_a_client_that_is_never_closed_ends_with_python(processes):
     assert (len(processes.started), processes.alive) == (1, [])
 
 
+@pytest.mark.slow
 def test_functions_and_skills_need_neither_mcp_nor_a_utf8_locale(tmp_path):
     (tmp_path / "city").mkdir()
     (tmp_path / "city/SKILL.md").write_text("---\nname: city\ndescription: Łódź ✓\n---\nŁódź ✓", encoding="utf-8")

@@ -13,6 +13,8 @@ from support.servers import BARE, bare, sdk_server
 from trialrun import MCPServer, MCPServerError, TrialrunWarning, UsageError
 from trialrun._agents.servers.processes import for_windows
 
+pytestmark = pytest.mark.slow
+
 
 def shop():
     server = sdk_server("shop")

@@ -10,6 +10,8 @@ from support.servers import bare, sdk_server
 
 from trialrun import MCPServer, MCPServerError
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_server_that_exits_at_once_shows_its_code_and_stderr():
     with pytest.raises(MCPServerError) as raised, bare("broken").connect():

@@ -10,6 +10,7 @@ from support.servers import free_port, listening
 
 from trialrun import Agent, MCPServer, MCPServerError, ToolCall, mock_llm
 
+pytestmark = pytest.mark.slow
 PYTHON = sys.executable
 EVERYTHING = ["node", Path(sys.prefix) / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"]
 

@@ -55,6 +55,7 @@ def test_max_turns_counts_the_users_messages(provider, third, stop_reason):
 
 
 @pytest.mark.parametrize("wrap", [lambda agent: agent, lambda agent: agent.run])
+@pytest.mark.slow
 def test_an_agent_that_meets_its_own_limit_ends_the_conversation(provider, wrap):
     with mock_llm(ToolCall("count")):
         result = talk(wrap(Agent(mcp_servers=[bare()], max_turns=1)))

@@ -31,6 +31,7 @@ def test_an_empty_folder_is_green_with_no_key(empty, forget_keys, monkeypatch, r
     ruff("tests")
 
 
+@pytest.mark.slow
 def test_help_imports_none_of_the_work():
     heavy = "{'pydantic', 'yaml', 'mcp', 'jsonschema', 'trialrun._models'}"
     code = f"import sys, trialrun._cli.main; sys.exit(sorted({heavy} & set(sys.modules)) or None)"

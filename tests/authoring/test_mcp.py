@@ -163,6 +163,7 @@ def test_an_outage_is_no_finding(check, provider):
     assert (result.exit_code, "Not measured" in result.output, "Unused" in result.output) == (75, True, False)
 
 
+@pytest.mark.slow
 def test_allow_writes_holds_back_only_an_agent():
     with bare(allow_writes=["echo"]).connect() as client:
         with mock_llm([ToolCall("count"), ToolCall("echo", {"text": "hi"})], "Done."):

@@ -30,6 +30,7 @@ def test_what_is_not_a_case_file(refusal, tmp_path):
         load_cases(tmp_path)
 
 
+@pytest.mark.slow
 def test_without_a_calling_file_the_working_directory_is_used_and_nothing_heavy_is_imported(tmp_path):
     (tmp_path / "cases.csv").write_text("id\na\n")
     code = (
@@ -40,6 +41,7 @@ def test_without_a_calling_file_the_working_directory_is_used_and_nothing_heavy_
     assert printed.stdout.strip() == "[{'id': 'a'}] set()"
 
 
+@pytest.mark.slow
 def test_importing_the_loader_imports_no_format_library():
     code = "import sys, trialrun._cases.load; print({'charset_normalizer', 'yaml', 'openpyxl'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"

@@ -8,6 +8,7 @@ import pytest
 
 from trialrun._models.local.engine import chat
 
+pytestmark = pytest.mark.slow
 REF = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CITY = {
     "type": "object",

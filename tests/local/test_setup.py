@@ -59,6 +59,7 @@ def answer(status: int) -> httpx2.Response:
     return httpx2.Response(status, request=httpx2.Request("GET", "https://hub.invalid"))
 
 
+@pytest.mark.slow
 def test_importing_the_engine_loads_nothing_from_the_extra() -> None:
     code = "import sys, trialrun._models.local.engine; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -87,6 +88,7 @@ def test_a_reference_of_neither_kind(ref: str) -> None:
     ("content", "problem"),
     [(None, "cannot be read"), (b"<html>", "not a GGUF file"), (b"GGUF\x03\0\0\0", "could not be loaded")],
 )
+@pytest.mark.slow
 def test_a_bad_file(content: bytes | None, problem: str, tmp_path: Path, capfd: pytest.CaptureFixture[str]) -> None:
     if content:
         (tmp_path / "m.gguf").write_bytes(content)

@@ -9,6 +9,7 @@ from trialrun._core import commands
 WORDS = ["a.py::test[x y]", "it's", 'say "a&b" | more', "C:\\two words\\", "a&b", 'slash\\"', "", "--flag=a:b/c"]
 
 
+@pytest.mark.slow
 def test_the_shell_hands_each_word_over_unchanged():
     line = commands.command_line(sys.executable, "-c", "import sys; print(sys.argv[1:])", *WORDS)
     assert subprocess.run(line, shell=True, capture_output=True, text=True, check=True).stdout.strip() == str(WORDS)

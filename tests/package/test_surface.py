@@ -22,6 +22,7 @@ def test_every_public_name_loads_and_is_known_to_type_checkers():
             assert issubclass(value, trialrun.TrialrunError)
 
 
+@pytest.mark.slow
 def test_the_library_does_not_import_pytest():
     names = [name for name in trialrun.__all__ if name not in ("cases", "prompt_test")]
     code = f"import sys; from trialrun import {', '.join(names)}; sys.exit('pytest' in sys.modules)"

@@ -204,6 +204,7 @@ def test_a_method_with_a_local_return_type():
     assert mock.trace.messages[-2].text == "Kettle counts pans"
 
 
+@pytest.mark.slow
 def test_type_checkers_see_the_real_signature(tmp_path):
     source = '''
         from typing import assert_type

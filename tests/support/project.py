@@ -1,6 +1,7 @@
 """A scratch project that the tests write, run pytest in, and read back."""
 
 import json
+import shutil
 import textwrap
 import xml.etree.ElementTree as ET
 
@@ -25,6 +26,7 @@ class Project:
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text), encoding="utf-8")
+        self._forget_bytecode()
         return path
 
     def tests(self, source, name="test_it.py"):
@@ -34,10 +36,12 @@ class Project:
         text = (self.path / name).read_text(encoding="utf-8")
         assert old in text
         (self.path / name).write_text(text.replace(old, new), encoding="utf-8")
+        self._forget_bytecode()
 
     def run(self, *arguments, fresh_process=False, plugins=()):
         """Run pytest. `requests` is then how many requests the provider got from this run."""
         unwanted = [f"-pno:{name}" for name in OTHER_PLUGINS if name not in plugins]
+        self._forget_bytecode()
         before = len(self.provider.seen)
         arguments = (*unwanted, "--tb=short", *arguments)
         if fresh_process or "-n" in arguments:
@@ -47,6 +51,11 @@ class Project:
         self.requests = len(self.provider.seen) - before
         result.text = f"{result.stdout}\n{result.stderr}"
         return result
+
+    def _forget_bytecode(self):
+        """A file that is edited within a second, to the same length, would be run from its stale bytecode."""
+        for folder in list(self.path.rglob("__pycache__")):
+            shutil.rmtree(folder)
 
     def replay(self, *arguments, **options):
         result = self.run("--llm-mode=replay", *arguments, **options)

@@ -27,7 +27,7 @@ async def cassette(attempt: Attempt, proceed: Proceed) -> Attempt:
         raise
     if (recording := entry.recording) is None:
         is_renewed = context.config.mode == "record"
-        attempt.not_replayed = "record mode renews recordings" if is_renewed else "the request is not recorded"
+        attempt.not_replayed = "record mode replays nothing" if is_renewed else "the request is not recorded"
         attempt.on_end(lambda: _record(attempt, entry))
         return await proceed(attempt)
     attempt.read(recording.response, "replayed")

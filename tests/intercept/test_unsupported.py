@@ -24,7 +24,7 @@ CALLS = """
 """
 
 
-def test_a_call_the_tap_cannot_take_warns_live_and_is_an_error_under_replay_or_a_mock(project, provider):
+def test_a_call_on_an_unsupported_client_warns_live_and_is_an_error_under_replay_or_a_mock(project, provider):
     provider.default = Raw({})
     project.tests(CALLS)
     live = project.run(fresh_process=True)

@@ -107,7 +107,7 @@ def test_anthropics_sdk_neither_retries_nor_renames_a_refusal(provider):
     assert budget._refusals == 1
 
 
-def test_a_client_the_tap_cannot_see_is_refused_unless_it_is_charged_by_hand(provider):
+def test_an_unsupported_client_is_refused_unless_it_is_charged_by_hand(provider):
     def call():
         requests.post(f"{provider.url}/v1/chat/completions", json={"model": "m", "messages": USER}, timeout=30)
 
