@@ -1,7 +1,13 @@
+import random
+import subprocess
+import sys
+
 import pytest
+from genai_prices import data
 from support.provider import Raw
 
 from trialrun import Model, Usage
+from trialrun._pipeline import price_list
 
 
 def chat(model="gpt-5-mini", **usage):
@@ -46,3 +52,34 @@ def test_the_users_own_price_wins(provider, monkeypatch, name):
     monkeypatch.setenv("TRIALRUN_PRICES", f"# ours\nother 1 1; {name} 10 20 1")
     provider.usage = Usage(1000, 100, cached_tokens=800)
     assert Model("ollama:llama3:8b").complete("hi").cost == 0.0048
+
+
+def test_kept_rates_give_the_librarys_own_price_for_every_model():
+    chance, compared = random.Random(0), 0
+    for provider in data.providers:
+        for name in [model.id for model in provider.models][:: 1 if provider.id in ("openai", "anthropic") else 10]:
+            rates = price_list._ask_the_library(name, provider.api_pattern.replace("\\", ""))
+            for size in (1000, 400_000):
+                parts = [chance.randrange(size) for _ in range(4)]
+                usage = Usage(sum(parts[:3]), parts[3], cached_tokens=parts[1], cache_write_tokens=parts[2])
+                listing = (name, provider.api_pattern.replace("\\", ""), usage)
+                assert price_list._cost(rates, *listing) == price_list._cost("varies", *listing)
+                compared += isinstance(rates, list)
+    assert compared > 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", [None, "[]"])
+def test_a_later_process_prices_a_call_without_loading_the_library(provider, tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("TRIALRUN_CACHE_DIR", str(tmp_path))
+    provider.default = chat(prompt_tokens=7816, completion_tokens=10140)
+    ask = "trialrun.Model('openai:gpt-5-mini').complete('hi').cost"
+    code = f"import sys, trialrun; print({ask}, 'genai_prices' in sys.modules)"
+
+    def run():
+        return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+    assert run() == "0.022234 True\n"
+    if damage:
+        next(tmp_path.glob("prices/*.json")).write_text(damage)
+    assert run() == f"0.022234 {bool(damage)}\n"

@@ -11,7 +11,7 @@ from typing import Any
 
 from trialrun._cassettes.placeholders import Placeholders
 from trialrun._core.jsonish import JsonObject, as_object, without
-from trialrun._core.redaction import CREDENTIAL_NAME, is_query_credential
+from trialrun._core.redaction import is_credential_name, is_query_credential
 from trialrun._protocols.codec import Fields
 from trialrun._protocols.credentials import blank_credentials
 from trialrun._protocols.routes import Route
@@ -31,10 +31,10 @@ def canonical_request(route: Route, placeholders: Placeholders | None = None) ->
         body = without(body, *fields.unmatched, *codec.also_unmatched)
         ids: dict[str, str] = {}
         for name in fields.unordered:
-            if isinstance(body.get(name), list):
+            if name in body and isinstance(body[name], list):
                 body[name] = sorted(body[name], key=_compact)
         for name in fields.conversation:
-            if name in body:
+            if name in body and not _is_only_text(body[name], fields):
                 body[name] = _renumber_calls(_without_nulls(body[name], fields), fields, ids)
     identity = {name: body.pop(name) for name in fields.identity if name in body}
     return identity | (placeholders or Placeholders(route, {})).hide_in_request(body)
@@ -47,11 +47,25 @@ def request_key(protocol: str, canonical: JsonObject) -> str:
 def _sorted(value: Any, *, keep_order: bool = False) -> Any:
     """Keys in order and 1.0 as 1. A schema's properties keep their order: a model fills them in that order."""
     if isinstance(value, dict):
-        names = value if keep_order else sorted(value)
-        return {name: _sorted(value[name], keep_order=name == "properties" and not keep_order) for name in names}
+        result = {}
+        for name in value if keep_order else sorted(value):
+            item, holds_properties = value[name], name == "properties" and not keep_order
+            result[name] = item if type(item) is str else _sorted(item, keep_order=holds_properties)
+        return result
     if isinstance(value, list):
         return [_sorted(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _is_only_text(turns: Any, fields: Fields) -> bool:
+    """Whether a conversation has no null and no tool call, as most have not. The next two would then change nothing."""
+    for turn in turns if type(turns) is list else [turns]:
+        if type(turn) is not dict:
+            return type(turns) is str
+        for name in turn:
+            if type(turn[name]) is not str or name == "id" or name in fields.call_ids:
+                return False
+    return True
 
 
 def _without_nulls(turns: Any, fields: Fields) -> Any:
@@ -87,5 +101,5 @@ def _without_credentials(request: JsonObject) -> JsonObject:
     query = {name: value for name, value in as_object(request.get("query")).items() if not is_query_credential(name)}
     cleaned = without(request, "query") | ({"query": query} if query else {})
     if isinstance(sent := request.get("body"), dict):
-        cleaned["body"] = {name: value for name, value in sent.items() if not CREDENTIAL_NAME.fullmatch(name)}
+        cleaned["body"] = {name: value for name, value in sent.items() if not is_credential_name(name)}
     return cleaned

@@ -11,6 +11,7 @@ from trialrun._core.text import digest
 from trialrun._runtime.context import current_config
 
 _SLUG_LENGTH = 48
+_UNSAFE = re.compile(r"[^A-Za-z0-9_]+")
 
 
 def cassettes_folder(directory: Path) -> Path:
@@ -24,6 +25,7 @@ def module_folder(module: Path) -> Path:
 
 def file_name(owner: str) -> str:
     """The slug is for people. The hash keeps apart names that differ only in case, punctuation or script."""
-    secret = min((start for start, _ in pattern_spans(owner, current_config().redact)), default=len(owner))
-    slug = re.sub(r"[^A-Za-z0-9_]+", "-", owner[:secret])[:_SLUG_LENGTH].strip("-") or "test"
+    patterns = current_config().redact
+    secret = min((start for start, _ in pattern_spans(owner, patterns)), default=None) if patterns else None
+    slug = _UNSAFE.sub("-", owner[:secret])[:_SLUG_LENGTH].strip("-") or "test"
     return f"{slug}-{digest(owner, 10)}.json"

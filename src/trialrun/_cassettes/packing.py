@@ -61,9 +61,9 @@ class Packer:
         return {"$extends": self._list_starts[starts[shared - 1]], "first": shared, "then": rest} if shared else rest
 
 
-def points_elsewhere(packed_json: str) -> bool:
+def points_elsewhere(packed_repr: str) -> bool:
     """Whether a value needs the entries before it to be unpacked."""
-    return '"$same"' in packed_json or '"$extends"' in packed_json
+    return "'$same'" in packed_repr or "'$extends'" in packed_repr
 
 
 def unpack(packed: list[Any]) -> list[Any]:

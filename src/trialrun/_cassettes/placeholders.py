@@ -7,8 +7,6 @@ stored with the same placeholders, and gets this run's values when it is replaye
 from __future__ import annotations
 
 import re
-from collections import Counter
-from typing import Any
 
 from trialrun._cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
 from trialrun._core.jsonish import JsonObject
@@ -23,9 +21,8 @@ _UUID = re.compile(
     r"|(?<![0-9a-fA-F])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-fA-F])"
 )
 _TO_THE_SECOND = re.compile(r"(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?")
-# These two only say whether there is any work to do, and are quick to search for.
+# This only says whether there is any work to do, and is quick to search for.
 _MIDDLE_OF_A_UUID = re.compile(r"-[0-9a-fA-F]{4}-|[47][0-9a-f]{19}")
-_ANY_TAG = re.compile(f"<<|{re.escape(NUMBER_TAG)}")
 _PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
 _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
@@ -43,11 +40,11 @@ class Placeholders:
         self._placeholders: dict[str, str] = {}
         self._values: dict[str, str] = {}
         self._days: dict[str, int] = {}
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
 
     def hide_in_request(self, body: JsonObject) -> JsonObject:
         chosen = current_config()
-        if not chosen.ignore and not chosen.redact and not _holds(body, _MIDDLE_OF_A_UUID):
+        if not chosen.ignore and not chosen.redact and not _MIDDLE_OF_A_UUID.search(repr(body)):
             return body
         return dict(rewrite(body, self._request_edits, self._fields, in_data=self._is_data))
 
@@ -70,7 +67,7 @@ class Placeholders:
         return rewrite_payload(payload, edits, self._fields, in_data=self._is_data)
 
     def restore(self, payload: Payload) -> Payload:
-        if not _holds(payload.data, _ANY_TAG):
+        if "<<" not in (text := repr(payload.data)) and NUMBER_TAG not in text:
             return payload
         values = self._values | {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
 
@@ -102,17 +99,13 @@ class Placeholders:
         is_time = kind == "ignored" and _TO_THE_SECOND.search(value) is not None
         if value in self._placeholders and not is_time:
             return self._placeholders[value]
-        self._counts[kind] += 1
+        self._counts[kind] = self._counts.get(kind, 0) + 1
         placeholder = f"<<{kind}:{self._counts[kind]}>>"
         self._values[placeholder] = value
         self._placeholders.setdefault(value, placeholder)
         if is_time and (day := _TO_THE_SECOND.sub("", value)):
             return f"<<day:{self._days.setdefault(day, len(self._days) + 1)}>>{placeholder}"
         return placeholder
-
-
-def _holds(data: Any, pattern: re.Pattern[str]) -> bool:
-    return pattern.search(repr(data)) is not None
 
 
 def steady(text: str) -> str:

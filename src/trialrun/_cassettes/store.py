@@ -36,6 +36,8 @@ _PACKED_FIELDS: dict[str, tuple[type, ...]] = {"model": (str,), "callers": (list
 _OWNER_FIELDS: dict[str, tuple[type, ...]] = {"kind": (str,), "name": (str,)}
 # The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
 _STORED_HEADERS = ("content-type", "location", "link", "etag")
+_FRAMINGS: set[Framing] = set(get_args(Framing))
+_UNREAD, _UNKNOWN = "unread", "unknown"
 _REMEDY = "record again with --llm-mode=auto"
 _WRITE_REMEDY = "Free some space or make the folder writable, or pass --llm-mode=replay or --llm-mode=live."
 
@@ -66,7 +68,7 @@ class StoredEntry:
 
     def response(self) -> Response:
         stored = self.fields["response"]
-        if self._is_packed and '"$' in (text := to_json(stored)):
+        if self._is_packed and "'$" in (text := repr(stored)):
             stored = self.whole()["response"] if points_elsewhere(text) else unpack([stored])[0]
         return _response_from_json(stored)
 
@@ -78,14 +80,16 @@ class CassetteFile:
         self.entries: dict[Slot, StoredEntry] = {}
         self._packer = Packer()
         self._written: list[tuple[StoredEntry, str]] = []
-        self._seen: object = ()
+        self._seen: object = _UNREAD
         # A refresh in another thread would throw away an edit that is not saved yet.
         self._reading = threading.RLock()
 
     def load(self) -> None:
         """Read the file, unless that has been done."""
-        if self._seen == ():
-            self.refresh()
+        with self._reading:
+            if self._seen == _UNREAD:
+                # Without its state, which a replay never needs. A refresh then reads it again.
+                self.entries, self._seen = read_cassette(self.path)[1], _UNKNOWN
 
     def refresh(self) -> None:
         """Read the file again if something else has written it."""
@@ -124,7 +128,7 @@ class CassetteFile:
             # Every later reply would be paid for and lost.
             failure._fatal = f"a cassette could not be written: {cause}. {_WRITE_REMEDY}"
             # What is in memory is no longer what is on disk.
-            self._seen = ()
+            self._seen = _UNREAD
             raise failure from None
 
     def _text(self) -> str:
@@ -150,7 +154,7 @@ def response_to_json(response: Response) -> JsonObject:
 
 
 def _response_from_json(stored: JsonObject) -> Response:
-    (framing,) = (framing for framing in get_args(Framing) if framing in stored)
+    (framing,) = _FRAMINGS.intersection(stored)
     return Response(stored["status"], stored["headers"], Payload(framing, stored[framing], stored.get("trailer", "")))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 JsonObject = dict[str, Any]
@@ -13,11 +14,14 @@ def as_object(value: object) -> JsonObject:
 
 
 def as_objects(value: object) -> list[JsonObject]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list | tuple) else []
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, (list, tuple)) else []
 
 
 def first_object(value: object) -> JsonObject:
-    return next(iter(as_objects(value)), {})
+    for item in value if isinstance(value, (list, tuple)) else ():
+        if isinstance(item, dict):
+            return item
+    return {}
 
 
 def as_text(value: object) -> str:
@@ -25,7 +29,16 @@ def as_text(value: object) -> str:
 
 
 def as_count(value: object) -> int:
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**63 else 0
+    return int(value) if isinstance(value, (int, float)) and 0 < value < 2**63 else 0
+
+
+def count_at(value: Any, *path: str) -> int:
+    """The count under these nested names, or 0."""
+    for name in path:
+        if type(value) is not dict or name not in value:
+            return 0
+        value = value[name]
+    return as_count(value)
 
 
 def without(mapping: JsonObject, *names: str) -> JsonObject:
@@ -37,8 +50,8 @@ def present(**fields: object) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+# `json.dumps` would build an encoder on every call.
+to_json: Callable[[object], str] = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def to_utf8(json_text: str) -> bytes:

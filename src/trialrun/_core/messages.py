@@ -13,6 +13,8 @@ from trialrun._core.named import NamedList
 from trialrun._core.text import shorten
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_PLAIN_ROLES = ("system", "user", "assistant")
+_TEXT_ONLY = {"role", "content"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,6 +127,9 @@ def split_content(content: object) -> tuple[str, list[JsonObject]]:
 
 
 def read_openai_message(raw: JsonObject) -> Message:
+    if raw.keys() == _TEXT_ONLY and raw["role"] in _PLAIN_ROLES and isinstance(raw["content"], str):
+        # Most messages are like this, and a long conversation is read again at every turn.
+        return Message(raw["role"], raw["content"], _verbatim={"openai-chat": raw})
     role = as_text(raw.get("role")) or "assistant"
     text, attachments = split_content(raw.get("content"))
     calls = [_read_openai_call(call) for call in as_objects(raw.get("tool_calls"))]

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 REDACTED = "<<redacted>>"
-CREDENTIAL_NAME = re.compile(
+# These are compiled on first use, as this module loads whenever pytest starts.
+_CREDENTIAL_NAME = (
     r"(?i)(?:.*[-_])?(?:api[-_]?key|(?:access|auth|api|refresh|security)[-_]?token|secret|password|authorization"
     r"|subscription-key|authorization[-_]token|connection[-_]string)"
 )
 # In an address, these short names are credentials too. In a body they are as likely to be data.
-CREDENTIAL_IN_QUERY = re.compile(r"(?i)key|token|appid|sig|(?:.*-)?(?:signature|credential)")
+_CREDENTIAL_IN_QUERY = r"(?i)key|token|appid|sig|(?:.*-)?(?:signature|credential)"
 
-_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
+_ESCAPED_SPACE = r"\\+[nrt]"
 
 Span = tuple[int, int]
 
@@ -33,8 +35,13 @@ def note_secrets(values: Iterable[str]) -> None:
     _credentials |= {value for value in values if _looks_secret(value)}
 
 
+@functools.lru_cache(maxsize=1024)
+def is_credential_name(name: str) -> bool:
+    return re.fullmatch(_CREDENTIAL_NAME, name) is not None
+
+
 def is_query_credential(name: str) -> bool:
-    return bool(CREDENTIAL_NAME.fullmatch(name) or CREDENTIAL_IN_QUERY.fullmatch(name))
+    return is_credential_name(name) or re.fullmatch(_CREDENTIAL_IN_QUERY, name) is not None
 
 
 def _looks_secret(value: str) -> bool:
@@ -50,9 +57,9 @@ def redacted_spans(text: str) -> list[Span]:
     r"""In JSON inside a string, the letter of `\n` joins the next word, which then defeats a pattern's `\b`."""
     patterns = _patterns
     spans = list(pattern_spans(text, patterns))
-    if not patterns or not (letters := {escape.end() - 1 for escape in _ESCAPED_SPACE.finditer(text)}):
+    if not patterns or not (letters := {escape.end() - 1 for escape in re.finditer(_ESCAPED_SPACE, text)}):
         return spans
-    apart = list(pattern_spans(_ESCAPED_SPACE.sub(lambda escape: " " * len(escape[0]), text), patterns))
+    apart = list(pattern_spans(re.sub(_ESCAPED_SPACE, lambda escape: " " * len(escape[0]), text), patterns))
     return apart + [(start, end) for start, end in spans if not (start in letters and (start + 1, end) in apart)]
 
 

@@ -9,18 +9,19 @@ from collections.abc import Iterable
 
 from trialrun._core.redaction import redact
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a reply cannot restyle or rewrite the terminal."""
-    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_UNPRINTABLE, lambda match: repr(match[0])[1:-1], text)
 
 
 def shorten(text: str, limit: int) -> str:
     """Secrets are blanked before the cut, since half of one would no longer match its pattern."""
-    if len(text) > limit:
-        text = redact(text)
+    if len(text) <= limit:
+        return text
+    text = redact(text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
@@ -30,7 +31,7 @@ def digest(text: str, length: int) -> str:
 
 
 def indented(text: str) -> str:
-    return "\n".join(f"  {line}" for line in text.split("\n"))
+    return "  " + text.replace("\n", "\n  ")
 
 
 def plural(count: int, noun: str) -> str:

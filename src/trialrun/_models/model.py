@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import replace
 from typing import Any, TypeVar, overload
 
 from trialrun._core.calls import Call, Role
@@ -158,14 +157,21 @@ class Model:
             options.get("retries"),
             shared_limit(spec, base_url, rpm, tpm, current_config().workers) if rpm or tpm else None,
         )
-        removed = {field: None for field, value in request.params.items() if value is None}
-        request = replace(
-            request,
-            model=name,
-            params=merged(options.get("extra", {}), request.params) | removed,
-            temperature=options.get("temperature") if request.temperature is None else request.temperature,
-            max_tokens=request.max_tokens or options.get("max_tokens"),
-            is_first_party=provider.serves(name),
+        params = options.get("extra", {})
+        if request.params:
+            params = merged(params, request.params) | {
+                field: None for field, value in request.params.items() if value is None
+            }
+        request = Request(
+            name,
+            request.messages,
+            request.tools,
+            params,
+            request.stream,
+            options.get("temperature") if request.temperature is None else request.temperature,
+            request.max_tokens or options.get("max_tokens"),
+            request.output,
+            provider.serves(name),
         )
         return await ask(target, request, role=role, keep=keep, real_names=real_names)
 
@@ -213,5 +219,6 @@ def first_default_model() -> Model | None:
 def as_model(model: object) -> Model:
     if isinstance(model, Model):
         return model
-    parse_spec(model)
+    if not isinstance(model, str):
+        parse_spec(model)
     return Model(str(model))

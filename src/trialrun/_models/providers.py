@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from trialrun._core.errors import ProviderError, UsageError
@@ -18,23 +18,20 @@ from trialrun._runtime.credentials import PLACEHOLDER_KEY, real_value
 _OPENAI_MODELS = r"(?:ft:)?(?:gpt-(?!oss)|chatgpt|o\d)"
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     """What the user passed to `Model`. The environment fills in the rest, and only when a call goes live."""
 
     base_url: str | None
     api_key: str | None
 
 
-@dataclass(frozen=True)
-class Post:
+class Post(NamedTuple):
     url: str
     headers: dict[str, str]
     body: JsonObject
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(NamedTuple):
     """`own_models` matches the names that the provider itself serves. Others are behind a compatible server.
 
     What is sent goes by the model's name and never by the host, so that a replay needs none of the environment.
@@ -45,12 +42,23 @@ class Provider:
     address: Callable[[Access, JsonObject], Post]
     own_models: str | None = None
     free: bool = False
+    # Finding its key may take a request of its own.
+    may_sign_in: bool = False
 
     def serves(self, model: str) -> bool:
-        return self.own_models is not None and re.match(self.own_models, model.rpartition("/")[2]) is not None
+        return self.own_models is not None and _is_named(self.own_models, model)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_named(pattern: str, model: str) -> bool:
+    return re.match(pattern, model.rpartition("/")[2]) is not None
 
 
 def parse_spec(spec: object) -> tuple[Provider, str]:
+    return _parsed(spec) if type(spec) is str else _parse(spec)
+
+
+def _parse(spec: object) -> tuple[Provider, str]:
     match = re.fullmatch(r"([^:/]+)[:/](.+)", spec.strip()) if isinstance(spec, str) else None
     if match is None or not match[2].strip():
         raise UsageError(
@@ -68,6 +76,9 @@ def parse_spec(spec: object) -> tuple[Provider, str]:
             "for a Hugging Face repository, 'local:<owner>/<name>'."
         )
     return provider, match[2].strip()
+
+
+_parsed = functools.lru_cache(maxsize=256)(_parse)
 
 
 def _first_set(given: str | None, *variables: str) -> str | None:
@@ -192,7 +203,7 @@ PROVIDERS = {
         Provider("openai", OPENAI_CHAT, functools.partial(_openai, "chat/completions"), _OPENAI_MODELS),
         Provider("openai-responses", OPENAI_RESPONSES, functools.partial(_openai, "responses"), _OPENAI_MODELS),
         # A deployment can have any name.
-        Provider("azure", OPENAI_CHAT, _azure, ""),
+        Provider("azure", OPENAI_CHAT, _azure, "", may_sign_in=True),
         Provider("anthropic", ANTHROPIC, _anthropic, "claude"),
         Provider("gemini", GEMINI, _gemini, "gemini"),
         Provider("ollama", OPENAI_CHAT, _ollama, free=True),

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 from trialrun._core.jsonish import JsonObject, to_json, to_utf8
 from trialrun._models.providers import Access, Post, Provider
 from trialrun._pipeline.faults import fault_of
-from trialrun._pipeline.prices import load_price_table_meanwhile
 from trialrun._pipeline.wire import Address, Body, NetworkError, Upstream, WireResponse
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
@@ -45,8 +44,8 @@ class _OverHttp:
         self._body = body
 
     async def address(self) -> Address:
-        # Azure may have to sign in.
-        self._post = await offload(lambda: self._provider.address(self._access, self._body))
+        find = functools.partial(self._provider.address, self._access, self._body)
+        self._post = await offload(find) if self._provider.may_sign_in else find()
         return Address(self._post.url, self._post.headers)
 
     async def send(self) -> WireResponse:
@@ -56,9 +55,7 @@ class _OverHttp:
         from trialrun._intercept.httpx_responses import SyncBody, wire_response
 
         with _client_lock:
-            client = _shared_client()
-        if not self._provider.free:
-            load_price_table_meanwhile()
+            client = _shared_client(is_plain=self._post.url.startswith("http:"))
         deadline = time.monotonic() + self._timeout
         with _as_network_errors(), bypassing():
             request = client.build_request(
@@ -104,11 +101,15 @@ def _as_network_errors() -> Iterator[None]:
 
 
 @functools.cache
-def _shared_client() -> httpx2.Client:
+def _shared_client(*, is_plain: bool) -> httpx2.Client:
     """One blocking client for sync and async calls alike: it is slow to build, and belongs to no event loop."""
+    import ssl
+
     import httpx2
 
-    client = httpx2.Client(limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100))
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
+    # Loading the certificates is most of that time. A client for plain HTTP gets none, so it can trust no server.
+    client = httpx2.Client(limits=limits, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else True)
     atexit.register(client.close)
     return client
 

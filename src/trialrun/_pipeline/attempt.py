@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 
 from trialrun._core.calls import Call, Source
 from trialrun._core.errors import ProviderError
-from trialrun._core.messages import renamed
+from trialrun._core.messages import Message, renamed
 from trialrun._core.named import NamedList
 from trialrun._core.redaction import redact
 from trialrun._core.text import printable
+from trialrun._core.usage import Usage
 from trialrun._pipeline.faults import describe, provider_error
 from trialrun._protocols.responses import Fault, Response, read_response
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 Proceed = Callable[["Attempt"], Awaitable["Attempt"]]
 
+_NO_REPLY, _NO_USAGE = Message("assistant"), Usage()
 _log = logging.getLogger("trialrun")
 # To a vector store or a search API, "not found" and "already exists" are answers. These are not.
 _NEVER_AN_ANSWER = (401, 403, 408, 429)
@@ -59,6 +61,8 @@ class Attempt:
             messages=asked.messages,
             tools=NamedList(asked.tools),
             params=asked.params,
+            reply=_NO_REPLY,
+            usage=_NO_USAGE,
             _agent=context.labels.agent if context.labels else None,
             _role=request.role,
             _kind=route.codec.kind,

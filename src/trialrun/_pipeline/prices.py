@@ -5,9 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import os
-import threading
-from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -61,7 +58,19 @@ def cost_of(attempt: Attempt, usage: Usage | None) -> float | None:
     override = overridden_cost(attempt, usage)
     if override is not None:
         return override
-    return 0.0 if _runs_locally(attempt) else listed_cost(reversed(_models(attempt)), attempt.url, usage)
+    if _runs_locally(attempt):
+        return 0.0
+    from trialrun._pipeline.price_list import listed_cost
+
+    return None if usage is None else listed_cost(reversed(_models(attempt)), attempt.url, usage)
+
+
+def prepare_price(attempt: Attempt) -> None:
+    """Call this as a live request leaves."""
+    if overridden_cost(attempt, Usage()) is None and not _runs_locally(attempt):
+        from trialrun._pipeline.price_list import look_up_meanwhile
+
+        look_up_meanwhile(attempt.route.model, attempt.url)
 
 
 def _models(attempt: Attempt) -> list[str]:
@@ -89,33 +98,3 @@ def overridden_cost(attempt: Attempt, usage: Usage | None) -> float | None:
     return round(
         (fresh * price.input + usage.cached_tokens * price.cached + usage.output_tokens * price.output) / 1e6, 10
     )
-
-
-@functools.cache
-def load_price_table_meanwhile() -> None:
-    """It takes a third of a second, which the wait for the first live reply can hide."""
-    threading.Thread(target=listed_cost, args=(["gpt-4o"], "", Usage(1, 1)), name="trialrun-prices").start()
-
-
-def listed_cost(models: Iterable[str], url: str, usage: Usage | None) -> float | None:
-    """The cost by genai-prices: this host's price if it has one, else that of the model's maker."""
-    if usage is None:
-        return None
-    import genai_prices
-
-    counted = genai_prices.Usage(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cached_tokens or None,
-        cache_write_tokens=usage.cache_write_tokens or None,
-    )
-    # A gateway may put the maker in front of the name.
-    names = [name for model in models if model for name in dict.fromkeys([model, model.rpartition("/")[2]])]
-    for host in dict.fromkeys([url or None, None]):
-        for name in names:
-            # ValueError is for counts that don't add up, such as more cached tokens than input.
-            with suppress(LookupError, ValueError):
-                calculation = genai_prices.calc_price(counted, name, provider_api_url=host)
-                if any(vars(calculation.model_price).values()) or name.endswith(":free"):
-                    return float(calculation.total_price)
-    return None

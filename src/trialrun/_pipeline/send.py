@@ -8,6 +8,7 @@ import time
 from trialrun._core.errors import NotMeasuredError
 from trialrun._pipeline.attempt import Attempt, Proceed
 from trialrun._pipeline.faults import fault_of
+from trialrun._pipeline.prices import prepare_price
 from trialrun._pipeline.tee import Tee, end_with_fault
 from trialrun._pipeline.wire import NetworkError
 from trialrun._runtime.awaiting import offload, run_blocking
@@ -35,6 +36,8 @@ async def send(attempt: Attempt, proceed: Proceed) -> Attempt:
 
 
 async def _exchange(attempt: Attempt) -> Attempt:
+    if attempt.request.is_own:
+        prepare_price(attempt)
     started = time.perf_counter()
     try:
         response = await attempt.upstream.send()

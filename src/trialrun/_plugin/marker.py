@@ -104,5 +104,6 @@ def marker_options(marks: Sequence[pytest.Mark]) -> dict[str, Any]:
             f"Its options: {', '.join(_OPTIONS)}."
         )
     if options.get("model") is not None:
-        options["model"] = as_model(options["model"])
+        # Only checked. Each test gets a `Model` of its own for a spec, so that none sees another's changes to it.
+        as_model(options["model"])
     return options

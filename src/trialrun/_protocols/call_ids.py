@@ -8,7 +8,7 @@ from dataclasses import replace
 from trialrun._core.messages import Message
 
 # Anthropic limits the characters, and OpenAI the length.
-_ACCEPTED = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_ACCEPTED = r"[A-Za-z0-9_-]{1,40}"
 
 
 def with_accepted_ids(messages: list[Message], protocol: str) -> list[Message]:
@@ -22,7 +22,7 @@ def with_accepted_ids(messages: list[Message], protocol: str) -> list[Message]:
             # Some histories hold each of a turn's parallel calls as a message of its own.
             unanswered = unanswered if fitted and fitted[-1].tool_calls else {}
             for number, call in enumerate(message.tool_calls):
-                fits = protocol in message._verbatim or (_ACCEPTED.fullmatch(call.id) and call.id not in taken)
+                fits = protocol in message._verbatim or (re.fullmatch(_ACCEPTED, call.id) and call.id not in taken)
                 calls.append(call if fits else replace(call, id=f"call_{position}_{number}"))
                 taken.add(calls[-1].id)
                 unanswered.setdefault(call.id, []).append(calls[-1].id)

@@ -20,7 +20,7 @@ GAVE_UP = "the provider gave up part-way"
 MODEL_IN_PATH = r"/(?:tunedModels|models|endpoints)/(?P<model>[^/]+):"
 
 
-@dataclass(frozen=True)
+@dataclass
 class OutputSchema:
     """The JSON a reply must be. `strict` says that the schema keeps to the subset providers can enforce."""
 
@@ -29,7 +29,7 @@ class OutputSchema:
     strict: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     """A request in no protocol's terms. Reading fills `params` with the rest of the body; writing merges them in."""
 
@@ -45,7 +45,7 @@ class Request:
     is_first_party: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reply:
     """`finish_reason` is `stop`, `length`, `tool_calls`, `content_filter`, or the provider's word for anything else.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from trialrun._core.redaction import CREDENTIAL_NAME, note_secrets
+from trialrun._core.redaction import is_credential_name, note_secrets
 from trialrun._protocols.codec import Fields
 from trialrun._protocols.routes import SHARED_FIELDS
 
@@ -27,4 +27,4 @@ def blank_credentials(value: Any, fields: Fields = SHARED_FIELDS, *, is_secret: 
 
 
 def _is_credential(name: str, value: object) -> bool:
-    return name in ("headers", "authentication") or (isinstance(value, str) and bool(CREDENTIAL_NAME.fullmatch(name)))
+    return name in ("headers", "authentication") or (isinstance(value, str) and is_credential_name(name))

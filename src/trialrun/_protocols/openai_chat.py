@@ -10,6 +10,7 @@ from trialrun._core.jsonish import (
     as_object,
     as_objects,
     as_text,
+    count_at,
     first_object,
     present,
     to_json,
@@ -21,6 +22,7 @@ from trialrun._protocols.call_ids import with_accepted_ids
 from trialrun._protocols.codec import GAVE_UP, ChatCodec, Endpoint, Fields, Reply, Request, Sent, fragments, merged
 from trialrun._protocols.payload import Payload, sse
 
+_OFFERS = ("tools", "functions")
 # Fields that some servers repeat in every chunk. All other strings in a delta are fragments to append.
 _REPEATED = ("role", "id", "type", "name", "format")
 
@@ -55,8 +57,13 @@ class OpenAIChat(ChatCodec):
         return Request(
             as_text(body.get("model")),
             [read_openai_message(message) for message in as_objects(body.get("messages"))],
-            [read_openai_tool(tool) for tool in as_objects(body.get("tools")) + as_objects(body.get("functions"))],
-            without(body, "model", "messages", "tools", "functions"),
+            [
+                read_openai_tool(tool)
+                for field in ("tools", "functions")
+                if field in body
+                for tool in as_objects(body[field])
+            ],
+            without(body, "model", "messages", *_OFFERS),
             stream=bool(body.get("stream")),
         )
 
@@ -87,7 +94,8 @@ class OpenAIChat(ChatCodec):
 
     def read_reply(self, body: JsonObject) -> Reply:
         choice = first_object(body.get("choices"))
-        raw = without(present(**as_object(choice.get("message"))), "annotations")
+        said = as_object(choice.get("message"))
+        raw = {name: value for name, value in said.items() if value is not None and name != "annotations"}
         message = read_openai_message({**raw, "role": "assistant"})
         reason = "content_filter" if raw.get("refusal") else as_text(choice.get("finish_reason"))
         if message.tool_calls and reason not in ("length", "content_filter"):
@@ -152,17 +160,16 @@ def _write_call(call: ToolCall) -> JsonObject:
 def _read_usage(usage: JsonObject) -> Usage | None:
     if not usage:
         return None
-    input_details = as_object(usage.get("prompt_tokens_details"))
     input_tokens = as_count(usage.get("prompt_tokens"))
     output_tokens = as_count(usage.get("completion_tokens"))
     # Gemini's and xAI's compatible endpoints bill reasoning but count it only in the total.
-    uncounted = max(as_count(usage.get("total_tokens")) - input_tokens - output_tokens, 0)
+    uncounted = max(count_at(usage, "total_tokens") - input_tokens - output_tokens, 0)
     return Usage(
         input_tokens,
         output_tokens + uncounted,
-        as_count(input_details.get("cached_tokens")) or as_count(usage.get("prompt_cache_hit_tokens")),
-        as_count(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")) or uncounted,
-        as_count(input_details.get("cache_write_tokens")),
+        count_at(usage, "prompt_tokens_details", "cached_tokens") or count_at(usage, "prompt_cache_hit_tokens"),
+        count_at(usage, "completion_tokens_details", "reasoning_tokens") or uncounted,
+        count_at(usage, "prompt_tokens_details", "cache_write_tokens"),
     )
 
 

@@ -16,7 +16,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 _decoder = json.JSONDecoder()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Payload:
     """`data` is a JSON value, a list of stream events, or a string.
 

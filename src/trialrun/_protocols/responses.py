@@ -47,7 +47,7 @@ _STATUS_BY_WORD = {
 _CONTENT_TYPES = {"sse": "text/event-stream; charset=utf-8", "ndjson": "application/x-ndjson"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Response:
     """An HTTP response with a decoded body. Header names are lower-case."""
 
@@ -70,7 +70,7 @@ class Recording(NamedTuple):
     origin: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Fault:
     """Why a response holds no reply. `status` is None when the connection, not the server, is to blame."""
 

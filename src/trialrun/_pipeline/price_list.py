@@ -1,0 +1,132 @@
+"""Providers' list prices, from genai-prices.
+
+That library takes a quarter of a second to load, so the rates that it gives are kept in the user's cache folder.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import json
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from trialrun._core.text import digest
+from trialrun._core.usage import Usage
+from trialrun._runtime.files import write_atomically
+from trialrun._runtime.locating import cache_folder
+
+# A model's entry in the cache is one of these two, or a list. That has the most input tokens for which its rates hold,
+# then USD for a request and for each fresh, cached, cache-written and output token.
+_UNLISTED, _VARIES = "unlisted", "varies"
+_ONE_OF_EACH = (Usage(1), Usage(1, cached_tokens=1), Usage(1, cache_write_tokens=1), Usage(0, 1))
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_lock = threading.Lock()
+
+
+def listed_cost(models: Iterable[str], url: str, usage: Usage) -> float | None:
+    """This host's price if it has one, else that of the model's maker."""
+    for name, host in _listings(models, url):
+        rates = _rates(name, host)
+        # Once the library is loaded it is asked, as the user's own program may have given it newer prices.
+        if (cost := _cost(_VARIES if "genai_prices" in sys.modules else rates, name, host, usage)) is not None:
+            return float(cost)
+    return None
+
+
+@functools.lru_cache(maxsize=256)
+def look_up_meanwhile(model: str, url: str) -> None:
+    """If the library has to be loaded, the wait for the first live reply can hide that."""
+    cached = (_known().get(_key(*listing), _VARIES) for listing in _listings([model], url))
+    if next((rates for rates in cached if rates != _UNLISTED), None) == _VARIES:
+        threading.Thread(target=listed_cost, args=([model], url, Usage()), name="trialrun-prices").start()
+
+
+def _listings(models: Iterable[str], url: str) -> Iterator[tuple[str, str | None]]:
+    # A gateway may put the maker in front of the name.
+    names = [name for model in models if model for name in dict.fromkeys([model, model.rpartition("/")[2]])]
+    hosts = [url.partition("?")[0], None] if url and urlsplit(url).hostname not in _LOOPBACK else [None]
+    return ((name, host) for host in hosts for name in names)
+
+
+def _cost(rates: Any, name: str, host: str | None, usage: Usage) -> Decimal | None:
+    if rates == _UNLISTED:
+        return None
+    fresh = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
+    if rates == _VARIES or fresh < 0 or usage.input_tokens > rates[0]:
+        return getattr(_calculate(name, host, usage), "total_price", None)
+    counts = (1, fresh, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens)
+    return sum((Decimal(rate) * count for rate, count in zip(rates[1:], counts, strict=True)), Decimal())
+
+
+def _rates(name: str, host: str | None) -> Any:
+    key = _key(name, host)
+    with _lock:
+        if key not in (known := _known()):
+            known[key] = _ask_the_library(name, host)
+            with suppress(OSError):
+                write_atomically(_cache_file(), json.dumps({_edition(): known}).encode())
+        return known[key]
+
+
+def _key(name: str, host: str | None) -> str:
+    """A hash, as an address may hold a password."""
+    return digest(f"{name} {host}", 16)
+
+
+@functools.cache
+def _known() -> dict[str, Any]:
+    try:
+        return dict(json.loads(_cache_file().read_bytes())[_edition()])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _cache_file() -> Path:
+    """One for each installation of the library, so that two environments do not overwrite each other's."""
+    return cache_folder() / "prices" / f"{digest(str(_library()), 16)}.json"
+
+
+def _edition() -> str:
+    """It changes whenever the library is installed anew."""
+    return f"1 {_library().stat().st_mtime_ns}"
+
+
+@functools.cache
+def _library() -> Path:
+    return Path(getattr(importlib.util.find_spec("genai_prices"), "origin", None) or "genai_prices")
+
+
+def _ask_the_library(name: str, host: str | None) -> object:
+    if (request := _calculate(name, host, Usage())) is None:
+        return _UNLISTED
+    each = [_calculate(name, host, usage) for usage in _ONE_OF_EACH]
+    # A list of prices goes by the date or the hour.
+    if None in each or isinstance(request.model.prices, list) or request.auto_update_timestamp:
+        return _VARIES
+    tiers = [tier.start for price in vars(request.model_price).values() for tier in getattr(price, "tiers", ())]
+    rates = [request.total_price, *(one.total_price - request.total_price for one in each)]
+    return [min(tiers, default=2**63), *map(str, rates)]
+
+
+def _calculate(name: str, host: str | None, usage: Usage) -> Any:
+    import genai_prices
+
+    counted = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cached_tokens or None,
+        cache_write_tokens=usage.cache_write_tokens or None,
+    )
+    # ValueError is for counts that don't add up, such as more cached tokens than input.
+    with suppress(LookupError, ValueError):
+        calculation = genai_prices.calc_price(counted, name, provider_api_url=host)
+        if any(vars(calculation.model_price).values()) or name.endswith(":free"):
+            return calculation
+    return None
