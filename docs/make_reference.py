@@ -51,8 +51,8 @@ VARIABLES = {
     "TRIALRUN_MODEL": "The default model, where no flag, marker or ini key names one",
     "TRIALRUN_JUDGE_MODEL": "The default judge, likewise",
     "TRIALRUN_PRICES": "Your own [prices](models.md#cost), outside pytest",
-    "TRIALRUN_CACHE_DIR": "Where list prices and the [embedded model](models.md#the-embedded-model) are cached",
-    "TRIALRUN_LOCAL_CONTEXT": "The embedded model's context, in tokens",
+    "TRIALRUN_CACHE_DIR": "Where the [embedded model](models.md#the-embedded-model) keeps its conversions",
+    "TRIALRUN_LOCAL_CONTEXT": "Its context, in tokens",
 }
 
 

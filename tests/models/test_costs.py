@@ -1,6 +1,4 @@
 import random
-import subprocess
-import sys
 
 import pytest
 from genai_prices import data
@@ -68,18 +66,11 @@ def test_kept_rates_give_the_librarys_own_price_for_every_model():
     assert compared > 200
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("damage", [None, "[]"])
-def test_a_later_process_prices_a_call_without_loading_the_library(provider, tmp_path, monkeypatch, damage):
-    monkeypatch.setenv("TRIALRUN_CACHE_DIR", str(tmp_path))
+def test_a_later_run_prices_a_call_without_loading_the_library(project, provider):
     provider.default = chat(prompt_tokens=7816, completion_tokens=10140)
-    ask = "trialrun.Model('openai:gpt-5-mini').complete('hi').cost"
-    code = f"import sys, trialrun; print({ask}, 'genai_prices' in sys.modules)"
-
-    def run():
-        return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-
-    assert run() == "0.022234 True\n"
-    if damage:
-        next(tmp_path.glob("prices/*.json")).write_text(damage)
-    assert run() == f"0.022234 {bool(damage)}\n"
+    project.tests("""
+        import sys
+        def test_it(llm): print("PRICED", llm.complete("hi").cost, "genai_prices" in sys.modules)
+    """)
+    for is_loaded in (True, False):
+        assert f"PRICED 0.022234 {is_loaded}" in project.run("-s", "--llm-mode=live", fresh_process=True).text

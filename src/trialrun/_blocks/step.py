@@ -1,4 +1,4 @@
-"""`step`: replay which agent and task the calls in a block belong to."""
+"""`step`: saying which agent and task the calls in a block belong to."""
 
 from __future__ import annotations
 

@@ -1,51 +1,77 @@
 """Providers' list prices, from genai-prices.
 
-That library takes a quarter of a second to load, so the rates that it gives are kept in the user's cache folder.
+That library takes a quarter of a second to load, so the rates that it gives are kept in pytest's cache.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib.util
-import json
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from trialrun._core.jsonish import as_object
 from trialrun._core.text import digest
 from trialrun._core.usage import Usage
-from trialrun._runtime.files import write_atomically
-from trialrun._runtime.locating import cache_folder
 
-# A model's entry in the cache is one of these two, or a list. That has the most input tokens for which its rates hold,
-# then USD for a request and for each fresh, cached, cache-written and output token.
+if TYPE_CHECKING:
+    from trialrun._runtime.interfaces import Cache, Session
+
+# A model's rates are one of these two, or a list. That has the most input tokens for which it holds, then USD for a
+# request and for each fresh, cached, cache-written and output token.
 _UNLISTED, _VARIES = "unlisted", "varies"
 _ONE_OF_EACH = (Usage(1), Usage(1, cached_tokens=1), Usage(1, cache_write_tokens=1), Usage(0, 1))
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_lock = threading.Lock()
+_CACHE_KEY = "trialrun/prices-1"
 
 
-def listed_cost(models: Iterable[str], url: str, usage: Usage) -> float | None:
-    """This host's price if it has one, else that of the model's maker."""
-    for name, host in _listings(models, url):
-        rates = _rates(name, host)
-        # Once the library is loaded it is asked, as the user's own program may have given it newer prices.
-        if (cost := _cost(_VARIES if "genai_prices" in sys.modules else rates, name, host, usage)) is not None:
-            return float(cost)
-    return None
+class PriceList:
+    def __init__(self, cache: Cache | None) -> None:
+        self._cache = cache
+        spec = importlib.util.find_spec("genai_prices")
+        # It changes whenever the library is installed anew.
+        self._edition = str(Path(spec.origin).stat().st_mtime_ns) if spec and spec.origin and cache else ""
+        self._rates = as_object(as_object(cache.get(_CACHE_KEY, None)).get(self._edition)) if cache else {}
+        self._prepared: set[tuple[str, str]] = set()
+        self._lock = threading.Lock()
+
+    def cost(self, models: Iterable[str], url: str, usage: Usage) -> float | None:
+        """This host's price if it has one, else that of the model's maker."""
+        for name, host in _listings(models, url):
+            rates = self._rates_of(name, host) if self._cache else _VARIES
+            # Once the library is loaded it is asked, as the user's own program may have given it newer prices.
+            if (cost := _cost(_VARIES if "genai_prices" in sys.modules else rates, name, host, usage)) is not None:
+                return float(cost)
+        return None
+
+    def prepare(self, model: str, url: str) -> None:
+        """If the library has to be loaded, the wait for the first live reply can hide that."""
+        if (model, url) not in self._prepared:
+            self._prepared.add((model, url))
+            kept = (self._rates.get(_key(*listing), _VARIES) for listing in _listings([model], url))
+            if next((rates for rates in kept if rates != _UNLISTED), None) == _VARIES:
+                threading.Thread(target=_calculate, args=(model, None, Usage()), name="trialrun-prices").start()
+
+    def _rates_of(self, name: str, host: str | None) -> Any:
+        key = _key(name, host)
+        with self._lock:
+            if key not in self._rates and self._cache is not None:
+                self._rates[key] = _ask_the_library(name, host)
+                # pytest only warns if it cannot write, but warnings may be errors, and a reply is waiting.
+                with suppress(OSError, Warning):
+                    self._cache.set(_CACHE_KEY, {self._edition: self._rates})
+            return self._rates[key]
 
 
-@functools.lru_cache(maxsize=256)
-def look_up_meanwhile(model: str, url: str) -> None:
-    """If the library has to be loaded, the wait for the first live reply can hide that."""
-    cached = (_known().get(_key(*listing), _VARIES) for listing in _listings([model], url))
-    if next((rates for rates in cached if rates != _UNLISTED), None) == _VARIES:
-        threading.Thread(target=listed_cost, args=([model], url, Usage()), name="trialrun-prices").start()
+@functools.lru_cache(maxsize=2)
+def price_list(session: Session | None) -> PriceList:
+    return PriceList(session.cache() if session else None)
 
 
 def _listings(models: Iterable[str], url: str) -> Iterator[tuple[str, str | None]]:
@@ -53,6 +79,11 @@ def _listings(models: Iterable[str], url: str) -> Iterator[tuple[str, str | None
     names = [name for model in models if model for name in dict.fromkeys([model, model.rpartition("/")[2]])]
     hosts = [url.partition("?")[0], None] if url and urlsplit(url).hostname not in _LOOPBACK else [None]
     return ((name, host) for host in hosts for name in names)
+
+
+def _key(name: str, host: str | None) -> str:
+    """A hash, as an address may hold a password."""
+    return digest(f"{name} {host}", 16)
 
 
 def _cost(rates: Any, name: str, host: str | None, usage: Usage) -> Decimal | None:
@@ -63,44 +94,6 @@ def _cost(rates: Any, name: str, host: str | None, usage: Usage) -> Decimal | No
         return getattr(_calculate(name, host, usage), "total_price", None)
     counts = (1, fresh, usage.cached_tokens, usage.cache_write_tokens, usage.output_tokens)
     return sum((Decimal(rate) * count for rate, count in zip(rates[1:], counts, strict=True)), Decimal())
-
-
-def _rates(name: str, host: str | None) -> Any:
-    key = _key(name, host)
-    with _lock:
-        if key not in (known := _known()):
-            known[key] = _ask_the_library(name, host)
-            with suppress(OSError):
-                write_atomically(_cache_file(), json.dumps({_edition(): known}).encode())
-        return known[key]
-
-
-def _key(name: str, host: str | None) -> str:
-    """A hash, as an address may hold a password."""
-    return digest(f"{name} {host}", 16)
-
-
-@functools.cache
-def _known() -> dict[str, Any]:
-    try:
-        return dict(json.loads(_cache_file().read_bytes())[_edition()])
-    except (OSError, ValueError, LookupError, TypeError):
-        return {}
-
-
-def _cache_file() -> Path:
-    """One for each installation of the library, so that two environments do not overwrite each other's."""
-    return cache_folder() / "prices" / f"{digest(str(_library()), 16)}.json"
-
-
-def _edition() -> str:
-    """It changes whenever the library is installed anew."""
-    return f"1 {_library().stat().st_mtime_ns}"
-
-
-@functools.cache
-def _library() -> Path:
-    return Path(getattr(importlib.util.find_spec("genai_prices"), "origin", None) or "genai_prices")
 
 
 def _ask_the_library(name: str, host: str | None) -> object:

@@ -60,17 +60,19 @@ def cost_of(attempt: Attempt, usage: Usage | None) -> float | None:
         return override
     if _runs_locally(attempt):
         return 0.0
-    from trialrun._pipeline.price_list import listed_cost
+    if usage is None:
+        return None
+    from trialrun._pipeline.price_list import price_list
 
-    return None if usage is None else listed_cost(reversed(_models(attempt)), attempt.url, usage)
+    return price_list(attempt.context.session).cost(reversed(_models(attempt)), attempt.url, usage)
 
 
 def prepare_price(attempt: Attempt) -> None:
     """Call this as a live request leaves."""
     if overridden_cost(attempt, Usage()) is None and not _runs_locally(attempt):
-        from trialrun._pipeline.price_list import look_up_meanwhile
+        from trialrun._pipeline.price_list import price_list
 
-        look_up_meanwhile(attempt.route.model, attempt.url)
+        price_list(attempt.context.session).prepare(attempt.route.model, attempt.url)
 
 
 def _models(attempt: Attempt) -> list[str]:

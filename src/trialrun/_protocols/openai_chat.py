@@ -57,12 +57,7 @@ class OpenAIChat(ChatCodec):
         return Request(
             as_text(body.get("model")),
             [read_openai_message(message) for message in as_objects(body.get("messages"))],
-            [
-                read_openai_tool(tool)
-                for field in ("tools", "functions")
-                if field in body
-                for tool in as_objects(body[field])
-            ],
+            [read_openai_tool(tool) for field in _OFFERS if field in body for tool in as_objects(body[field])],
             without(body, "model", "messages", *_OFFERS),
             stream=bool(body.get("stream")),
         )

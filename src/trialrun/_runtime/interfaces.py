@@ -71,6 +71,14 @@ class Observer(Protocol):
     def step_ended(self, step: Labels, kind: str, ms: float, error: BaseException | None) -> None: ...
 
 
+class Cache(Protocol):
+    """JSON values that last from one run to the next."""
+
+    def get(self, key: str, default: None) -> object: ...
+
+    def set(self, key: str, value: object) -> None: ...
+
+
 class Session(Protocol):
     """The pytest session in which the calls are made."""
 
@@ -79,6 +87,8 @@ class Session(Protocol):
 
     def keep_cassette(self, path: Path) -> None:
         """A miss has told the user to move this file, so pruning must leave it."""
+
+    def cache(self) -> Cache | None: ...
 
     def uncaptured(self) -> AbstractContextManager[object]:
         """A block in which stderr reaches the terminal, for progress bars."""

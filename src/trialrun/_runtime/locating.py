@@ -1,4 +1,4 @@
-"""Finding a file or folder that a test names, and the user's cache folder."""
+"""Finding a file or folder that a test names."""
 
 from __future__ import annotations
 
@@ -28,10 +28,3 @@ def _neighbours(path: Path) -> list[str]:
         return [each.name for each in path.parent.iterdir()]
     except OSError:
         return []
-
-
-def cache_folder() -> Path:
-    from platformdirs import user_cache_path
-
-    chosen = os.environ.get("TRIALRUN_CACHE_DIR")
-    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("trialrun", appauthor=False)
