@@ -7,7 +7,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -22,16 +22,21 @@ _swept: set[Path] = set()
 _sweeping = threading.Lock()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """A kill leaves the old file or the new one, never half of either."""
+def write_atomically(path: Path, content: bytes | Callable[[], Iterable[bytes]]) -> None:
+    """A kill leaves the old file or the new one, never half of either.
+
+    Large content can come in pieces from a function, which is called again if the write has to start over.
+    """
+    pieces = content if callable(content) else lambda: (content,)
     if path.exists() and not path.is_file():
         # A pipe or a device, such as /dev/stdout, must not be replaced.
-        path.write_bytes(content)
+        with path.open("wb") as file:
+            file.writelines(pieces())
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     _sweep(path.parent)
-    while not _write_and_rename(path, content):
+    while not _write_and_rename(path, pieces()):
         pass
 
 
@@ -45,12 +50,12 @@ def _sweep(folder: Path) -> None:
                     stray.unlink()
 
 
-def _write_and_rename(path: Path, content: bytes) -> bool:
+def _write_and_rename(path: Path, pieces: Iterable[bytes]) -> bool:
     """False if another process swept the temporary file away, which each does only once."""
     temporary = path.with_name(_TEMPORARY.format(os.urandom(6).hex()))
     try:
         with temporary.open("wb") as file:
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         try:
