@@ -12,17 +12,17 @@ from pathlib import Path
 from trialrun import Verdict
 from trialrun._report.terminal import summary_lines
 from trialrun._results.blessing import bless
+from trialrun._results.building import TestMetadata, build_test, build_totals, build_trial
 from trialrun._results.gates import build_gates
 from trialrun._results.golden import read_golden
 from trialrun._results.plans import Plan
-from trialrun._results.record import build_record, build_test
-from trialrun._results.trials import trial_to_json
+from trialrun._results.record import Golden, RunRecord, TestRecord
 from trialrun._runtime.journal import Journal
 
 RUNS = 3
 
 
-def run_of(cases: int, rate: float, graded: bool, baselines: dict) -> list[dict]:
+def run_of(cases: int, rate: float, graded: bool, baselines: dict) -> list[TestRecord]:
     chance = random.Random(rate)
     tests = []
     for case in range(cases):
@@ -32,11 +32,13 @@ def run_of(cases: int, rate: float, graded: bool, baselines: dict) -> list[dict]
             journal.verdicts = [Verdict(chance.random() < rate, "why", _criterion=name) for name in ("kind", "true")]
             journal.scores[None] = chance.random() * rate if graded else float(chance.random() < rate)
             trials.append(
-                trial_to_json(journal, number=number, outcome="passed", failure=None, verdicts=journal.verdicts)
+                build_trial(journal, number=number, outcome="passed", failure=None, verdicts=journal.verdicts)
             )
-        about = {"plan": Plan(RUNS, min_score=0).to_json(), "case": str(case), "baseline": baselines.get(str(case))}
-        about["golden"] = {"file": "golden.json", "name": str(case)}
-        tests.append(build_test(f"t.py::t[{case}]", "passed", trials, about, xfailed=False, seconds=0))
+        name = str(case)
+        about = TestMetadata(
+            plan=Plan(RUNS, min_score=0), case=name, golden=Golden("golden.json", name), baseline=baselines.get(name)
+        )
+        tests.append(build_test(f"t.py::t[{case}]", "passed", trials, about))
     return tests
 
 
@@ -52,7 +54,21 @@ def measure(cases: int, graded: bool, folder: Path) -> str:
     second = run_of(cases, 0.89, graded, baselines)
     gates, gating = timed(lambda: build_gates(second, against_baselines=True))
     _, showing = timed(
-        lambda: summary_lines(build_record(second, [], gates, [], {"mode": "live", "jobs": 1, "exit_status": 0}))
+        lambda: summary_lines(
+            RunRecord(
+                run="benchmark",
+                mode="live",
+                jobs=1,
+                exit_status=0,
+                blessing=False,
+                ignore=[],
+                totals=build_totals(second, []),
+                tests=second,
+                shared=[],
+                gates=gates,
+                leaderboards=[],
+            )
+        )
     )
     return f"bless {blessing:.1f} s, read {reading:.1f} s, gates {gating:.1f} s, summary {showing:.1f} s"
 

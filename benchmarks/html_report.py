@@ -18,11 +18,12 @@ from trialrun._core.calls import Call
 from trialrun._core.messages import Tool
 from trialrun._report.html.page import render_html
 from trialrun._results.baselines import summarise
+from trialrun._results.building import TestMetadata, build_test, build_totals, build_trial
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.plans import Plan
-from trialrun._results.record import build_record, build_test, encode_record
-from trialrun._results.trials import trial_to_json
+from trialrun._results.record import Failure, RunRecord, TrialRecord
+from trialrun._results.serialization import encode_record
 from trialrun._runtime.journal import Journal
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -51,7 +52,7 @@ SYSTEM = Message("system", prose(300))
 TOOLS = [Tool(f"tool_{number}", prose(20), {"type": "object"}) for number in range(5)]
 
 
-def trial(number: int, model: str, question: str) -> dict:
+def trial(number: int, model: str, question: str) -> TrialRecord:
     def call(messages: list[Message], reply: Message, **extra) -> Call:
         cost = {"large": 0.002, "small": 0.0004}[model]
         ms = round(CHANCE.uniform(300, 2000), 1)
@@ -67,26 +68,36 @@ def trial(number: int, model: str, question: str) -> dict:
         call([Message("user", f"Is it kind?\n{reply}")], Message("assistant", reason), _role="judge"),
     ]
     journal.verdicts = [Verdict(passed, reason, _criterion="Is it kind?")]
-    failure = None if passed else {"type": "AssertionError", "message": reason, "summary": "judged FAIL: Is it kind?"}
+    failure = None if passed else Failure(type="AssertionError", message=reason, summary="judged FAIL: Is it kind?")
     outcome = "passed" if passed else "failed"
-    return trial_to_json(journal, number=number, outcome=outcome, failure=failure, verdicts=journal.verdicts)
+    return build_trial(journal, number=number, outcome=outcome, failure=failure, verdicts=journal.verdicts)
 
 
-def record_of(trials: int) -> dict:
+def record_of(trials: int) -> RunRecord:
     tests = []
     for case in range(trials // RUNS // len(MODELS)):
         question = prose(30)
         for model in MODELS:
             blessed, latest = ([trial(number + 1, model, question) for number in range(RUNS)] for _ in range(2))
-            about = {"plan": Plan(RUNS, min_score=0.9).to_json(), "case": f"case-{case}", "variant": {"model": model}}
+            about = TestMetadata(plan=Plan(RUNS, min_score=0.9), case=f"case-{case}", variant={"model": model})
             name = f"test_large.py::test_{case % FUNCTIONS}[case-{case}-{model}]"
-            xfailed = any(each["failure"] for each in latest)
-            about["baseline"] = summarise(blessed)
-            tests.append(
-                build_test(name, "skipped" if xfailed else "passed", latest, about, xfailed=xfailed, seconds=0)
-            )
+            xfailed = any(each.failure for each in latest)
+            about.baseline = summarise(blessed)
+            tests.append(build_test(name, "skipped" if xfailed else "passed", latest, about, xfailed=xfailed))
     gates = build_gates(tests, against_baselines=True)
-    return build_record(tests, [], gates, build_leaderboards(tests), {"run": "benchmark", "mode": "live"})
+    return RunRecord(
+        run="benchmark",
+        mode="live",
+        jobs=1,
+        exit_status=0,
+        blessing=False,
+        ignore=[],
+        totals=build_totals(tests, []),
+        tests=tests,
+        shared=[],
+        gates=gates,
+        leaderboards=build_leaderboards(tests),
+    )
 
 
 def browser_times(path: Path) -> dict[str, float]:
@@ -109,9 +120,8 @@ if __name__ == "__main__":
     started = time.perf_counter()
     content = render_html(record).encode()
     seconds = time.perf_counter() - started
-    print(
-        f"{count:,} trials, {record['totals']['calls']:,} calls, a record of {len(encode_record(record)) / 1e6:.0f} MB"
-    )
+    size = sum(map(len, encode_record(record)))
+    print(f"{count:,} trials, {record.totals.calls:,} calls, a record of {size / 1e6:.0f} MB")
     print(f"report: {len(content) / 1e6:.1f} MB, written in {seconds:.1f} s", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.html")

@@ -1,9 +1,9 @@
 """What the HTML report says before any script runs."""
 
-import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from trialrun import Message, ToolCall
 from trialrun._core.messages import Tool
 from trialrun._report.html.page import render_html
 from trialrun._results.baselines import summarise
+from trialrun._results.sections import Analysis, Shard
+from trialrun._results.serialization import read_record
 from trialrun._results.shards import deferred
 
 PASSED, FAILED, ERRORED = trial(), trial("failed"), trial("error", why="ProviderError: 503")
@@ -37,7 +39,7 @@ def board_rows(record):
 
 
 def in_a_set(name, *trials, **about):
-    xfailed = any(each["outcome"] == "failed" for each in trials)
+    xfailed = any(each.outcome == "failed" for each in trials)
     outcome = "skipped" if xfailed else None
     return result(f"test_set[{name}]", *trials, outcome=outcome, xfailed=xfailed, plan={"min_score": 0.7}, **about)
 
@@ -63,8 +65,8 @@ def entrant(model, case="a", outcome="passed", cost=0.001, **others):
         ([], {"exit_status": 5}, "No tests ran"),
         ([], {"exit_status": 0}, "No llm test passed or failed"),
         ([result("test_off", outcome="skipped")], {}, "No llm test passed or failed"),
-        ([GOOD], {"shard": {"index": 1, "count": 3}}, "No verdict yet 1 llm test: 1 passed. This is shard 1 of 3."),
-        ([result("test_bad", FAILED)], {"shard": {"index": 1, "count": 3}}, "Failed"),
+        ([GOOD], {"shard": Shard(1, 3, None, {})}, "No verdict yet 1 llm test: 1 passed. This is shard 1 of 3."),
+        ([result("test_bad", FAILED)], {"shard": Shard(1, 3, None, {})}, "Failed"),
     ],
 )
 def test_the_verdict_is_green_only_when_the_whole_run_is(tests, about, expected):
@@ -75,7 +77,7 @@ def test_the_verdict_is_green_only_when_the_whole_run_is(tests, about, expected)
 
 def test_a_deferred_gate_is_not_a_pass():
     record = run_of(in_a_set("a", PASSED))
-    record["gates"] = deferred(record["gates"])
+    record.gates = deferred(record.gates)
     assert said(record, "verdict").startswith("No verdict yet")
     assert "deferred" in said(record, "gates")
 
@@ -121,7 +123,7 @@ def test_the_misses_from_one_edit_are_one_cause_that_shows_the_edit(project):
     project.run()
     project.edit("kind", "curt")
     project.replay()
-    causes = said(project.record, "causes")
+    causes = said(read_record(project.path / ".trialrun/runs/last.json"), "causes")
     assert "1 more test like it CassetteMiss" in causes
     assert "- Be kind. + Be curt." in causes
 
@@ -174,16 +176,16 @@ def test_tools_that_were_offered_and_never_called_come_first():
 
 
 def test_the_analysis_is_labelled_plain_text_below_the_numbers():
-    analysis = {"model": "big", "text": "**Use** <b>A</b>", "error": None, "cost_usd": None}
+    analysis = Analysis("big", "**Use** <b>A</b>", cost_usd=None)
     page = render_html(run_of(entrant("A"), entrant("B"), analysis=analysis))
     assert page.index('id="leaderboard"') < page.index("Model-written, by big") < page.index("**Use** &lt;b&gt;A")
-    broken = run_of(GOOD, analysis=analysis | {"text": None, "error": "status 500"})
+    broken = run_of(GOOD, analysis=replace(analysis, text=None, error="status 500"))
     assert "No analysis was written: status 500" in said(broken, "analysis")
 
 
 def test_the_first_format_of_record_still_renders():
-    record = json.loads((Path(__file__).parents[1] / "formats/run-record-1.json").read_text(encoding="utf-8"))
-    assert f"{record['totals']['tests']} llm test" in said(record, "verdict")
+    record = read_record(Path(__file__).parents[1] / "formats/run-record-1.json")
+    assert f"{record.totals.tests} llm test" in said(record, "verdict")
 
 
 def test_a_repeated_prompt_is_stored_once():

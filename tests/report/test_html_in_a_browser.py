@@ -8,6 +8,8 @@ from support.shop import red_run
 
 from trialrun import Message, ToolCall
 from trialrun._report.html.page import render_html
+from trialrun._results.record import RunRecord
+from trialrun._results.serialization import from_json
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on the PATH")
 
@@ -25,7 +27,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def red(tmp_path_factory):
-    return red_run(tmp_path_factory.mktemp("shop"))
+    return from_json(RunRecord, red_run(tmp_path_factory.mktemp("shop")))
 
 
 @pytest.fixture

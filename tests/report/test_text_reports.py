@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.provider import fault
 
-from trialrun._report.markup import code, fenced, table_head, table_row
+from trialrun._report.markdown import code, fenced, table_head, table_row
 
 NASTY = "EVIL </script><h1>EVIL</h1><!-- @team #12 a|b \\| ``` ` \x1b[2J\n```\n# EVIL [EVIL](http://x.test) \ud83d"
 

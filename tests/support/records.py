@@ -1,14 +1,17 @@
 """Run records built by hand, for shapes that would be slow or awkward to get from a real run."""
 
+from dataclasses import replace
+
 from trialrun import Message, ToolCall, Usage, Verdict
 from trialrun._core.calls import Call
 from trialrun._core.messages import Tool
 from trialrun._results.baselines import summarise
+from trialrun._results.building import TestMetadata, build_test, build_totals, build_trial
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.plans import Plan
-from trialrun._results.record import build_record, build_test
-from trialrun._results.trials import trial_to_json
+from trialrun._results.record import Failure, RunRecord
+from trialrun._results.sections import Analysis
 from trialrun._runtime.journal import Journal
 
 
@@ -24,29 +27,25 @@ def trial(outcome="passed", *calls, why="assert False", score=None, verdicts=())
     journal.verdicts += verdicts
     if score is not None:
         journal.scores[None] = score
-    failure = {
-        "type": "AssertionError",
-        "message": why,
-        "summary": why[:160],
-        "crash": False,
-        "traceback": f"E   {why}",
-    }
+    failure = Failure(type="AssertionError", message=why, summary=why[:160], traceback=f"E   {why}")
     failure = failure if outcome in ("failed", "error") else None
-    return trial_to_json(journal, number=1, outcome=outcome, failure=failure, verdicts=verdicts)
+    return build_trial(journal, number=1, outcome=outcome, failure=failure, verdicts=verdicts)
 
 
 def result(name, *trials, outcome=None, xfailed=False, plan=None, **about):
     """A test. Its case is what its name holds in brackets, up to a slash."""
-    trials = [each | {"number": number} for number, each in enumerate(trials, 1)]
-    outcome = outcome or next((each["outcome"] for each in trials if each["outcome"] != "passed"), "passed")
+    trials = [replace(each, number=number) for number, each in enumerate(trials, 1)]
+    outcome = outcome or next((each.outcome for each in trials if each.outcome != "passed"), "passed")
     about = {"case": name.partition("[")[2][:-1].partition("/")[0], **about}
-    about["plan"] = Plan(**{"runs": len(trials) or 1} | (plan or {})).to_json()
-    return build_test(f"t.py::{name}", outcome, trials, about, xfailed=xfailed, seconds=0)
+    about["plan"] = Plan(**{"runs": len(trials) or 1} | (plan or {}))
+    return build_test(f"t.py::{name}", outcome, trials, TestMetadata(**about), xfailed=xfailed)
 
 
 def run_of(*tests, **about):
-    tests, about = list(tests), {"run": "run-1", "mode": "live"} | about
-    return build_record(tests, [], build_gates(tests, against_baselines=True), build_leaderboards(tests), about)
+    tests = list(tests)
+    about = {"run": "run-1", "mode": "live", "jobs": 1, "exit_status": 0, "blessing": False, "ignore": []} | about
+    gates, boards = build_gates(tests, against_baselines=True), build_leaderboards(tests)
+    return RunRecord(totals=build_totals(tests, []), tests=tests, shared=[], gates=gates, leaderboards=boards, **about)
 
 
 def full_of(text, turns=1):
@@ -57,4 +56,4 @@ def full_of(text, turns=1):
     failed = trial("failed", *calls, why=text, verdicts=[Verdict(False, text, _criterion=text)])
     about = {"baseline": summarise([trial()]), "plan": {"min_score": 1}}
     tests = [result(f"test_it[{text}{n}]", failed, variant={text: f"{text}{n}"}, case=text, **about) for n in range(2)]
-    return run_of(*tests, run=text, analysis={"model": text, "text": text, "error": text, "cost_usd": 0})
+    return run_of(*tests, run=text, analysis=Analysis(text, text, text))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from trialrun._core.jsonish import JsonObject
+    from trialrun._results.record import RunRecord
 
 _RECORD = click.Path(exists=True, dir_okay=False)
 _VERBOSE = click.option("-v", "--verbose", is_flag=True, help="List every test.")
@@ -46,7 +46,7 @@ def report(runs: tuple[str, ...], analyze: str | None, verbose: bool, **paths: s
             record = with_analysis(record, analyze)
         written, all_written = write_reports(record, asked, Path.cwd())
         say("\n".join([*summary_lines(record, verbose=verbose), *problem_lines(record), *written]))
-    raise SystemExit(record["exit_status"] or int(not all_written))
+    raise SystemExit(record.exit_status or int(not all_written))
 
 
 @click.command()
@@ -67,9 +67,9 @@ def compare(a: str, b: str, verbose: bool) -> None:
 
 
 @contextmanager
-def _reading(files: tuple[str, ...]) -> Iterator[dict[str, JsonObject]]:
+def _reading(files: tuple[str, ...]) -> Iterator[dict[str, RunRecord]]:
     from trialrun._core.errors import UsageError
-    from trialrun._results.record import read_record
+    from trialrun._results.serialization import read_record
     from trialrun._runtime.config import compile_patterns
     from trialrun._runtime.context import configured
 
@@ -77,9 +77,10 @@ def _reading(files: tuple[str, ...]) -> Iterator[dict[str, JsonObject]]:
         records = {}
         for file in files:
             records[f"{file} (again)" if file in records else file] = read_record(Path(file))
-        with configured(ignore=compile_patterns("ignore", records[files[0]]["ignore"])):
+        with configured(ignore=compile_patterns("ignore", records[files[0]].ignore)):
             yield records
     except UsageError as error:
         raise click.ClickException(str(error)) from None
     except (LookupError, TypeError, AttributeError) as error:
+        # Each field has its type, but they can still disagree, as when a call continues one that is not there.
         raise click.ClickException(f"A part of {' or '.join(files)} is missing or damaged ({error!r}).") from None

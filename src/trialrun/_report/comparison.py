@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from statistics import fmean
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, printable
 from trialrun._core.usage import total_cost
 from trialrun._report.columns import aligned
 from trialrun._report.drift import changed_lines, drift_of
 from trialrun._results.baselines import summarise
 from trialrun._results.leaderboards import NOISE_LEVEL, comparable_trials
-from trialrun._results.record import scores_of
+from trialrun._results.record import RunRecord, TestRecord, scores_of
 from trialrun._stats.comparison import paired_gap
 from trialrun._stats.intervals import clustered_mean
 
 _NAMES_LISTED = 5
 
 
-def comparison_lines(first: JsonObject, second: JsonObject, *, verbose: bool) -> list[str]:
+def comparison_lines(first: RunRecord, second: RunRecord, *, verbose: bool) -> list[str]:
     """Nothing if the runs share no measured test."""
-    a, b = ({test["id"]: test for test in run["tests"] if comparable_trials(test)} for run in (first, second))
+    a, b = ({test.id: test for test in run.tests if comparable_trials(test)} for run in (first, second))
     shared = [name for name in a if name in b]
     if not shared:
         return []
@@ -32,7 +32,7 @@ def comparison_lines(first: JsonObject, second: JsonObject, *, verbose: bool) ->
         *aligned([[f"  {label}", *cells] for label, *cells in zip(labels, *columns, strict=True)]),
         _verdict(*sides),
     ]
-    drift = drift_of([b[name] | {"baseline": summarise(a[name]["trials"]), "golden": None} for name in shared])
+    drift = drift_of([replace(b[name], baseline=summarise(a[name].trials), golden=None) for name in shared])
     if drift is not None and drift.changed:
         lines += ["", f"From A to B, {drift.facts[0]}:", *changed_lines(drift, verbose=verbose)]
     for title, own, other in (("A", a, b), ("B", b, a)):
@@ -42,25 +42,25 @@ def comparison_lines(first: JsonObject, second: JsonObject, *, verbose: bool) ->
     return [printable(line).replace("\n", "\\n") for line in lines]
 
 
-def _scores(tests: list[JsonObject]) -> list[list[float]]:
+def _scores(tests: list[TestRecord]) -> list[list[float]]:
     return [scores_of(comparable_trials(test)) for test in tests]
 
 
-def _column(title: str, tests: list[JsonObject]) -> list[str]:
+def _column(title: str, tests: list[TestRecord]) -> list[str]:
     estimate = clustered_mean(_scores(tests))
-    summaries = [summary for test in tests if (summary := summarise(test["trials"]))]
-    cost = total_cost(summary["cost_usd"] for summary in summaries)
+    summaries = [summary for test in tests if (summary := summarise(test.trials))]
+    cost = total_cost(summary.cost_usd for summary in summaries)
     return [
         title,
         f"{estimate.mean:.2f} ({estimate.low:.2f}-{estimate.high:.2f})",
-        f"{sum(test['outcome'] == 'failed' for test in tests):,}",
-        f"{sum(test['trials_errored'] for test in tests):,}",
-        f"{fmean(summary['input_tokens'] + summary['output_tokens'] for summary in summaries):,.0f}",
+        f"{sum(test.outcome == 'failed' for test in tests):,}",
+        f"{sum(test.trials_errored for test in tests):,}",
+        f"{fmean(summary.input_tokens + summary.output_tokens for summary in summaries):,.0f}",
         "unknown" if cost is None else dollars(cost / len(summaries)),
     ]
 
 
-def _verdict(first: list[JsonObject], second: list[JsonObject]) -> str:
+def _verdict(first: list[TestRecord], second: list[TestRecord]) -> str:
     a, b = _scores(first), _scores(second)
     b_is_ahead = fmean(map(fmean, b)) > fmean(map(fmean, a))
     gap = paired_gap(b, a) if b_is_ahead else paired_gap(a, b)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, shorten
 from trialrun._core.usage import total_cost
-from trialrun._results.baselines import is_unchanged, summarise
-from trialrun._results.changes import KINDS, Change, changes_between
+from trialrun._results.baselines import KINDS, Change, changes_between, is_unchanged, summarise
+from trialrun._results.record import TestRecord
+from trialrun._results.sections import Baseline
 
 _TESTS = 8
 
@@ -21,12 +21,12 @@ class Drift(NamedTuple):
     changed: list[tuple[str, list[Change]]]
 
 
-def drift_of(tests: list[JsonObject]) -> Drift | None:
+def drift_of(tests: list[TestRecord]) -> Drift | None:
     """None if there is no baseline to speak of."""
     compared = [
-        (test["id"], test["baseline"], now)
+        (test.id, test.baseline, now)
         for test in tests
-        if test["baseline"] and not test["trials_errored"] and (now := _latest(test))
+        if test.baseline and not test.trials_errored and (now := _latest(test, test.baseline))
     ]
     orphans = _orphans(tests)
     if not compared:
@@ -38,13 +38,13 @@ def drift_of(tests: list[JsonObject]) -> Drift | None:
     ]
     changed.sort(key=lambda each: KINDS.index(each[1][0].kind))
     sides = [before for _, before, _ in compared], [now for *_, now in compared]
-    tokens = (sum(each["input_tokens"] + each["output_tokens"] for each in side) for side in sides)
-    costs = (total_cost(each["cost_usd"] for each in side) for side in sides)
+    tokens = (sum(each.input_tokens + each.output_tokens for each in side) for side in sides)
+    costs = (total_cost(each.cost_usd for each in side) for side in sides)
     facts = ["; ".join([f"{len(changed):,} of {plural(len(compared), 'test')} changed", *orphans])]
     return Drift(facts + _moved("tokens", "{:,.0f}".format, *tokens) + _moved("cost", dollars, *costs), changed)
 
 
-def drift_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
+def drift_lines(tests: list[TestRecord], *, verbose: bool) -> list[str]:
     drift = drift_of(tests)
     return [f"Since the baseline: {'; '.join(drift.facts)}", *changed_lines(drift, verbose=verbose)] if drift else []
 
@@ -58,19 +58,18 @@ def changed_lines(drift: Drift, *, verbose: bool) -> list[str]:
     return lines + ([f"  ... and {left_out:,} more, shown by -v"] if left_out else [])
 
 
-def _orphans(tests: list[JsonObject]) -> list[str]:
-    files = [test["golden"] for test in tests if test["golden"]]
-    counts = {(golden["file"], function): n for golden in files for function, n in golden.get("orphans", {}).items()}
+def _orphans(tests: list[TestRecord]) -> list[str]:
+    files = [test.golden for test in tests if test.golden]
+    counts = {(golden.file, function): n for golden in files for function, n in golden.orphans.items()}
     functions = shorten(", ".join(dict.fromkeys(function for _, function in counts)), 120)
     said = f"no test owns {plural(sum(counts.values()), 'baseline')} of {functions} (see --llm-bless and --llm-prune)"
     return [said] if counts else []
 
 
-def _latest(test: JsonObject) -> JsonObject | None:
+def _latest(test: TestRecord, before: Baseline) -> Baseline | None:
     """A test that fails more often than it did is shown by one of its failures."""
-    before = test["baseline"]
-    is_worse = test["trials_failed"] * before["passed"] > before["failed"] * test["trials_passed"]
-    return summarise(test["trials"], test["recordings"], shown_by="failed" if is_worse else "passed")
+    is_worse = test.trials_failed * before.passed > before.failed * test.trials_passed
+    return summarise(test.trials, test.recordings, shown_by="failed" if is_worse else "passed")
 
 
 def _moved(what: str, show: Callable[[float], str], before: float | None, after: float | None) -> list[str]:

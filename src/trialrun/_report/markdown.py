@@ -1,17 +1,31 @@
-"""`--llm-markdown`: a run as a pull-request comment."""
+"""`--llm-markdown`: a run as a pull-request comment, in which users' and models' text stays text.
+
+Backslashes are not enough for that: GitHub finds mentions and issue links after it has parsed them away. Only code is
+spared, so all such text goes through `code` or `fenced`.
+"""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from trialrun._cassettes.misses import what_missed
-from trialrun._core.jsonish import JsonObject, to_utf8
-from trialrun._core.text import plural, shorten
+from trialrun._core.jsonish import to_utf8
+from trialrun._core.text import plural, printable, shorten
 from trialrun._report.drift import drift_of
 from trialrun._report.leaderboards import board_rows, cases_compared
-from trialrun._report.markup import code, fenced, table_head, table_row
 from trialrun._report.terminal import cost_line, exit_note
-from trialrun._results.record import by_function_and_variant, group_of, variant_name, with_commonest_failure
+from trialrun._results.record import (
+    Outcome,
+    RunRecord,
+    TestRecord,
+    by_function_and_variant,
+    group_of,
+    variant_name,
+    with_commonest_failure,
+)
+from trialrun._results.sections import Analysis, Gate, Leaderboard
 
 # GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the Action's additions.
 _LIMIT = 64_000
@@ -39,9 +53,9 @@ class _Section:
         return "\n".join([self.head, *kept, *more]) + "\n\n" if self.items else ""
 
 
-def render_markdown(record: JsonObject) -> str:
-    rest = [_gates(record["gates"]), _changes(record["tests"]), *map(_leaderboard, record["leaderboards"][:5])]
-    rest.append(_analysis(record.get("analysis")))
+def render_markdown(record: RunRecord) -> str:
+    rest = [_gates(record.gates), _changes(record.tests), *map(_leaderboard, record.leaderboards[:5])]
+    rest.append(_analysis(record.analysis))
     share = _KEPT_FOR_THE_REST // len(rest)
     needs = [_size(section.within(share)) for section in rest]
     text = _summary(record)
@@ -51,72 +65,68 @@ def render_markdown(record: JsonObject) -> str:
     return text.rstrip() + "\n"
 
 
-def _summary(record: JsonObject) -> str:
-    totals, gates = record["totals"], [gate["outcome"] for gate in record["gates"]]
-    counts = [
-        f"{totals[name]:,} {word}" for name, word in (("failed", "failed"), ("errors", "errored")) if totals[name]
-    ]
+def _summary(record: RunRecord) -> str:
+    totals, gates = record.totals, [gate.outcome for gate in record.gates]
+    counts = [f"{count:,} {word}" for count, word in ((totals.failed, "failed"), (totals.errors, "errored")) if count]
     counts += [f"{plural(gates.count('failed'), 'gate')} failed"] if "failed" in gates else []
-    xfailed = sum(test["xfailed"] and test["outcome"] == "skipped" for test in record["tests"])
-    others = {"passed": totals["passed"], "xfailed": xfailed, "skipped": totals["skipped"] - xfailed}
+    xfailed = sum(test.xfailed and test.outcome == "skipped" for test in record.tests)
+    others = {"passed": totals.passed, "xfailed": xfailed, "skipped": totals.skipped - xfailed}
     counts += [f"{count:,} {word}" for word, count in others.items() if count]
-    outcome = "deferred" if "deferred" in gates else "passed" if totals["tests"] else "error"
-    if totals["failed"] or "failed" in gates:
+    outcome = "deferred" if "deferred" in gates else "passed" if totals.tests else "error"
+    if totals.failed or "failed" in gates:
         outcome = "failed"
-    elif totals["errors"] or record["exit_status"]:
+    elif totals.errors or record.exit_status:
         outcome = "error"
-    calls = f"{plural(totals['calls'], 'model call')}, {totals['live_calls']:,} live. {cost_line(record)}."
+    calls = f"{plural(totals.calls, 'model call')}, {totals.live_calls:,} live. {cost_line(record)}."
     lines = [f"## {_MARKS[outcome]} trialrun: {', '.join(counts) or 'no llm test ran'}", *exit_note(record), calls]
     return "\n\n".join(lines) + "\n\n"
 
 
-def _failures(record: JsonObject) -> _Section:
+def _failures(record: RunRecord) -> _Section:
     items, misses_shown, in_full = [], set(), 0
     for test, outcome in _to_blame(record):
-        line = f"- {_MARKS[outcome]} {code(test['id'])}{_count(test)}"
-        if (trial := with_commonest_failure(test["trials"], outcome)) is None:
-            items.append(f"{line}: scored {test['score']:.3g}" if test["outcome"] == "passed" else line)
+        line = f"- {_MARKS[outcome]} {code(test.id)}{_count(test)}"
+        trial = with_commonest_failure(test.trials, outcome)
+        if trial is None or (failure := trial.failure) is None:
+            items.append(f"{line}: scored {test.score:.3g}" if test.outcome == "passed" else line)
             continue
-        failure = trial["failure"]
-        miss = tuple(what_missed(failure["message"])) if failure["type"] == "CassetteMiss" else None
+        miss = tuple(what_missed(failure.message)) if failure.type == "CassetteMiss" else None
         if miss is not None and miss in misses_shown:
             items.append(f"{line}: not recorded, after the same change")
         elif in_full < _FAILURES_IN_FULL:
             in_full += 1
             misses_shown.add(miss)
-            items.append(f"{line}\n\n{fenced(shorten(failure['message'], 1500))}\n")
+            items.append(f"{line}\n\n{fenced(shorten(failure.message, 1500))}\n")
         else:
-            items.append(f"{line}: {code(failure['summary'])}")
+            items.append(f"{line}: {code(failure.summary)}")
     return _Section("### Failures\n", items)
 
 
-def _to_blame(record: JsonObject) -> list[tuple[JsonObject, str]]:
+def _to_blame(record: RunRecord) -> list[tuple[TestRecord, Outcome]]:
     """Tests that are red, and then the cases that pulled a gate down, each with the outcome to show."""
-    tests = record["tests"]
-    red = [(test, outcome) for outcome in ("failed", "error") for test in tests if test["outcome"] == outcome]
-    groups = by_function_and_variant(test for test in tests if test["score"] is not None and test["score"] < 1)
-    failed = dict.fromkeys(group_of(gate) for gate in record["gates"] if gate["outcome"] == "failed")
+    tests = record.tests
+    worst_first: tuple[Outcome, ...] = ("failed", "error")
+    red = [(test, outcome) for outcome in worst_first for test in tests if test.outcome == outcome]
+    groups = by_function_and_variant(test for test in tests if test.score is not None and test.score < 1)
+    failed = dict.fromkeys(group_of(gate) for gate in record.gates if gate.outcome == "failed")
     behind = (test for group in failed for test in groups[group])
-    return red + [(test, "failed") for test in behind if test["outcome"] not in ("failed", "error")]
+    return red + [(test, "failed") for test in behind if test.outcome not in ("failed", "error")]
 
 
-def _count(test: JsonObject) -> str:
-    measured, errored = test["trials_passed"] + test["trials_failed"], test["trials_errored"]
-    counts = [f"{test['trials_passed']} of {plural(measured, 'trial')} passed"] * bool(measured)
+def _count(test: TestRecord) -> str:
+    measured, errored = test.trials_passed + test.trials_failed, test.trials_errored
+    counts = [f"{test.trials_passed} of {plural(measured, 'trial')} passed"] * bool(measured)
     counts += [f"{plural(errored, 'trial')} errored"] * bool(errored)
     return f" ({', '.join(counts)})" if measured + errored > 1 else ""
 
 
-def _gates(gates: list[JsonObject]) -> _Section:
-    ordered = sorted(gates, key=lambda gate: gate["outcome"] != "failed")
-    rows = [
-        [f"{_MARKS[gate['outcome']]} {gate['outcome']}", code(gate["id"]), code(gate["reason"], 500)]
-        for gate in ordered
-    ]
+def _gates(gates: list[Gate]) -> _Section:
+    ordered = sorted(gates, key=lambda gate: gate.outcome != "failed")
+    rows = [[f"{_MARKS[gate.outcome]} {gate.outcome}", code(gate.id), code(gate.reason, 500)] for gate in ordered]
     return _Section(f"### Gates\n\n{table_head('Outcome', 'Gate', 'Why')}", list(map(table_row, rows)))
 
 
-def _changes(tests: list[JsonObject]) -> _Section:
+def _changes(tests: list[TestRecord]) -> _Section:
     if (drift := drift_of(tests)) is None:
         return _Section("", [])
     items = [f"{'; '.join(drift.facts)}.\n"]
@@ -131,22 +141,44 @@ def _changes(tests: list[JsonObject]) -> _Section:
     return _Section("### Since the baseline\n", items)
 
 
-def _leaderboard(board: JsonObject) -> _Section:
+def _leaderboard(board: Leaderboard) -> _Section:
     head, *rows = board_rows(board, quote=code) or [[]]
     items = [table_row(cell.strip() for cell in row) for row in rows]
-    items += [f"\nNot ranked: {code(variant_name(variant))}" for variant in board["unranked"]]
-    title = f"### Leaderboard by {' and '.join(map(code, board['varies']))}\n\nOn {cases_compared(board, quote=code)}."
+    items += [f"\nNot ranked: {code(variant_name(variant))}" for variant in board.unranked]
+    title = f"### Leaderboard by {' and '.join(map(code, board.varies))}\n\nOn {cases_compared(board, quote=code)}."
     return _Section(f"{title}\n\n{table_head(*head)}" if rows else title, items)
 
 
-def _analysis(analysis: JsonObject | None) -> _Section:
+def _analysis(analysis: Analysis | None) -> _Section:
     if analysis is None:
         return _Section("", [])
-    head = (
-        f"### Analysis, model-written by {code(analysis['model'])}\n\nIt may be wrong, and changes no result above.\n"
-    )
-    return _Section(head, [fenced(shorten(analysis["text"] or f"There is none: {analysis['error']}", 6000))])
+    head = f"### Analysis, model-written by {code(analysis.model)}\n\nIt may be wrong, and changes no result above.\n"
+    return _Section(head, [fenced(shorten(analysis.text or f"There is none: {analysis.error}", 6000))])
 
 
 def _size(text: str) -> int:
     return len(to_utf8(text))
+
+
+def code(text: str, limit: int = 200) -> str:
+    line = shorten(" ".join(printable(text).split()), limit)
+    ticks = "`" * (_longest_ticks(line) + 1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line or ' '}`"
+
+
+def fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max(_longest_ticks(text) + 1, 3)
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
+
+
+def table_row(cells: Iterable[str]) -> str:
+    """A pipe ends a cell even inside code. Parsers disagree on a backslash before one, so a space parts them."""
+    return "| " + " | ".join(cell.replace("\\|", "\\ |").replace("|", "\\|") for cell in cells) + " |"
+
+
+def table_head(*titles: str) -> str:
+    return f"{table_row(titles)}\n|{'---|' * len(titles)}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

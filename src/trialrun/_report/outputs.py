@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from trialrun._core.jsonish import JsonObject, to_utf8
-from trialrun._results.record import encode_record
+from trialrun._core.jsonish import to_utf8
+from trialrun._results.record import RunRecord
+from trialrun._results.serialization import encode_record
 from trialrun._runtime.files import write_atomically
 
 FORMATS = {"json": "Run record", "markdown": "Markdown", "csv": "CSV", "html": "Report"}
 
 
-def write_reports(record: JsonObject, paths: Mapping[str, str], base: Path) -> tuple[list[str], bool]:
+def write_reports(record: RunRecord, paths: Mapping[str, str], base: Path) -> tuple[list[str], bool]:
     """A line about each file, and whether all were written. One that cannot be does not stop the rest."""
     lines, all_written = [], True
     for name, path in paths.items():
@@ -25,7 +26,14 @@ def write_reports(record: JsonObject, paths: Mapping[str, str], base: Path) -> t
     return lines, all_written
 
 
-def _render(name: str, record: JsonObject) -> bytes:
+def keep_as_last_run(record: RunRecord, root: Path) -> None:
+    folder = root / ".trialrun" / "runs"
+    if not (folder / ".gitignore").exists():
+        write_atomically(folder / ".gitignore", b"*\n")
+    write_atomically(folder / "last.json", _render("json", record))
+
+
+def _render(name: str, record: RunRecord) -> bytes | Callable[[], Iterable[bytes]]:
     if name == "html":
         from trialrun._report.html.page import render_html
 
@@ -38,4 +46,4 @@ def _render(name: str, record: JsonObject) -> bytes:
         from trialrun._report.spreadsheet import render_csv
 
         return to_utf8(render_csv(record))
-    return encode_record(record)
+    return lambda: encode_record(record)

@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from statistics import fmean
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import shorten
 from trialrun._report.columns import aligned
-from trialrun._results.plans import plan_of
-from trialrun._results.record import scores_of, variant_name
+from trialrun._results.record import TestRecord, TrialRecord, scores_of, variant_name
 from trialrun._stats.intervals import clustered_mean
 
 _FUNCTIONS, _ROWS, _FAILURES = 15, 12, 3
 _LABEL_WIDTH = 48
 # A function's tests, by variant.
-_Columns = dict[str, list[JsonObject]]
+_Columns = dict[str, list[TestRecord]]
 
 
-def pass_rate_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
+def pass_rate_lines(tests: list[TestRecord], *, verbose: bool) -> list[str]:
+    """`tests` are those that are repeated or in a set."""
     functions: dict[str, _Columns] = defaultdict(lambda: defaultdict(list))
     for test in tests:
-        if test["score"] is not None and (len(test["trials"]) > 1 or plan_of(test).tolerates_noise):
-            functions[test["function"]][variant_name(test["variant"])].append(test)
+        if test.score is not None:
+            functions[test.function][variant_name(test.variant)].append(test)
     names = _worst({name: _every(columns) for name, columns in functions.items()}, _FUNCTIONS, verbose)
     lines = [line for name in names for line in _block(name, functions[name], verbose)]
     return ["Passes, with 95% intervals:", *lines, *_more(len(functions) - len(names), "")] if lines else []
@@ -31,22 +30,22 @@ def pass_rate_lines(tests: list[JsonObject], *, verbose: bool) -> list[str]:
 def _block(function: str, columns: _Columns, verbose: bool) -> list[str]:
     tests = _every(columns)
     # An interval from a test that stops when it likes what it sees would be too narrow.
-    fixed = not any(plan_of(test).is_sequential for test in tests)
-    cases: dict[str, list[JsonObject]] = defaultdict(list)
+    fixed = not any(test.plan.is_sequential for test in tests)
+    cases: dict[str, list[TestRecord]] = defaultdict(list)
     for test in tests:
-        cases[test["case"]].append(test)
+        cases[test.case].append(test)
     rows: list[list[str] | str] = [["", *columns]] if any(columns) else []
-    repeated = {case: each for case, each in cases.items() if any(len(test["trials"]) > 1 for test in each)}
+    repeated = {case: each for case, each in cases.items() if any(len(test.trials) > 1 for test in each)}
     shown = _worst(repeated, _ROWS, verbose)
     for case in shown:
-        of_case = {name: [test for test in cases[case] if variant_name(test["variant"]) == name] for name in columns}
+        of_case = {name: [test for test in cases[case] if variant_name(test.variant) == name] for name in columns}
         rows += [[_label(case or "trials"), *_scores(of_case, fixed)], *_failures(of_case, verbose)]
     rows += _more(len(repeated) - len(shown), "  ")
     if len(cases) > 1 or not repeated:
         rows += [["  all cases", *_scores(columns, fixed)], *([] if repeated else _failures(columns, verbose))]
     rows += _criteria(columns, fixed, verbose)
-    for name in sorted({name for test in tests for trial in test["trials"] for name in trial["figures"]}):
-        values = [[t["figures"][name] for t in _measured(each) if name in t["figures"]] for each in columns.values()]
+    for name in sorted({name for test in tests for trial in test.trials for name in trial.figures}):
+        values = [[t.figures[name] for t in _measured(each) if name in t.figures] for each in columns.values()]
         rows.append([_label(name), *(f"mean {fmean(each):.4g}" if each else "-" for each in values)])
     return [function, *aligned(rows)]
 
@@ -56,8 +55,8 @@ def _criteria(columns: _Columns, fixed: bool, verbose: bool) -> list[list[str] |
     verdicts: dict[str, dict[str, dict[str, list[float]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for variant, tests in columns.items():
         for test in tests:
-            for verdict in (verdict for trial in _measured([test]) for verdict in trial["verdicts"]):
-                verdicts[verdict["criterion"]][variant][test["id"]].append(float(verdict["passed"]))
+            for verdict in (verdict for trial in _measured([test]) for verdict in trial.verdicts):
+                verdicts[verdict.criterion][variant][test.id].append(float(verdict.passed))
     shown = list(verdicts)[: None if verbose else _ROWS]
     rows: list[list[str] | str] = [
         [_label(f"judge: {name}"), *(_cell(list(verdicts[name][variant].values()), fixed) for variant in columns)]
@@ -69,8 +68,8 @@ def _criteria(columns: _Columns, fixed: bool, verbose: bool) -> list[list[str] |
 def _scores(columns: _Columns, fixed: bool) -> list[str]:
     cells = []
     for tests in columns.values():
-        errored = sum(test["trials_errored"] for test in tests)
-        cell = _cell([scores_of(test["trials"]) for test in tests], fixed)
+        errored = sum(test.trials_errored for test in tests)
+        cell = _cell([scores_of(test.trials) for test in tests], fixed)
         cells.append(f"{cell}, {errored} errored" if errored else cell)
     return cells
 
@@ -89,8 +88,8 @@ def _failures(columns: _Columns, verbose: bool) -> list[str]:
     for variant, tests in columns.items():
         distinct: dict[str, list[str]] = defaultdict(list)
         for test in tests:
-            for trial in (trial for trial in _measured([test]) if trial["failure"]):
-                distinct[trial["failure"]["summary"]].append(test["case"])
+            for failure in (trial.failure for trial in _measured([test]) if trial.failure):
+                distinct[failure.summary].append(test.case)
         shown = sorted(distinct.items(), key=lambda each: -len(each[1]))[: None if verbose else _FAILURES]
         for summary, cases in shown:
             where = f"  ({shorten(', '.join(cases), 2 * _LABEL_WIDTH)})" if len(tests) > 1 else ""
@@ -99,21 +98,21 @@ def _failures(columns: _Columns, verbose: bool) -> list[str]:
     return lines
 
 
-def _worst(groups: dict[str, list[JsonObject]], limit: int, verbose: bool) -> list[str]:
+def _worst(groups: dict[str, list[TestRecord]], limit: int, verbose: bool) -> list[str]:
     """The names of the groups to show, in their own order. If not all fit, the flawless ones go first."""
     if verbose or len(groups) <= limit:
         return list(groups)
-    lowest = {name: min(test["score"] for test in tests) for name, tests in groups.items()}
+    lowest = {name: min(test.score or 0 for test in tests) for name, tests in groups.items()}
     kept = set(sorted(groups, key=lowest.__getitem__)[:limit])
     return [name for name in groups if name in kept and lowest[name] < 1]
 
 
-def _every(columns: _Columns) -> list[JsonObject]:
+def _every(columns: _Columns) -> list[TestRecord]:
     return [test for tests in columns.values() for test in tests]
 
 
-def _measured(tests: list[JsonObject]) -> list[JsonObject]:
-    return [trial for test in tests for trial in test["trials"] if trial["score"] is not None]
+def _measured(tests: list[TestRecord]) -> list[TrialRecord]:
+    return [trial for test in tests for trial in test.trials if trial.score is not None]
 
 
 def _label(text: str) -> str:

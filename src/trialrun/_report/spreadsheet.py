@@ -4,55 +4,74 @@ from __future__ import annotations
 
 import csv
 import io
+from typing import NamedTuple
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import printable, shorten
-from trialrun._results.baselines import own_calls
-from trialrun._results.record import tokens_of, variant_name
+from trialrun._results.record import Outcome, RunRecord, TestRecord, own_calls, tokens_of, variant_name
 
-_COPIED = ("outcome", "xfailed", "trials_passed", "trials_failed", "trials_errored", "score", "cost_usd", "seconds")
-_COLUMNS = (
-    "id",
-    "function",
-    "case",
-    "variant",
-    *_COPIED,
-    "input_tokens",
-    "output_tokens",
-    "failure",
-    "prompt",
-    "reply",
-)
 # Spreadsheets in East Asian locales take the full-width forms as well.
 _STARTS_A_FORMULA = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
 # Excel holds 32,767 UTF-16 units in a cell, and a character can take two.
 _CELL_LENGTH = 16_000
 
 
-def render_csv(record: JsonObject) -> str:
+class _Line(NamedTuple):
+    """The fields are the columns."""
+
+    id: str
+    function: str
+    case: str
+    variant: str
+    outcome: Outcome
+    xfailed: bool
+    trials_passed: int
+    trials_failed: int
+    trials_errored: int
+    score: float | None
+    cost_usd: float | None
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    failure: str | None
+    prompt: str | None
+    reply: str | None
+
+
+def render_csv(record: RunRecord) -> str:
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     text = io.StringIO("\ufeff", newline="")
     text.seek(1)
-    writer = csv.DictWriter(text, _COLUMNS)
-    writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in _row(test).items()} for test in record["tests"])
+    writer = csv.writer(text)
+    writer.writerow(_Line._fields)
+    writer.writerows(map(_cell, _line(test)) for test in record.tests)
     return text.getvalue()
 
 
-def _row(test: JsonObject) -> JsonObject:
+def _line(test: TestRecord) -> _Line:
     """The prompt and reply are those of the first trial that went wrong, or else of the first."""
-    trials: list[JsonObject] = test["trials"] or [{"calls": [], "failure": None}]
-    trial = min(trials, key=lambda trial: trial["failure"] is None)
-    chats = [call for call in own_calls(trial) if call["kind"] == "chat"]
-    asked = [message["text"] for call in chats for message in call["messages"] if message["role"] == "user"]
-    return {
-        **{name: test[name] for name in ("id", "function", "case", *_COPIED)},
-        **tokens_of(test["trials"]),
-        "variant": variant_name(test["variant"]),
-        "failure": trial["failure"] and trial["failure"]["summary"],
-        "prompt": asked[-1] if asked else None,
-        "reply": chats[-1]["reply"]["text"] if chats else None,
-    }
+    trial = min(test.trials, key=lambda trial: trial.failure is None, default=None)
+    chats = [call for call in own_calls(trial) if call.kind == "chat"] if trial else []
+    asked = [message.text for call in chats for message in call.messages if message.role == "user"]
+    tokens = tokens_of(test.trials)
+    return _Line(
+        id=test.id,
+        function=test.function,
+        case=test.case,
+        variant=variant_name(test.variant),
+        outcome=test.outcome,
+        xfailed=test.xfailed,
+        trials_passed=test.trials_passed,
+        trials_failed=test.trials_failed,
+        trials_errored=test.trials_errored,
+        score=test.score,
+        cost_usd=test.cost_usd,
+        seconds=test.seconds,
+        input_tokens=tokens.input_tokens,
+        output_tokens=tokens.output_tokens,
+        failure=trial.failure.summary if trial and trial.failure else None,
+        prompt=asked[-1] if asked else None,
+        reply=chats[-1].reply.text if chats else None,
+    )
 
 
 def _cell(value: object) -> object:

@@ -3,92 +3,106 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, printable
-from trialrun._report.drift import drift_lines
-from trialrun._report.leaderboards import leaderboard_lines
-from trialrun._report.pass_rates import pass_rate_lines
-from trialrun._results.record import OUTAGE_STATUS, every_call
+from trialrun._results.record import OUTAGE_STATUS, CallRecord, RunRecord, Totals, every_call
+
+if TYPE_CHECKING:
+    from trialrun._results.sections import Analysis
 
 # In seconds.
 _WORTH_OVERLAPPING = 5
 
 
-def summary_lines(record: JsonObject, *, verbose: bool = False) -> list[str]:
-    gates = [f"Gate {gate['id']} {gate['outcome'].upper()}: {gate['reason']}" for gate in record["gates"]]
-    tests = record["tests"]
-    parts = [pass_rate_lines(tests, verbose=verbose), *map(leaderboard_lines, record["leaderboards"])]
-    parts += [
-        drift_lines(tests, verbose=verbose),
-        gates,
-        _totals(record) + exit_note(record),
-        _analysis(record["analysis"]),
-    ]
+def summary_lines(record: RunRecord, *, verbose: bool = False) -> list[str]:
+    gates = [f"Gate {gate.id} {gate.outcome.upper()}: {gate.reason}" for gate in record.gates]
+    parts = [*_comparisons(record, verbose), gates, _totals(record) + exit_note(record), _analysis(record.analysis)]
     lines = [line for part in parts if part for line in ["", *part]][1:]
     return [printable(line).replace("\n", "\\n") for line in lines]
 
 
-def problem_lines(record: JsonObject) -> list[str]:
+def _comparisons(record: RunRecord, verbose: bool) -> list[list[str]]:
+    """Pass rates, leaderboards and drift. Each needs the statistics, so it is imported only by a run that has it."""
+    parts = []
+    if repeated := [test for test in record.tests if len(test.trials) > 1 or test.plan.tolerates_noise]:
+        from trialrun._report.pass_rates import pass_rate_lines
+
+        parts.append(pass_rate_lines(repeated, verbose=verbose))
+    if record.leaderboards:
+        from trialrun._report.leaderboards import leaderboard_lines
+
+        parts += map(leaderboard_lines, record.leaderboards)
+    if blessed := [test for test in record.tests if test.baseline or (test.golden and test.golden.orphans)]:
+        from trialrun._report.drift import drift_lines
+
+        parts.append(drift_lines(blessed, verbose=verbose))
+    return parts
+
+
+def problem_lines(record: RunRecord) -> list[str]:
     """What pytest's own summary says, for when there is none."""
     lines = []
-    for test in (test for test in record["tests"] if test["outcome"] in ("failed", "error")):
-        why = next((trial["failure"]["summary"] for trial in test["trials"] if trial["outcome"] == test["outcome"]), "")
-        lines.append(printable(f"{test['outcome'].upper()} {test['id']} - {why}"))
-    totals = record["totals"]
-    counts = ", ".join(f"{totals[name]:,} {name}" for name in ("failed", "errors", "passed", "skipped") if totals[name])
-    return [*lines, f"{'FAILED' if record['exit_status'] else 'PASSED'}: {counts or 'no llm test ran'}"]
+    for test in (test for test in record.tests if test.outcome in ("failed", "error")):
+        why = next(
+            (trial.failure.summary for trial in test.trials if trial.failure and trial.outcome == test.outcome), ""
+        )
+        lines.append(printable(f"{test.outcome.upper()} {test.id} - {why}"))
+    totals = record.totals
+    tally = {"failed": totals.failed, "errors": totals.errors, "passed": totals.passed, "skipped": totals.skipped}
+    counts = ", ".join(f"{count:,} {name}" for name, count in tally.items() if count)
+    return [*lines, f"{'FAILED' if record.exit_status else 'PASSED'}: {counts or 'no llm test ran'}"]
 
 
-def exit_note(record: JsonObject) -> list[str]:
+def exit_note(record: RunRecord) -> list[str]:
     """Why the run ended as it did, where the llm tests' results do not say."""
-    status, totals = record["exit_status"], record["totals"]
+    status, totals = record.exit_status, record.totals
     if status == OUTAGE_STATUS:
         return [f"Every problem was an outage, so the exit status is {status}."]
-    is_explained = totals["failed"] or totals["errors"] or any(gate["outcome"] == "failed" for gate in record["gates"])
+    is_explained = totals.failed or totals.errors or any(gate.outcome == "failed" for gate in record.gates)
     why = {2: "it was interrupted, or could not collect a file", 5: "it found no test"}.get(status, "see its output")
     return [] if status == 0 or (status == 1 and is_explained) else [f"pytest exited with status {status}: {why}."]
 
 
-def cost_line(record: JsonObject) -> str:
-    calls = list(every_call(record))
-    spent, recorded = ([call["cost_usd"] for call in calls if call["source"] == s] for s in ("live", "replayed"))
+def cost_line(record: RunRecord) -> str:
+    calls = every_call(record.tests, record.shared)
+    spent, recorded = ([call.cost_usd for call in calls if call.source == s] for s in ("live", "replayed"))
     return f"Cost: {_sum(spent)} spent, {_sum(recorded)} recorded"
 
 
-def _analysis(analysis: JsonObject | None) -> list[str]:
+def _analysis(analysis: Analysis | None) -> list[str]:
     if analysis is None:
         return []
-    if analysis["text"] is None:
-        return [f"No analysis: {analysis['error']}"]
-    title = f"Analysis, model-written by {analysis['model']}. It may be wrong, and changes no result:"
-    return [title, *(f"  | {line}" for line in analysis["text"].splitlines())]
+    if analysis.text is None:
+        return [f"No analysis: {analysis.error}"]
+    title = f"Analysis, model-written by {analysis.model}. It may be wrong, and changes no result:"
+    return [title, *(f"  | {line}" for line in analysis.text.splitlines())]
 
 
-def _totals(record: JsonObject) -> list[str]:
-    totals = record["totals"]
-    sources = [f"{totals['live_calls']:,} live", f"{totals['replayed_calls']:,} replayed"]
-    if totals["unanswered_calls"]:
-        sources[0] += f" ({totals['unanswered_calls']:,} unanswered)"
-    if totals["mocked_calls"]:
-        sources.append(f"{totals['mocked_calls']:,} mocked")
+def _totals(record: RunRecord) -> list[str]:
+    totals = record.totals
+    sources = [f"{totals.live_calls:,} live", f"{totals.replayed_calls:,} replayed"]
+    if totals.unanswered_calls:
+        sources[0] += f" ({totals.unanswered_calls:,} unanswered)"
+    if totals.mocked_calls:
+        sources.append(f"{totals.mocked_calls:,} mocked")
     lines = [
-        f"{plural(totals['tests'], 'llm test')} in {record['mode']} mode, "
-        f"{plural(totals['calls'], 'model call')}: {', '.join(sources)}"
+        f"{plural(totals.tests, 'llm test')} in {record.mode} mode, "
+        f"{plural(totals.calls, 'model call')}: {', '.join(sources)}"
     ]
-    if totals["calls"]:
-        lines += [_tokens(totals), cost_line(record), *_unknown_costs(list(every_call(record)))]
-    return lines + _errors(record) + _waiting(record)
+    if totals.calls:
+        lines += [_tokens(totals), cost_line(record), *_unknown_costs(every_call(record.tests, record.shared))]
+    return lines + _errors(record) + (_waiting(record) if totals.live_calls else [])
 
 
-def _waiting(record: JsonObject) -> list[str]:
+def _waiting(record: RunRecord) -> list[str]:
     """Where time went on live calls that could have overlapped."""
     seconds = defaultdict(list)
-    for test in record["tests"]:
-        for trial in test["trials"]:
-            if live := [call["ms"] / 1000 for call in trial["calls"] if call["source"] == "live"]:
-                seconds[test["function"], test["ran_alone"]].append(sum(live))
-    if record["jobs"] > 1:
+    for test in record.tests:
+        for trial in test.trials:
+            if live := [call.ms / 1000 for call in trial.calls if call.source == "live"]:
+                seconds[test.function, test.ran_alone].append(sum(live))
+    if record.jobs > 1:
         alone = [f"Not overlapped: {function}, as {why}." for function, why in seconds if why]
         return alone[:10] + [f"Not overlapped: {len(alone) - 10:,} more functions."] * (len(alone) > 10)
     avoidable = sum(sum(each) - max(each) for each in seconds.values())
@@ -96,20 +110,20 @@ def _waiting(record: JsonObject) -> list[str]:
     return [hint] if avoidable >= _WORTH_OVERLAPPING else []
 
 
-def _tokens(totals: JsonObject) -> str:
-    cached = f" ({totals['cached_tokens']:,} cached)" if totals["cached_tokens"] else ""
-    reasoning = f" ({totals['reasoning_tokens']:,} reasoning)" if totals["reasoning_tokens"] else ""
-    return f"Tokens: {totals['input_tokens']:,} in{cached}, {totals['output_tokens']:,} out{reasoning}"
+def _tokens(totals: Totals) -> str:
+    cached = f" ({totals.cached_tokens:,} cached)" if totals.cached_tokens else ""
+    reasoning = f" ({totals.reasoning_tokens:,} reasoning)" if totals.reasoning_tokens else ""
+    return f"Tokens: {totals.input_tokens:,} in{cached}, {totals.output_tokens:,} out{reasoning}"
 
 
-def _unknown_costs(calls: list[JsonObject]) -> list[str]:
+def _unknown_costs(calls: list[CallRecord]) -> list[str]:
     lines = []
-    unknown = [call for call in calls if call["cost_usd"] is None]
-    if unpriced := sorted({call["model"] for call in unknown if call["usage"]["input_tokens"]}):
+    unknown = [call for call in calls if call.cost_usd is None]
+    if unpriced := sorted({call.model for call in unknown if call.usage.input_tokens}):
         lines.append(f"No price is known for {', '.join(unpriced)}. Add `model input output` lines to llm_prices.")
-    if uncounted := [call for call in unknown if not call["usage"]["input_tokens"]]:
+    if uncounted := [call for call in unknown if not call.usage.input_tokens]:
         hint = " A streamed OpenAI chat call needs stream_options={'include_usage': True}."
-        streamed = any(call["params"].get("stream") and not call["error"] for call in uncounted)
+        streamed = any(call.params.get("stream") and not call.error for call in uncounted)
         lines.append(f"{plural(len(uncounted), 'call')} came with no token counts.{hint if streamed else ''}")
     return lines
 
@@ -121,9 +135,7 @@ def _sum(costs: list[float | None]) -> str:
     return f"{dollars(known)} plus an unknown amount" if known else "unknown"
 
 
-def _errors(record: JsonObject) -> list[str]:
-    missed = sum(
-        any((trial["failure"] or {}).get("type") == "CassetteMiss" for trial in test["trials"])
-        for test in record["tests"]
-    )
+def _errors(record: RunRecord) -> list[str]:
+    failures = [(test, trial.failure) for test in record.tests for trial in test.trials if trial.failure]
+    missed = len({test for test, failure in failures if failure.type == "CassetteMiss"})
     return [f"{plural(missed, 'test')} lacked a recording. Record with --llm-mode=auto."] if missed else []

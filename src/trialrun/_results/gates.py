@@ -1,56 +1,75 @@
-"""Gates: verdicts on the cases of one function, under one variant, taken together."""
+"""Gates: verdicts on the cases of one function, under one variant, taken together.
+
+A min_score gate holds their mean to a bar. A baseline gate asks whether they are worse than their baselines by more
+than noise, on the score or on any criterion.
+"""
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import fmean
+from typing import NamedTuple
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import plural, shorten
 from trialrun._results.baselines import is_unchanged, summarise
-from trialrun._results.plans import plan_of
-from trialrun._results.record import by_function_and_variant, scores_of
-from trialrun._results.regression import ALPHA, Case, measure
+from trialrun._results.record import TestRecord, by_function_and_variant, scores_of
+from trialrun._results.sections import Baseline, Gate, GateKind, Measure
 from trialrun._stats.intervals import clustered_mean
-from trialrun._stats.permutation import runs_needed
+from trialrun._stats.permutation import holm, regression_p_value, runs_needed, smallest_p_value
+
+ALPHA = 0.01
+_POOLED = "the other criteria, together"
+# Each case's scores in the baseline and now.
+_Pairs = list[tuple[list[float], list[float]]]
 
 
-def build_gates(tests: list[JsonObject], *, against_baselines: bool) -> list[JsonObject]:
+class _Evidence(NamedTuple):
+    """A case's baseline, its scores now, and its passes now by criterion."""
+
+    baseline: Baseline
+    scores: list[float]
+    passes: dict[str, int]
+
+
+def build_gates(tests: list[TestRecord], *, against_baselines: bool) -> list[Gate]:
     gates = []
     for cases in _noisy_groups(tests):
-        if in_set := [test for test in cases if test["plan"]["min_score"] is not None]:
+        if in_set := [test for test in cases if test.plan.min_score is not None]:
             gates.append(_min_score_gate(in_set))
-        if against_baselines and (blessed := [test for test in cases if test["baseline"] is not None]):
+        if against_baselines and (blessed := [test for test in cases if test.baseline is not None]):
             gates.append(_baseline_gate(blessed))
     return gates
 
 
-def underpowered(tests: list[JsonObject]) -> Iterator[str]:
+def underpowered(tests: list[TestRecord]) -> Iterator[str]:
     """A warning for each group of freshly blessed tests whose baseline gate could never fail."""
     for cases in _noisy_groups(tests):
-        summaries = [summary for test in cases if (summary := summarise(test["trials"]))]
-        measures = measure([Case(summary, [0.0] * len(summary["scores"]), {}) for summary in summaries])
-        if measures[0]["lowest_p_value"] > ALPHA:
-            criteria = any(summary["verdicts"] for summary in summaries)
-            runs = runs_needed([summary["scores"] for summary in summaries], ALPHA / max(len(measures), 1 + criteria))
+        summaries = [summary for test in cases if (summary := summarise(test.trials))]
+        measures = _measure([_Evidence(summary, [0.0] * len(summary.scores), {}) for summary in summaries])
+        if measures[0].lowest_p_value > ALPHA:
+            criteria = any(summary.verdicts for summary in summaries)
+            runs = runs_needed([summary.scores for summary in summaries], ALPHA / max(len(measures), 1 + criteria))
             too_few = f"has too few trials ever to fail at p <= {ALPHA}: runs={runs} would do, or more cases."
             yield f"{_name(cases, 'baseline')} {too_few if runs else 'can never fail, as no trial scored above 0.'}"
-        elif len(measures) == 1 and any(summary["verdicts"] for summary in summaries):
+        elif len(measures) == 1 and any(summary.verdicts for summary in summaries):
             yield f"{_name(cases, 'baseline')} has too few trials ever to fail on a criterion: raise runs a little."
 
 
-def _noisy_groups(tests: list[JsonObject]) -> Iterator[list[JsonObject]]:
-    ran = (test for test in tests if test["outcome"] == "error" or test["score"] is not None)
-    return iter(by_function_and_variant(test for test in ran if plan_of(test).tolerates_noise).values())
+def _noisy_groups(tests: list[TestRecord]) -> Iterator[list[TestRecord]]:
+    ran = (test for test in tests if test.outcome == "error" or test.score is not None)
+    return iter(by_function_and_variant(test for test in ran if test.plan.tolerates_noise).values())
 
 
-def _min_score_gate(cases: list[JsonObject]) -> JsonObject:
-    wanted = max(test["plan"]["min_score"] for test in cases)
-    measured = [scores for test in cases if (scores := scores_of(test["trials"]))]
+def _min_score_gate(cases: list[TestRecord]) -> Gate:
+    wanted = max(test.plan.min_score for test in cases if test.plan.min_score is not None)
+    measured = [scores for test in cases if (scores := scores_of(test.trials))]
     estimate = clustered_mean(measured) if measured else None
     too_low = fmean(fmean(_at_best(test)) for test in cases) < wanted - 1e-9
-    crashed = sum(any((trial["failure"] or {}).get("crash") for trial in test["trials"]) for test in cases)
-    total = max(test["cases_in_set"] for test in cases)
+    crashed = sum(any(trial.failure is not None and trial.failure.crash for trial in test.trials) for test in cases)
+    total = max(test.cases_in_set for test in cases)
     mean = "no score"
     if estimate is not None:
         # Enough digits that a mean just under the bar does not read as equal to it.
@@ -60,86 +79,143 @@ def _min_score_gate(cases: list[JsonObject]) -> JsonObject:
     said += [f"{plural(crashed, 'case')} crashed"] if crashed else []
     said += [f"only {len(cases):,} of its {total:,} cases ran"] if len(cases) < total else []
     gate = _gate(cases, "min_score", failed=too_low or bool(crashed), said=said)
-    interval = estimate and [estimate.low, estimate.high]
-    return gate | {"value": estimate and estimate.mean, "p_value": None, "interval": interval, "min_score": wanted}
+    if estimate is not None:
+        gate.value, gate.interval = estimate.mean, (estimate.low, estimate.high)
+    return replace(gate, min_score=wanted)
 
 
-def _baseline_gate(cases: list[JsonObject]) -> JsonObject:
-    compared = [case for test in cases if (case := _as_evidence(test))]
-    measures = measure(compared)
-    fallen = [each for each in measures if each["p_value"] <= ALPHA]
+def _baseline_gate(cases: list[TestRecord]) -> Gate:
+    compared = [case for test in cases if test.baseline and (case := _as_evidence(test, test.baseline))]
+    measures = _measure(compared)
+    fallen = [each for each in measures if each.p_value <= ALPHA]
     said = [_describe(each) for each in fallen[:5] or measures[:1]]
-    scored = [(fmean(test["baseline"]["scores"]), test["score"]) for test in cases if test["score"] is not None]
+    scored = [(fmean(test.baseline.scores), test.score) for test in cases if test.baseline and test.score is not None]
     before, after = (fmean(pair[side] for pair in scored) if scored else 0.0 for side in (0, 1))
     if compared:
         said[-1] += f" over {plural(len(compared), 'case')}" + ", if errors count as passes" * any(
             map(_has_error, cases)
         )
-    if compared and not fallen and all(each["lowest_p_value"] > ALPHA for each in measures):
+    if compared and not fallen and all(each.lowest_p_value > ALPHA for each in measures):
         said.append("inconclusive, as no fall could fail with so few trials")
     if unchanged := len(cases) - len(compared):
         overall = f", so the score of all went {before:.2f} -> {after:.2f}" if compared else ""
         said.append(f"{plural(unchanged, 'case')} replayed unchanged{overall}")
-    lost = [] if any(test["plan"]["min_score"] is not None for test in cases) else _lost_outright(compared)
+    lost = [] if any(test.plan.min_score is not None for test in cases) else _lost_outright(compared)
     said += [f"{shorten(key, 80)!r} was blessed as PASS in one trial, and now fails in most" for key in lost[:5]]
     said = said if scored else ["nothing was measured"]
-    return _gate(cases, "baseline", failed=bool(fallen or lost), said=said) | {
-        "value": after - before if scored else None,
-        "p_value": min((each["p_value"] for each in measures), default=1.0),
-        "measures": measures,
-    }
+    return replace(
+        _gate(cases, "baseline", failed=bool(fallen or lost), said=said),
+        value=after - before if scored else None,
+        p_value=min((each.p_value for each in measures), default=1.0),
+        measures=measures,
+    )
 
 
-def _as_evidence(test: JsonObject) -> Case | None:
+def _as_evidence(test: TestRecord, baseline: Baseline) -> _Evidence | None:
     """A case that replayed unchanged holds none, and its tie would only hide a fall in the rest."""
-    now = summarise(test["trials"], test["recordings"])
-    if now is not None and not _has_error(test) and is_unchanged(test["baseline"], now):
+    now = summarise(test.trials, test.recordings)
+    if now is not None and not _has_error(test) and is_unchanged(baseline, now):
         return None
     scores = _at_best(test)
-    unmeasured = len(scores) - len(now["scores"] if now else ())
-    verdicts = now["verdicts"] if now else {}
-    passes = {key: verdicts.get(key, {"passed": 0})["passed"] + unmeasured for key in test["baseline"]["verdicts"]}
-    return Case(test["baseline"], scores, passes)
+    unmeasured = len(scores) - len(now.scores if now else ())
+    passed = {key: verdict.passed for key, verdict in now.verdicts.items()} if now else {}
+    return _Evidence(baseline, scores, {key: passed.get(key, 0) + unmeasured for key in baseline.verdicts})
 
 
-def _lost_outright(cases: list[Case]) -> list[str]:
+def _lost_outright(cases: list[_Evidence]) -> list[str]:
     """One blessed trial is too few for a statistical test, and more trials now must not turn a red test green."""
     return [
         key
         for case in cases
-        if len(case.baseline["scores"]) == 1
-        for key, verdict in case.baseline["verdicts"].items()
-        if verdict["verdict"] == "PASS" and case.passes[key] < len(case.scores) / 2
+        if len(case.baseline.scores) == 1
+        for key, verdict in case.baseline.verdicts.items()
+        if verdict.verdict == "PASS" and case.passes[key] < len(case.scores) / 2
     ]
 
 
-def _at_best(test: JsonObject) -> list[float]:
+def _at_best(test: TestRecord) -> list[float]:
     """The scores, had each trial that errored, or was not run after an error, been perfect."""
-    scores = scores_of(test["trials"])
-    return scores + [1.0] * (test["plan"]["runs"] - len(scores) if _has_error(test) else 0)
+    scores = scores_of(test.trials)
+    return scores + [1.0] * (int(test.plan.runs) - len(scores) if _has_error(test) else 0)
 
 
-def _has_error(test: JsonObject) -> bool:
-    return bool(test["outcome"] == "error" or test["trials_errored"])
+def _has_error(test: TestRecord) -> bool:
+    return bool(test.outcome == "error" or test.trials_errored)
 
 
-def _describe(measure: JsonObject) -> str:
-    name = "score" if measure["criterion"] is None else repr(shorten(measure["criterion"], 80))
-    return f"{name} {measure['before']:.2f} -> {measure['after']:.2f} (p = {measure['p_value']:.2g})"
+def _describe(measure: Measure) -> str:
+    name = "score" if measure.criterion is None else repr(shorten(measure.criterion, 80))
+    return f"{name} {measure.before:.2f} -> {measure.after:.2f} (p = {measure.p_value:.2g})"
 
 
-def _gate(cases: list[JsonObject], kind: str, *, failed: bool, said: list[str]) -> JsonObject:
+def _gate(cases: list[TestRecord], kind: GateKind, *, failed: bool, said: list[str]) -> Gate:
     errored = sum(map(_has_error, cases))
-    return {
-        "id": _name(cases, kind),
-        "kind": kind,
-        "outcome": "failed" if failed else "error" if errored else "passed",
-        "function": cases[0]["function"],
-        "variant": cases[0]["variant"],
-        "reason": "; ".join([*said, *([f"{plural(errored, 'case')} errored"] if errored else [])]),
-    }
+    return Gate(
+        id=_name(cases, kind),
+        kind=kind,
+        outcome="failed" if failed else "error" if errored else "passed",
+        function=cases[0].function,
+        variant=cases[0].variant,
+        reason="; ".join([*said, *([f"{plural(errored, 'case')} errored"] if errored else [])]),
+    )
 
 
-def _name(cases: list[JsonObject], kind: str) -> str:
-    labels = "-".join(cases[0]["variant"].values())
-    return f"{cases[0]['function']}::{kind}" + (f"[{labels}]" if labels else "")
+def _name(cases: list[TestRecord], kind: GateKind) -> str:
+    labels = "-".join(cases[0].variant.values())
+    return f"{cases[0].function}::{kind}" + (f"[{labels}]" if labels else "")
+
+
+def _measure(cases: list[_Evidence]) -> list[Measure]:
+    """The score and then the criteria, with Holm's p-values."""
+    if not cases:
+        return []
+    family = [(None, [(case.baseline.scores, case.scores) for case in cases]), *_criteria(cases)]
+    p_values = holm([regression_p_value(pairs) for _, pairs in family])
+    return [
+        Measure(
+            criterion=name,
+            before=fmean(fmean(before) for before, _ in pairs),
+            after=fmean(fmean(after) for _, after in pairs),
+            p_value=p_value,
+            lowest_p_value=min(smallest_p_value(pairs) * len(family), 1.0),
+        )
+        for (name, pairs), p_value in zip(family, p_values, strict=True)
+    ]
+
+
+def _criteria(cases: list[_Evidence]) -> list[tuple[str, _Pairs]]:
+    """Those with too few trials to be significant after the correction are tested as one, and raise no bar.
+
+    The choice goes by the number of trials alone, so it cannot bias the test.
+    """
+    apart: dict[str, _Pairs] = defaultdict(list)
+    for case in cases:
+        for key in case.baseline.verdicts:
+            apart[key].append(_shares(case, [key]))
+    floors = {key: _floor(pairs) for key, pairs in apart.items()}
+    rising = sorted(floors.values())
+    bar = 0.0
+    for count, floor in enumerate(rising, 1):
+        ends_a_tie = count == len(rising) or rising[count] > floor
+        if ends_a_tie and floor * (1 + count + (count < len(rising))) <= ALPHA:
+            bar = floor
+    strong = [(key, pairs) for key, pairs in apart.items() if floors[key] <= bar]
+    weak = ((case, [key for key in case.baseline.verdicts if floors[key] > bar]) for case in cases)
+    pooled = [_shares(case, keys) for case, keys in weak if keys]
+    return strong + ([(_POOLED, pooled)] if _floor(pooled) * (len(strong) + 2) <= ALPHA else [])
+
+
+def _shares(case: _Evidence, keys: list[str]) -> tuple[list[float], list[float]]:
+    """The share of these criteria that each trial passed. Only counts are kept, so failures are taken to coincide."""
+
+    def by_trial(passes: list[int], trials: int) -> list[float]:
+        return [sum(count > trial for count in passes) / len(passes) for trial in range(trials)]
+
+    blessed = [case.baseline.verdicts[key].passed for key in keys]
+    now = [case.passes.get(key, 0) for key in keys]
+    return by_trial(blessed, len(case.baseline.scores)), by_trial(now, len(case.scores))
+
+
+def _floor(pairs: _Pairs) -> float:
+    """The lowest p-value that this many trials could give. Forty cases are enough for any correction."""
+    return math.prod(1 / math.comb(len(before) + len(after), len(after)) for before, after in pairs[:40])

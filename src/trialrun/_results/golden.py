@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import json
+from collections.abc import Mapping
 from pathlib import Path
-from types import NoneType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, to_utf8
+from trialrun._results.serialization import baseline_from_json, encode
 from trialrun._runtime.files import read_versioned_json, unreadable, write_atomically
 
+if TYPE_CHECKING:
+    from trialrun._results.sections import Baseline
+
 FORMAT = 1
-_NUMBER = (int, float)
-_FIELDS: dict[str, Any] = {
-    **dict.fromkeys(("passed", "failed", "input_tokens", "output_tokens"), int),
-    **dict.fromkeys(("scores", "tool_calls", "reply"), list),
-    **dict.fromkeys(("figures", "verdicts"), dict),
-    "cost_usd": (*_NUMBER, NoneType),
-    "recordings": (str, NoneType),
-}
 _REMEDY = "bless again with --llm-bless"
 
 
@@ -36,21 +31,18 @@ def owner_of(name: str) -> str:
     return name if name.endswith("]") else name.rpartition(" @ ")[0] or name
 
 
-def read_golden(path: Path) -> dict[str, JsonObject]:
+def read_golden(path: Path) -> dict[str, Baseline]:
     """Each test's baseline by its name, or nothing if there is no file."""
-    document = read_versioned_json(path, "baseline", FORMAT, UsageError, _REMEDY)
-    if document is None:
-        return {}
-    name = "tests"
+    name, baselines = "tests", {}
     try:
-        for name, baseline in document["tests"].items():  # noqa: B007
-            _check(baseline)
+        for name, stored in _stored(path).items():
+            baselines[name] = baseline_from_json(stored)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise UsageError(unreadable(path, "baseline", f"{name} is damaged ({error!r})", _REMEDY)) from None
-    return dict(document["tests"])
+    return baselines
 
 
-def readable_baselines(path: Path) -> dict[str, JsonObject]:
+def readable_baselines(path: Path) -> dict[str, Baseline]:
     """For a file that no running test depends on, where damage is no error."""
     try:
         return read_golden(path)
@@ -58,28 +50,15 @@ def readable_baselines(path: Path) -> dict[str, JsonObject]:
         return {}
 
 
-def write_golden(path: Path, baselines: dict[str, JsonObject]) -> None:
-    if not baselines:
+def update_golden(path: Path, changes: Mapping[str, Baseline | None]) -> None:
+    """None removes a baseline. The others stay as they are stored, with any keys that a later release gave them."""
+    merged = {**_stored(path), **changes}
+    if tests := {name: merged[name] for name in sorted(merged) if merged[name] is not None}:
+        write_atomically(path, to_utf8(encode({"format": FORMAT, "tests": tests}, indent=2) + "\n"))
+    else:
         path.unlink(missing_ok=True)
-        return
-    document = {"format": FORMAT, "tests": dict(sorted(baselines.items()))}
-    write_atomically(path, to_utf8(json.dumps(document, indent=2, ensure_ascii=False) + "\n"))
 
 
-def _check(baseline: JsonObject) -> None:
-    """People edit and merge these files by hand."""
-    verdicts, scores = baseline["verdicts"].values(), baseline["scores"]
-    texts = [*baseline["reply"], *(each["reason"] for each in verdicts)]
-    texts += [call[part] for call in baseline["tool_calls"] for part in ("name", "args")]
-    if wrong := [name for name, kind in _FIELDS.items() if not isinstance(baseline[name], kind)]:
-        raise TypeError(f"{wrong[0]} has the wrong type")
-    if not all(isinstance(text, str) for text in texts):
-        raise TypeError("replies, reasons and tool calls are text")
-    if not all(isinstance(figure, _NUMBER) for figure in baseline["figures"].values()):
-        raise TypeError("figures are numbers")
-    if not scores or not all(0 <= score <= 1 for score in scores):
-        raise ValueError("scores are from 0 to 1")
-    for each in verdicts:
-        counted = type(each["passed"]) is int and 0 <= each["passed"] <= len(scores)
-        if each["verdict"] not in ("PASS", "FAIL", "MIXED") or not counted:
-            raise ValueError("a verdict is PASS, FAIL or MIXED, with its count of passes")
+def _stored(path: Path) -> JsonObject:
+    document = read_versioned_json(path, "baseline", FORMAT, UsageError, _REMEDY)
+    return {} if document is None else document["tests"]

@@ -6,93 +6,88 @@ import math
 from collections import defaultdict
 from statistics import fmean
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.usage import total_cost
-from trialrun._results.baselines import own_calls
-from trialrun._results.plans import plan_of
-from trialrun._results.record import scores_of, variant_name
+from trialrun._results.record import TestRecord, TrialRecord, own_calls, scores_of, variant_name
+from trialrun._results.sections import Leaderboard, Row
 from trialrun._stats.comparison import paired_gap, pass_hat_k
 from trialrun._stats.intervals import clustered_mean
 
 NOISE_LEVEL = 0.05
 # A variant's measured trials, by function and case.
-_Trials = dict[tuple[str, str], list[JsonObject]]
+_Trials = dict[tuple[str, str], list[TrialRecord]]
 
 
-def build_leaderboards(tests: list[JsonObject]) -> list[JsonObject]:
+def build_leaderboards(tests: list[TestRecord]) -> list[Leaderboard]:
     """Functions go on one board when they have the very same variants."""
     by_function = defaultdict(list)
     for test in tests:
-        if test["variant"] and (test["score"] is not None or test["outcome"] == "error"):
-            by_function[test["function"]].append(test)
-    boards: dict[frozenset[str], list[JsonObject]] = defaultdict(list)
+        if test.variant and (test.score is not None or test.outcome == "error"):
+            by_function[test.function].append(test)
+    boards: dict[frozenset[str], list[TestRecord]] = defaultdict(list)
     for each in by_function.values():
-        boards[frozenset(variant_name(test["variant"]) for test in each)] += each
+        boards[frozenset(variant_name(test.variant) for test in each)] += each
     return [_board(each) for variants, each in boards.items() if len(variants) > 1]
 
 
-def _board(tests: list[JsonObject]) -> JsonObject:
-    variants = {variant_name(test["variant"]): test["variant"] for test in tests}
+def _board(tests: list[TestRecord]) -> Leaderboard:
+    variants = {variant_name(test.variant): test.variant for test in tests}
     measured: dict[str, _Trials] = {name: {} for name in variants}
     errored = dict.fromkeys(variants, 0)
     for test in tests:
-        name = variant_name(test["variant"])
-        errored[name] += test["trials_errored"]
+        name = variant_name(test.variant)
+        errored[name] += test.trials_errored
         if trials := comparable_trials(test):
-            measured[name].setdefault((test["function"], test["case"]), []).extend(trials)
-    cases = dict.fromkeys((test["function"], test["case"]) for test in tests)
+            measured[name].setdefault((test.function, test.case), []).extend(trials)
+    cases = dict.fromkeys((test.function, test.case) for test in tests)
     ranked = [name for name in variants if measured[name]]
     shared = [case for case in cases if ranked and all(case in measured[name] for name in ranked)]
     entrants = {name: [measured[name][case] for case in shared] for name in ranked} if shared else {}
     dimensions = dict.fromkeys(dimension for variant in variants.values() for dimension in variant)
-    return {
-        "varies": [each for each in dimensions if len({variant.get(each) for variant in variants.values()}) > 1],
-        "functions": list(dict.fromkeys(test["function"] for test in tests)),
-        "shared_cases": len(shared),
-        "cases": len(cases),
-        "rows": [
-            {"variant": variants[name], **row, "trials_errored": errored[name]} for name, row in _rank(entrants).items()
-        ],
-        "unranked": [variant for name, variant in variants.items() if name not in entrants],
-    }
+    return Leaderboard(
+        varies=[each for each in dimensions if len({variant.get(each) for variant in variants.values()}) > 1],
+        functions=list(dict.fromkeys(test.function for test in tests)),
+        shared_cases=len(shared),
+        cases=len(cases),
+        rows=_rank({name: _row(variants[name], each, errored[name]) for name, each in entrants.items()}, entrants),
+        unranked=[variant for name, variant in variants.items() if name not in entrants],
+    )
 
 
-def comparable_trials(test: JsonObject) -> list[JsonObject]:
+def comparable_trials(test: TestRecord) -> list[TrialRecord]:
     """A sequential test goes on only after failures, so just the trials that it always runs are a fair sample."""
-    return [trial for trial in test["trials"][: plan_of(test).fewest_trials] if trial["score"] is not None]
+    return [trial for trial in test.trials[: test.plan.fewest_trials] if trial.score is not None]
 
 
-def _rank(entrants: dict[str, list[list[JsonObject]]]) -> dict[str, JsonObject]:
-    rows = {name: _row(cases) for name, cases in entrants.items()}
+def _rank(rows: dict[str, Row], entrants: dict[str, list[list[TrialRecord]]]) -> list[Row]:
     standing = {
-        name: (-round(row["score"], 9), math.inf if row["cost_usd"] is None else row["cost_usd"])
-        for name, row in rows.items()
+        name: (-round(row.score, 9), math.inf if row.cost_usd is None else row.cost_usd) for name, row in rows.items()
     }
     order = sorted(rows, key=standing.__getitem__)
     # The leader is picked after the fact, so every pair counts as a comparison.
     comparisons = math.comb(len(order), 2)
     for name in order:
-        rows[name]["rank"] = 1 + sum(other < standing[name] for other in standing.values())
-        if name == order[0]:
-            rows[name] |= {"gap": 0.0, "gap_stderr": None, "within_noise": None}
-        else:
+        row = rows[name]
+        row.rank = 1 + sum(other < standing[name] for other in standing.values())
+        if name != order[0]:
             gap = paired_gap(*(list(map(scores_of, entrants[each])) for each in (order[0], name)))
-            within_noise = gap.p_value * comparisons > NOISE_LEVEL
-            rows[name] |= {"gap": max(gap.size, 0.0), "gap_stderr": gap.stderr, "within_noise": within_noise}
-    return {name: rows[name] for name in order}
+            row.gap, row.gap_stderr = max(gap.size, 0.0), gap.stderr
+            row.within_noise = gap.p_value * comparisons > NOISE_LEVEL
+    return [rows[name] for name in order]
 
 
-def _row(cases: list[list[JsonObject]]) -> JsonObject:
+def _row(variant: dict[str, str], cases: list[list[TrialRecord]], trials_errored: int) -> Row:
     estimate = clustered_mean(list(map(scores_of, cases)))
-    reliability = pass_hat_k([(sum(trial["outcome"] == "passed" for trial in case), len(case)) for case in cases])
-    costs = [total_cost(call["cost_usd"] for trial in case for call in own_calls(trial)) for case in cases]
-    return {
-        "pass_rate": reliability[0],
-        "score": estimate.mean,
-        "stderr": estimate.stderr,
-        "interval": [estimate.low, estimate.high],
-        "pass_hat_k": reliability,
+    reliability = pass_hat_k([(sum(trial.outcome == "passed" for trial in case), len(case)) for case in cases])
+    costs = [total_cost(call.cost_usd for trial in case for call in own_calls(trial)) for case in cases]
+    return Row(
+        variant=variant,
+        pass_rate=reliability[0],
+        score=estimate.mean,
+        stderr=estimate.stderr,
+        interval=(estimate.low, estimate.high),
+        pass_hat_k=reliability,
         # Of one trial of each case, so that a variant with more trials does not look dearer.
-        "cost_usd": total_cost(cost and cost / len(case) for cost, case in zip(costs, cases, strict=True)),
-        "ms": round(fmean(fmean(sum(call["ms"] for call in own_calls(t)) for t in case) for case in cases), 1),
-    }
+        cost_usd=total_cost(cost and cost / len(case) for cost, case in zip(costs, cases, strict=True)),
+        ms=round(fmean(fmean(sum(call.ms for call in own_calls(t)) for t in case) for case in cases), 1),
+        trials_errored=trials_errored,
+    )

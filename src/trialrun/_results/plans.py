@@ -9,22 +9,25 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from trialrun._core.errors import UsageError
-from trialrun._core.jsonish import JsonObject
 
 if TYPE_CHECKING:
     from trialrun._stats.sequential import SequentialPlan
 
 AUTO = "auto"
 PLAN_OPTIONS = ("runs", "pass_rate", "healthy", "broken", "min_score")
+# A marker's min_score=1 must not become 1.0 when a record is read back, since reports quote it.
+Rate = int | float
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The marker's options of these names."""
+
     runs: int | str = 1
-    pass_rate: float | None = None
-    healthy: float = 0.9
-    broken: float = 0.3
-    min_score: float | None = None
+    pass_rate: Rate | None = None
+    min_score: Rate | None = None
+    healthy: Rate = 0.9
+    broken: Rate = 0.3
 
     @property
     def is_sequential(self) -> bool:
@@ -60,9 +63,8 @@ class Plan:
             return self._sequential_verdict(outcomes) is False
         return outcomes.count("failed") > int(self.runs) - self.passes_needed
 
-    def to_json(self) -> JsonObject:
-        rates = {"healthy": self.healthy, "broken": self.broken} if self.is_sequential else {}
-        return {"runs": self.runs, "pass_rate": self.pass_rate, "min_score": self.min_score, **rates}
+    def omitted_keys(self) -> tuple[str, ...]:
+        return () if self.runs == AUTO else ("healthy", "broken")
 
     def _sequential_verdict(self, outcomes: Sequence[str]) -> bool | None:
         rule, failures = self._rule(), 0
@@ -79,10 +81,6 @@ class Plan:
             return sequential_plan(self.healthy, self.broken)
         except ValueError as error:
             raise UsageError(str(error)) from None
-
-
-def plan_of(test: JsonObject) -> Plan:
-    return Plan(**test["plan"])
 
 
 def read_plan(options: Mapping[str, Any], runs_flag: int | str | None) -> Plan:

@@ -1,148 +1,253 @@
-"""The run record: one versioned JSON document, of which every report is a function. See docs/formats.md."""
+"""The run record, of which every report is a function. Each field is a key of the JSON that docs/formats.md describes.
+
+These are the parts that every run has. Those that only some runs have are in `sections.py`. Generating `__eq__` and
+`__repr__` would double the time that this module takes to import, which every run pays, so the classes have neither.
+"""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from statistics import fmean
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
-from trialrun._core.errors import UsageError
-from trialrun._core.jsonish import JsonObject, to_json, to_utf8
-from trialrun._core.redaction import redact
-from trialrun._core.usage import Usage, total_cost
+from trialrun._core.calls import Kind, Role, Source
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.messages import Tool
+from trialrun._core.usage import Usage
 from trialrun._results.plans import Plan
-from trialrun._runtime.files import read_versioned_json, write_atomically
+
+if TYPE_CHECKING:
+    from trialrun._results.sections import Analysis, Baseline, Gate, Leaderboard, Shard
 
 FORMAT = 1
 # EX_TEMPFAIL: try again later.
 OUTAGE_STATUS = 75
 
-
-# What is known of a test whose worker died before it could say.
-_UNDESCRIBED: JsonObject = {
-    "ran_alone": None,
-    "case": "",
-    "variant": {},
-    "cases_in_set": 1,
-    "golden": None,
-    "baseline": None,
-    "recordings": None,
-}
+Outcome = Literal["passed", "failed", "error", "skipped"]
 
 
-def build_test(
-    test_id: str, outcome: str, trials: list[JsonObject], about: JsonObject, *, xfailed: bool, seconds: float
-) -> JsonObject:
-    counts = Counter(trial["outcome"] for trial in trials)
-    scores = scores_of(trials)
-    return {
-        "id": redact(test_id),
-        "function": redact(test_id.partition("[")[0]),
-        "plan": Plan().to_json(),
-        **_UNDESCRIBED,
-        **about,
-        "outcome": outcome,
-        "xfailed": xfailed,
-        "seconds": round(seconds, 4),
-        "trials_passed": counts["passed"],
-        "trials_failed": counts["failed"],
-        "trials_errored": counts["error"],
-        "score": fmean(scores) if scores else None,
-        "cost_usd": total_cost(call["cost_usd"] for trial in trials for call in trial["calls"]),
-        "trials": trials,
-    }
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class RunRecord:
+    """One run of pytest, or the shards of one run merged."""
+
+    format: int = FORMAT
+    shard: Shard | None = None
+    analysis: Analysis | None = None
+    run: str
+    mode: str
+    jobs: int
+    exit_status: int
+    blessing: bool
+    ignore: list[str]
+    totals: Totals
+    tests: list[TestRecord]
+    shared: list[SharedCalls]
+    gates: list[Gate]
+    leaderboards: list[Leaderboard]
 
 
-def scores_of(trials: list[JsonObject]) -> list[float]:
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class Totals:
+    """`cost_usd` is that of live and replayed calls, and `spent_usd` that of live ones. An unknown cost is None."""
+
+    tests: int
+    passed: int
+    failed: int
+    errors: int
+    skipped: int
+    calls: int
+    live_calls: int
+    replayed_calls: int
+    mocked_calls: int
+    unanswered_calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cache_write_tokens: int
+    cost_usd: float | None
+    spent_usd: float | None
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class TestRecord:
+    """One llm test, which is one case of a function under one variant."""
+
+    id: str
+    function: str
+    plan: Plan
+    # Why --llm-jobs did not overlap it with others.
+    ran_alone: str | None = None
+    case: str
+    # A label for each dimension that is compared, such as the model.
+    variant: dict[str, str]
+    cases_in_set: int
+    golden: Golden | None
+    baseline: Baseline | None
+    # A hash of the recordings that it used.
+    recordings: str | None
+    outcome: Outcome
+    xfailed: bool
+    seconds: float
+    trials_passed: int
+    trials_failed: int
+    trials_errored: int
+    score: float | None
+    cost_usd: float | None
+    trials: list[TrialRecord]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Golden:
+    """Where a test's baseline is kept. `orphans` counts, by function, the baselines there that no test owns."""
+
+    file: str
+    name: str
+    orphans: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class TrialRecord:
+    """One run of a test. It has no score if it errored or was skipped."""
+
+    number: int
+    outcome: Outcome
+    score: float | None
+    figures: dict[str, float]
+    failure: Failure | None
+    verdicts: list[VerdictRecord]
+    calls: list[CallRecord]
+    tools: list[Tool]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class SharedCalls:
+    """Calls that no trial owns, such as those of a wider-scoped fixture."""
+
+    owner: str
+    calls: list[CallRecord]
+    tools: list[Tool]
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class Failure:
+    """`summary` is one line, the same for failures of the same kind. A crash is any failure but a wrong answer."""
+
+    type: str | None = None
+    message: str
+    summary: str
+    crash: bool = False
+    traceback: str | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class VerdictRecord:
+    """A judge's answer. `key` names it in a baseline, and is None if it came after the test's body had ended."""
+
+    criterion: str
+    passed: bool
+    reason: str
+    votes: list[bool]
+    key: str | None
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class CallRecord:
+    """One model call."""
+
+    model: str
+    role: Role
+    kind: Kind
+    source: Source
+    agent: str | None
+    # It belongs to a named cassette or a wider-scoped fixture.
+    shared: bool
+    continues: Continuation | None
+    # Only those that come after what it continues.
+    messages: list[MessageRecord]
+    # Positions in the trial's list of tools.
+    tools: list[int]
+    params: JsonObject
+    reply: MessageRecord
+    finish_reason: str
+    error: str | None
+    usage: Usage
+    cost_usd: float | None
+    ms: float
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Continuation:
+    """A request starts with the first so many `messages` of an earlier `call`, counting its reply as the last."""
+
+    call: int
+    messages: int
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class MessageRecord:
+    """One turn of a conversation."""
+
+    role: str
+    text: str
+    reasoning: str | None = None
+    tool_calls: tuple[ToolCallRecord, ...] = ()
+
+    def omitted_keys(self) -> tuple[str, ...]:
+        return ("reasoning",) * (not self.reasoning) + ("tool_calls",) * (not self.tool_calls)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class ToolCallRecord:
+    """`result` is the text that was sent back to the model, if any was."""
+
+    name: str
+    args: JsonObject
+    result: str | None = None
+    error: str | None = None
+
+    def omitted_keys(self) -> tuple[str, ...]:
+        return ("result",) * (self.result is None) + ("error",) * (self.error is None)
+
+
+def scores_of(trials: list[TrialRecord]) -> list[float]:
     """Errored and skipped trials have none."""
-    return [trial["score"] for trial in trials if trial["score"] is not None]
+    return [trial.score for trial in trials if trial.score is not None]
+
+
+def tokens_of(trials: list[TrialRecord]) -> Usage:
+    return sum((call.usage for trial in trials for call in trial.calls), Usage())
+
+
+def own_calls(trial: TrialRecord) -> list[CallRecord]:
+    """A shared call falls to whichever test runs first, and a failed attempt is never replayed."""
+    return [call for call in trial.calls if call.role == "subject" and not call.shared and not call.error]
+
+
+def every_call(tests: list[TestRecord], shared: list[SharedCalls]) -> list[CallRecord]:
+    in_trials = [call for test in tests for trial in test.trials for call in trial.calls]
+    return in_trials + [call for owner in shared for call in owner.calls]
 
 
 def variant_name(variant: dict[str, str]) -> str:
     return ", ".join(f"{name}={label}" for name, label in variant.items())
 
 
-def group_of(test_or_gate: JsonObject) -> tuple[str, str]:
+def group_of(test_or_gate: TestRecord | Gate) -> tuple[str, str]:
     """What a gate has in common with its cases."""
-    return test_or_gate["function"], variant_name(test_or_gate["variant"])
+    return test_or_gate.function, variant_name(test_or_gate.variant)
 
 
-def by_function_and_variant(tests: Iterable[JsonObject]) -> dict[tuple[str, str], list[JsonObject]]:
+def by_function_and_variant(tests: Iterable[TestRecord]) -> dict[tuple[str, str], list[TestRecord]]:
     groups = defaultdict(list)
     for test in tests:
         groups[group_of(test)].append(test)
     return groups
 
 
-def with_commonest_failure(trials: list[JsonObject], outcome: str) -> JsonObject | None:
+def with_commonest_failure(trials: list[TrialRecord], outcome: Outcome) -> TrialRecord | None:
     """The first trial with this outcome whose failure is the one that most of them had."""
-    failed = [trial for trial in trials if trial["outcome"] == outcome and trial["failure"]]
-    counts = Counter(trial["failure"]["summary"] for trial in failed)
-    return max(failed, key=lambda trial: counts[trial["failure"]["summary"]], default=None)
-
-
-def build_record(
-    tests: list[JsonObject],
-    shared: list[JsonObject],
-    gates: list[JsonObject],
-    leaderboards: list[JsonObject],
-    about: JsonObject,
-) -> JsonObject:
-    """`shared` holds the calls that no trial owns, and `about` the facts of the run, such as its mode."""
-    results = {"tests": tests, "shared": shared, "gates": gates, "leaderboards": leaderboards}
-    return {"format": FORMAT, "shard": None, "analysis": None, **about, "totals": _totals(results), **results}
-
-
-def with_shared_calls(record: JsonObject, owner: JsonObject) -> JsonObject:
-    grown = record | {"shared": [*record["shared"], owner]}
-    return grown | {"totals": _totals(grown)}
-
-
-def tokens_of(trials: list[JsonObject]) -> dict[str, int]:
-    calls = [call for trial in trials for call in trial["calls"]]
-    return {name: sum(call["usage"][name] for call in calls) for name in ("input_tokens", "output_tokens")}
-
-
-def every_call(record: JsonObject) -> Iterator[JsonObject]:
-    for holder in [*(trial for test in record["tests"] for trial in test["trials"]), *record["shared"]]:
-        yield from holder["calls"]
-
-
-def _totals(record: JsonObject) -> JsonObject:
-    outcomes = Counter(test["outcome"] for test in record["tests"])
-    calls = list(every_call(record))
-    sources = Counter(call["source"] for call in calls)
-    return {
-        "tests": len(record["tests"]),
-        "passed": outcomes["passed"],
-        "failed": outcomes["failed"],
-        "errors": outcomes["error"],
-        "skipped": outcomes["skipped"],
-        "calls": len(calls),
-        "live_calls": sources["live"],
-        "replayed_calls": sources["replayed"],
-        "mocked_calls": sources["mocked"],
-        "unanswered_calls": sum(call["error"] is not None and call["source"] == "live" for call in calls),
-        **{name: sum(call["usage"][name] for call in calls) for name in Usage.__slots__},
-        "cost_usd": total_cost(call["cost_usd"] for call in calls),
-        "spent_usd": total_cost(call["cost_usd"] for call in calls if call["source"] == "live"),
-    }
-
-
-def encode_record(record: JsonObject) -> bytes:
-    return to_utf8(to_json(record) + "\n")
-
-
-def read_record(path: Path) -> JsonObject:
-    record = read_versioned_json(path, "run record", FORMAT, UsageError, "run pytest again with --llm-json") or {}
-    if missing := [name for name in ("totals", "tests", "gates", "exit_status") if name not in record]:
-        raise UsageError(f"{path} is not a run record: it has no {missing[0]!r}. Write one with pytest --llm-json.")
-    return record
-
-
-def keep_as_last_run(record: JsonObject, root: Path) -> None:
-    folder = root / ".trialrun" / "runs"
-    if not (folder / ".gitignore").exists():
-        write_atomically(folder / ".gitignore", b"*\n")
-    write_atomically(folder / "last.json", encode_record(record))
+    summaries = {trial: trial.failure.summary for trial in trials if trial.outcome == outcome and trial.failure}
+    counts = Counter(summaries.values())
+    return max(summaries, key=lambda trial: counts[summaries[trial]], default=None)

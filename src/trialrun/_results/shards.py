@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from trialrun._core.errors import UsageError
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import digest, plural
+from trialrun._results.building import build_totals
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
-from trialrun._results.record import OUTAGE_STATUS, build_record
+from trialrun._results.record import OUTAGE_STATUS, RunRecord
+from trialrun._results.sections import Gate, Shard
 
 
 def shard_of(name: str, count: int) -> int:
@@ -22,15 +24,17 @@ def selection_of(names: list[str]) -> str:
     return digest("\n".join(sorted(names)), 16)
 
 
-def deferred(gates: list[JsonObject]) -> list[JsonObject]:
-    kept = ("id", "kind", "function", "variant")
-    waiting = {"outcome": "deferred", "reason": "`trialrun report` applies it to all shards", "value": None}
-    return [{name: gate[name] for name in kept} | waiting | {"p_value": None} for gate in gates]
+def deferred(gates: list[Gate]) -> list[Gate]:
+    why = "`trialrun report` applies it to all shards"
+    return [
+        Gate(id=gate.id, kind=gate.kind, outcome="deferred", function=gate.function, variant=gate.variant, reason=why)
+        for gate in gates
+    ]
 
 
-def merge(records: dict[str, JsonObject]) -> JsonObject:
+def merge(records: dict[str, RunRecord]) -> RunRecord:
     """`records` are by file name. A single record of a whole run comes back as it is."""
-    shards = {name: record["shard"] for name, record in records.items() if record.get("shard")}
+    shards = {name: record.shard for name, record in records.items() if record.shard}
     if whole := [name for name in records if name not in shards]:
         if len(records) == 1:
             return records[whole[0]]
@@ -40,34 +44,42 @@ def merge(records: dict[str, JsonObject]) -> JsonObject:
         )
     _check_complete(shards)
     for name, record in records.items():
-        if unrun := shards[name]["tests"].keys() - {test["id"] for test in record["tests"]}:
+        if unrun := shards[name].tests.keys() - {test.id for test in record.tests}:
             raise UsageError(f"{name} stopped before {plural(len(unrun), 'test')} of its share, such as {min(unrun)}.")
-    parts = sorted(records.values(), key=lambda record: record["shard"]["index"])
-    positions = {test: position for shard in shards.values() for test, position in shard["tests"].items()}
-    tests = sorted((test for part in parts for test in part["tests"]), key=lambda test: positions.get(test["id"], 0))
-    gates = build_gates(tests, against_baselines=not any(part["blessing"] for part in parts))
-    problems = {part["exit_status"] for part in parts} - {0}
-    problems |= {1 for gate in gates if gate["outcome"] == "failed"}
-    about = {name: parts[0][name] for name in ("run", "jobs", "blessing", "ignore")}
-    about["mode"] = "+".join(dict.fromkeys(part["mode"] for part in parts))
-    about["exit_status"] = OUTAGE_STATUS if problems == {OUTAGE_STATUS} else int(bool(problems))
-    shared = [owner for part in parts for owner in part["shared"]]
-    return build_record(tests, shared, gates, build_leaderboards(tests), about)
+    parts = [records[name] for name in sorted(records, key=lambda name: shards[name].index)]
+    positions = {test: position for shard in shards.values() for test, position in shard.tests.items()}
+    tests = sorted((test for part in parts for test in part.tests), key=lambda test: positions.get(test.id, 0))
+    gates = build_gates(tests, against_baselines=not any(part.blessing for part in parts))
+    problems = {part.exit_status for part in parts} - {0}
+    problems |= {1 for gate in gates if gate.outcome == "failed"}
+    shared = [owner for part in parts for owner in part.shared]
+    return replace(
+        parts[0],
+        shard=None,
+        analysis=None,
+        mode="+".join(dict.fromkeys(part.mode for part in parts)),
+        exit_status=OUTAGE_STATUS if problems == {OUTAGE_STATUS} else int(bool(problems)),
+        totals=build_totals(tests, shared),
+        tests=tests,
+        shared=shared,
+        gates=gates,
+        leaderboards=build_leaderboards(tests),
+    )
 
 
-def _check_complete(shards: dict[str, JsonObject]) -> None:
+def _check_complete(shards: dict[str, Shard]) -> None:
     (first, model), *_ = shards.items()
     for name, shard in shards.items():
-        if shard["count"] != model["count"]:
-            raise UsageError(f"{first} is one of {model['count']} shards, but {name} is one of {shard['count']}.")
-    seen = Counter(shard["index"] for shard in shards.values())
+        if shard.count != model.count:
+            raise UsageError(f"{first} is one of {model.count} shards, but {name} is one of {shard.count}.")
+    seen = Counter(shard.index for shard in shards.values())
     if twice := [index for index, times in seen.items() if times > 1]:
-        files = " and ".join(name for name, shard in shards.items() if shard["index"] == twice[0])
-        raise UsageError(f"Shard {twice[0]}/{model['count']} is a duplicate: it is in {files}. Give each shard once.")
-    if missing := [f"{index}/{model['count']}" for index in range(1, model["count"] + 1) if index not in seen]:
+        files = " and ".join(name for name, shard in shards.items() if shard.index == twice[0])
+        raise UsageError(f"Shard {twice[0]}/{model.count} is a duplicate: it is in {files}. Give each shard once.")
+    if missing := [f"{index}/{model.count}" for index in range(1, model.count + 1) if index not in seen]:
         raise UsageError(f"Missing shard {', '.join(missing)}. Gates need the --llm-json file of every shard.")
     for name, shard in shards.items():
-        if shard["selection"] != model["selection"]:
+        if shard.selection != model.selection:
             raise UsageError(
                 f"{first} and {name} did not divide the same tests, so some may have run in no shard. Run all shards "
                 "on one commit, with the same selection."

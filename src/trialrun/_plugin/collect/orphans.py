@@ -6,12 +6,11 @@ import functools
 import glob
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pytest
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import REDACTED
 from trialrun._plugin.collect.owners import function_of, owner_name, stored_name
 from trialrun._plugin.marker import SIBLINGS
@@ -21,7 +20,7 @@ from trialrun._results.golden import golden_folder, owner_of, readable_baselines
 class Orphans:
     """Those of one golden file."""
 
-    def __init__(self, baselines: dict[str, JsonObject], item: pytest.Item) -> None:
+    def __init__(self, baselines: Collection[str], item: pytest.Item) -> None:
         self._names: dict[str, list[str]] = {}
         for name in baselines:
             self._names.setdefault(function_of(owner_of(name)), []).append(name)

@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.numbers import check_number
 from trialrun._plugin.collect.compared_models import compared_model, flagged_model
 from trialrun._plugin.collect.orphans import Orphans
 from trialrun._plugin.collect.owners import owner_name, stored_name
-from trialrun._plugin.collect.variants import Variants, check_compare
+from trialrun._plugin.collect.variants import Variants, check_compare, function_id
 from trialrun._plugin.marker import llm_marks, marker_options
+from trialrun._results.building import TestMetadata
 from trialrun._results.golden import golden_path, read_golden
 from trialrun._results.plans import Plan, read_plan
+from trialrun._results.record import Golden
 
 if TYPE_CHECKING:
     from trialrun._blocks.budget import Budget
+    from trialrun._results.sections import Baseline
 
 
 class Marked(NamedTuple):
@@ -40,7 +42,7 @@ class TestSpec(NamedTuple):
     name: str
     marked: Marked
     # Its part of the run record.
-    metadata: JsonObject
+    metadata: TestMetadata
     # Why it cannot run.
     problem: UsageError | None = None
 
@@ -51,19 +53,19 @@ class Specs:
         self._root = config.rootpath
         self._variants = Variants()
         self._marked: dict[object, tuple[object, Marked]] = {}
-        self._golden: dict[Path, tuple[str, dict[str, JsonObject], Orphans]] = {}
+        self._golden: dict[Path, tuple[str, dict[str, Baseline], Orphans]] = {}
 
     def of(self, item: pytest.Item) -> TestSpec:
         name = owner_name(item)
         try:
             marked = self.marked(item)
-            metadata = self._variants.describe(item, marked.compare) | {"plan": marked.plan.to_json()}
+            placement = self._variants.describe(item, marked.compare)
             if item.path not in self._golden:
                 path = golden_path(item.path)
                 baselines = read_golden(path)
                 self._golden[item.path] = _from_root(path, self._root), baselines, Orphans(baselines, item)
         except UsageError as error:
-            return TestSpec(name, Marked(), {}, error)
+            return TestSpec(name, Marked(), TestMetadata(), error)
         file, baselines, orphans = self._golden[item.path]
         names = [stored_name(name)]
         if model := flagged_model(item):
@@ -71,7 +73,15 @@ class Specs:
             names.insert(0 if compared_model(item) else 1, f"{names[0]} @ {model}")
         baseline = next((baselines[each] for each in names if each in baselines), None) if baselines else None
         unowned = {} if self._options.llm_prune else orphans.beside(item)
-        metadata |= {"golden": {"file": file, "name": names[0], "orphans": unowned}, "baseline": baseline}
+        metadata = TestMetadata(
+            function=function_id(item),
+            plan=marked.plan,
+            case=placement.case,
+            variant=placement.variant,
+            cases_in_set=placement.cases_in_set,
+            golden=Golden(file, names[0], unowned),
+            baseline=baseline,
+        )
         return TestSpec(name, marked, metadata)
 
     def marked(self, item: pytest.Item) -> Marked:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -28,40 +29,52 @@ class _Part(NamedTuple):
     value: object
 
 
+class Placement(NamedTuple):
+    """Which case of which variant a test is, and how many cases that variant has."""
+
+    case: str
+    variant: dict[str, str]
+    cases_in_set: int
+
+
 class Variants:
     def __init__(self) -> None:
-        self._known: dict[tuple[pytest.Item, object], dict[pytest.Item, dict[str, Any]]] = {}
+        self._known: dict[tuple[pytest.Item, object], dict[pytest.Item, Placement]] = {}
 
-    def describe(self, item: pytest.Item, compare: Sequence[str] | None) -> dict[str, Any]:
+    def describe(self, item: pytest.Item, compare: Sequence[str] | None) -> Placement:
         # Node ids on the command line leave the other cases out of the run, but not out of this list.
         family = item.stash.get(SIBLINGS, [item])
         key = (family[0], None if compare is None else tuple(compare))
         if key not in self._known:
             self._known[key] = _describe_all(family, _compared(item, family, compare))
-        parent = item.parent.nodeid if item.parent else ""
-        function = redact(f"{parent}::{getattr(item, 'originalname', item.name)}")
         # Another plugin may have swapped the item for one of its own.
-        described = self._known[key].get(item) or _describe_all([item], _compared(item, [item], compare))[item]
-        return {"function": function, **described}
+        return self._known[key].get(item) or _describe_all([item], _compared(item, [item], compare))[item]
 
 
-def _describe_all(family: list[pytest.Item], compared: list[str]) -> dict[pytest.Item, dict[str, Any]]:
+def function_id(item: pytest.Item) -> str:
+    """Interned, as the record keeps it for each of the function's cases."""
+    parent = item.parent.nodeid if item.parent else ""
+    return sys.intern(redact(f"{parent}::{getattr(item, 'originalname', item.name)}"))
+
+
+def _describe_all(family: list[pytest.Item], compared: list[str]) -> dict[pytest.Item, Placement]:
     parts = {item: list(_parts(item, compared)) for item in family}
     # Different values may read the same, and their trials must not be pooled.
     namesakes: dict[tuple[int, str], list[object]] = defaultdict(list)
     numbers = {
         item: [_place(part.value, namesakes[n, part.label]) for n, part in enumerate(parts[item])] for item in family
     }
-    described: dict[pytest.Item, dict[str, Any]] = {}
+    described = {}
     for item in family:
         named = [
             (part.dimension, f"{part.label}-{number}" if len(namesakes[n, part.label]) > 1 else part.label)
             for n, (part, number) in enumerate(zip(parts[item], numbers[item], strict=True))
         ]
-        variant = dict(sorted((dimension, label) for dimension, label in named if dimension))
-        described[item] = {"case": "-".join(label for dimension, label in named if not dimension), "variant": variant}
-    sizes = Counter(tuple(each["variant"].items()) for each in described.values())
-    return {item: each | {"cases_in_set": sizes[tuple(each["variant"].items())]} for item, each in described.items()}
+        labels = tuple(sorted((dimension, label) for dimension, label in named if dimension))
+        described[item] = "-".join(label for dimension, label in named if not dimension), labels
+    sizes = Counter(labels for _, labels in described.values())
+    variants = {labels: dict(labels) for labels in sizes}
+    return {item: Placement(case, variants[labels], sizes[labels]) for item, (case, labels) in described.items()}
 
 
 def _place(value: object, seen: list[object]) -> int:

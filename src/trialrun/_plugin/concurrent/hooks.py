@@ -121,14 +121,14 @@ class Overlap:
             claimed = isinstance(item, pytest.Function) and self._loop.is_claimed(item)
             self._hazards[family[0]] = "another plugin runs it" if claimed else hazards.hazard(item)
         why = "it is marked serial=True" if series.spec.marked.serial else self._hazards[family[0]]
-        series.spec.metadata["ran_alone"] = why
+        series.spec.metadata.ran_alone = why
         return None if why else series
 
     def _see_through(self, job: Job) -> object:
         __tracebackhide__ = True
         item = job.series.item
         if job.ending is None and not job.is_async and (why := hazards.thread_hazard(job.twin)):
-            job.series.spec.metadata["ran_alone"] = self._hazards[item.stash.get(SIBLINGS, [item])[0]] = why
+            job.series.spec.metadata.ran_alone = self._hazards[item.stash.get(SIBLINGS, [item])[0]] = why
             job.run_here()
             return job.hand_over_result()
         if job.ending is None:

@@ -10,9 +10,9 @@ import pytest
 from trialrun._cassettes.placeholders import steady
 from trialrun._core.checks import Verdict
 from trialrun._core.errors import BudgetExceeded, GuardError, ParseError
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import redact
 from trialrun._core.text import shorten
+from trialrun._results.record import Failure
 
 # What a wrong answer raises. Anything else is a crash, which an eval set does not tolerate.
 _WRONG_ANSWERS = (AssertionError, pytest.fail.Exception, ParseError, GuardError, BudgetExceeded)
@@ -21,9 +21,9 @@ _TRACEBACK_LENGTH = 6000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def failure_to_json(
+def describe_failure(
     error: BaseException | None, report: pytest.TestReport, comparison: str | None, verdicts: Sequence[Verdict]
-) -> JsonObject:
+) -> Failure:
     """`comparison` is the last one that failed in an `assert`."""
     if error is None:
         return plain_failure(report.longreprtext)
@@ -36,17 +36,17 @@ def failure_to_json(
         if judged is not None:
             asserted = f"judged {'PASS' if judged else 'FAIL'}: {' '.join(judged._criterion.split())}"
         summary = comparison if comparison and judged is None and "assert " in message else asserted
-    return {
-        "type": type(error).__name__,
-        "message": "\n".join([message, *getattr(error, "__notes__", ())]),
-        "summary": _one_line(summary),
-        "crash": not _is_wrong_answer(error),
-        "traceback": redact(_COLOURS.sub("", report.longreprtext))[-_TRACEBACK_LENGTH:],
-    }
+    return Failure(
+        type=type(error).__name__,
+        message="\n".join([message, *getattr(error, "__notes__", ())]),
+        summary=_one_line(summary),
+        crash=not _is_wrong_answer(error),
+        traceback=redact(_COLOURS.sub("", report.longreprtext))[-_TRACEBACK_LENGTH:],
+    )
 
 
-def plain_failure(message: str) -> JsonObject:
-    return {"type": None, "message": message, "summary": _one_line(message), "crash": False, "traceback": None}
+def plain_failure(message: str) -> Failure:
+    return Failure(message=message, summary=_one_line(message))
 
 
 def describe_comparison(operator: str, left: object, right: object) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Generator, Mapping
+import os
+from collections.abc import Generator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +17,12 @@ from trialrun._plugin.marker import llm_marks
 from trialrun._plugin.run import outcomes, postconditions
 from trialrun._plugin.run.failures import describe_comparison
 from trialrun._plugin.run.repeats import TimeLimits, run_trials
-from trialrun._plugin.run.reported import TRIALS
+from trialrun._plugin.run.reported import METADATA, RESULT
 from trialrun._plugin.run.series import Series
 from trialrun._plugin.run.shared_fixtures import SharedFixtures
 from trialrun._plugin.run.trial import Trial, TrialAhead
+from trialrun._results.building import TestMetadata, TestResult
+from trialrun._results.serialization import encode
 from trialrun._runtime.context import begin_fixture_setup, current_context, end_fixture_setup
 from trialrun._runtime.journal import Journal
 
@@ -47,6 +49,7 @@ class Trials:
         self._regression: str | None = None
         self.time_limits = TimeLimits()
         self._keys: ExitStack | None = None
+        self._process = os.getpid()
 
     def series_of(self, item: pytest.Item) -> Series:
         """The series of a test that has yet to start."""
@@ -156,7 +159,7 @@ class Trials:
         if report.failed and error is None:
             outcomes.add_hints(item, report, trial.journal, self._regression)
         outcomes.make_safe_to_show(report)
-        _attach(item, report, {"about": series.spec.metadata} if call.when == "setup" else {})
+        self._attach(item, report, METADATA, series.spec.metadata if call.when == "setup" else None)
         if report.when != "teardown":
             trial.report = report
             return report if self._repeating or report.when == "setup" else series.verdict()
@@ -192,26 +195,25 @@ class Trials:
         trial.journal.settle()
         trial.verdicts = list(trial.journal.verdicts)
         postconditions.enforce_budget(trial.journal, raised)
-        baseline = series.spec.metadata.get("baseline")
+        baseline = series.spec.metadata.baseline
         if baseline and not (series.plan.tolerates_noise or series.item.config.option.llm_bless):
             account = postconditions.regression(trial, baseline, body_passed=raised is None)
             self._regression = account and printable(account)
 
     def _conclude(self, teardown: pytest.TestReport) -> None:
         if (series := self._series) is not None:
-            result: dict[str, object] = {
-                "trials": series.to_json(),
-                "about": {"recordings": series.recordings(), "ran_alone": series.spec.metadata.get("ran_alone")},
-            }
-            # pytest reports a failed subtest apart from its test.
-            result["failed"] = any(trial.failed_a_subtest for trial in series.trials)
-            _attach(series.item, teardown, result)
+            self._attach(series.item, teardown, RESULT, series.result())
         self._series = None
 
+    def _attach(
+        self, item: pytest.Item, report: pytest.TestReport, name: str, value: TestMetadata | TestResult | None
+    ) -> None:
+        """A report that leaves its process, as under xdist or pytest-forked, can hold only plain values.
 
-def _attach(item: pytest.Item, report: pytest.TestReport, data: Mapping[str, object]) -> None:
-    """From a worker as ASCII text, since xdist cannot send every string that a model can write."""
-    setattr(report, TRIALS, json.dumps(data, default=repr) if hasattr(item.config, "workerinput") else data)
+        The text is ASCII, since xdist cannot send every string that a model can write.
+        """
+        travels = value is not None and (hasattr(item.config, "workerinput") or os.getpid() != self._process)
+        setattr(report, name, encode(value, ascii_only=True) if travels else value)
 
 
 def _note_subtest(trial: Trial, report: pytest.TestReport, raised: BaseException | None) -> None:

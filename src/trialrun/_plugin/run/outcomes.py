@@ -11,6 +11,7 @@ from trialrun._plugin.collect.owners import cassette_path
 from trialrun._plugin.run.failures import said
 from trialrun._plugin.run.reported import ERROR_KIND, FATAL
 from trialrun._plugin.run.tracebacks import describe_error, rewrite_text
+from trialrun._results.record import Outcome
 from trialrun._runtime.context import current_config
 from trialrun._runtime.journal import Journal
 
@@ -69,7 +70,7 @@ def as_passed(report: pytest.TestReport) -> pytest.TestReport:
     return report
 
 
-def outcome_of(report: pytest.TestReport, error: BaseException | None) -> str:
+def outcome_of(report: pytest.TestReport, error: BaseException | None) -> Outcome:
     """The trial's own outcome, whatever an xfail mark made of it."""
     if report.failed and (report.when != "call" or hasattr(report, ERROR_KIND)):
         return "error"

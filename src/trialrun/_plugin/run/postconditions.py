@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import shorten
 from trialrun._models.providers import parse_spec
 from trialrun._plugin.collect.compared_models import flagged_model
@@ -16,6 +17,9 @@ from trialrun._plugin.run.series import Series
 from trialrun._plugin.run.trial import Trial
 from trialrun._runtime.context import current_config
 from trialrun._runtime.journal import Journal
+
+if TYPE_CHECKING:
+    from trialrun._results.sections import Baseline
 
 _NO_CALL = (
     "This llm test passed, but trialrun saw no model call in it. If the code under test did call a model, it did so "
@@ -57,22 +61,19 @@ def enforce_budget(journal: Journal, raised: BaseException | None) -> None:
         raise excess from None
 
 
-def regression(trial: Trial, baseline: JsonObject, *, body_passed: bool) -> str | None:
+def regression(trial: Trial, baseline: Baseline, *, body_passed: bool) -> str | None:
     """An account of the blessed passes that this trial lost, if it lost any."""
-    from trialrun._results.baselines import summarise
-    from trialrun._results.changes import changes_between
+    from trialrun._results.baselines import changes_between, summarise
 
-    required = {key for key, verdict in baseline["verdicts"].items() if verdict["verdict"] == "PASS"}
-    if not required or (now := summarise([trial.to_json()])) is None:
+    required = {key for key, verdict in baseline.verdicts.items() if verdict.verdict == "PASS"}
+    if not required or (now := summarise([trial.to_record()])) is None:
         return None
     # A body that failed never reached its later verdicts, which is no news.
-    lost = [key for key in required if now["verdicts"].get(key, {"passed": not body_passed})["passed"] == 0]
+    lost = [key for key in required if (not now.verdicts[key].passed if key in now.verdicts else body_passed)]
     if not lost:
         return None
-    one_trial = baseline | {
-        "scores": now["scores"],
-        "verdicts": {key: each | {"passed": int(key in required)} for key, each in baseline["verdicts"].items()},
-    }
+    verdicts = {key: replace(each, passed=int(key in required)) for key, each in baseline.verdicts.items()}
+    one_trial = replace(baseline, scores=now.scores, verdicts=verdicts)
     changes = [
         change
         for change in changes_between(one_trial, now)
@@ -87,9 +88,9 @@ def warn_of_missing_calls(series: Series, journal: Journal) -> None:
     in_fixtures = bool(journal.fixture_calls)
     if journal.errors:
         return
-    metadata = series.spec.metadata
-    if metadata["baseline"] is None and metadata["golden"]["orphans"] and not series.item.config.option.llm_bless:
-        journal.warn(_ORPHAN.format(name=shorten(" and ".join(metadata["golden"]["orphans"]), 120)))
+    baseline, golden = series.spec.metadata.baseline, series.spec.metadata.golden
+    if baseline is None and golden and golden.orphans and not series.item.config.option.llm_bless:
+        journal.warn(_ORPHAN.format(name=shorten(" and ".join(golden.orphans), 120)))
     if not (journal.calls or in_fixtures or journal.warnings):
         journal.warn(_NO_CALL)
     elif (spec := flagged_model(series.item)) and _ignores(spec, journal, in_fixtures=in_fixtures):

@@ -11,15 +11,15 @@ import pytest
 from trialrun._cassettes.recorder import Recorder
 from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._core.errors import UsageError
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import digest, plural, printable
 from trialrun._plugin.collect.owners import cassette_path, record_command
 from trialrun._plugin.collect.spec import TestSpec
 from trialrun._plugin.marker import params_of
 from trialrun._plugin.run import outcomes
-from trialrun._plugin.run.failures import failure_to_json
+from trialrun._plugin.run.failures import describe_failure
 from trialrun._plugin.run.reported import ERROR_KIND
 from trialrun._plugin.run.trial import Trial
+from trialrun._results.building import TestResult
 from trialrun._runtime.journal import Journal
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Series:
             kind: [t for t in reports if t.outcome == kind] for kind in ("passed", "failed", "error", "skipped")
         }
         failed = by_outcome["failed"]
-        crashed = [trial for trial in failed if trial.failure and trial.failure["crash"]]
+        crashed = [trial for trial in failed if trial.failure and trial.failure.crash]
         # A trial that errored in its teardown has a report of its own for that.
         errored = [trial for trial in by_outcome["error"] if reports[trial].failed]
         # Even a plan that only measures cannot pass on code that never once ran to its end.
@@ -115,8 +115,13 @@ class Series:
         used = [each for trial in self.trials for each in trial.recorder.fingerprint()]
         return digest(json.dumps(used), 16) if used else None
 
-    def to_json(self) -> list[JsonObject]:
-        return [trial.to_json() for trial in self.trials]
+    def result(self) -> TestResult:
+        return TestResult(
+            trials=[trial.to_record() for trial in self.trials],
+            recordings=self.recordings(),
+            ran_alone=self.spec.metadata.ran_alone,
+            failed_a_subtest=any(trial.failed_a_subtest for trial in self.trials),
+        )
 
     def _outcomes(self) -> list[str]:
         return [trial.outcome for trial in self.trials]
@@ -131,7 +136,8 @@ class Series:
                 )
                 outcomes.as_error(self.item, trial.report, error, None)
                 trial.outcome, trial.error = "error", error
-                trial.failure = failure_to_json(error, trial.report, None, ()) | {"crash": False}
+                trial.failure = describe_failure(error, trial.report, None, ())
+                trial.failure.crash = False
 
     def _scored(self) -> str:
         return "scores 0" if self.plan.runs == 1 else self._count()
@@ -181,7 +187,7 @@ def _copied(value: object) -> object:
 
 
 def _summary(trial: Trial) -> str:
-    return str(trial.failure["summary"]) if trial.failure else ""
+    return trial.failure.summary if trial.failure else ""
 
 
 def _most_common(trials: list[Trial]) -> Trial:

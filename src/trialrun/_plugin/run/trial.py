@@ -9,10 +9,10 @@ import pytest
 
 from trialrun._cassettes.recorder import Recorder
 from trialrun._core.checks import Verdict
-from trialrun._core.jsonish import JsonObject
 from trialrun._plugin.run import outcomes
-from trialrun._plugin.run.failures import failure_to_json
-from trialrun._results.trials import trial_to_json
+from trialrun._plugin.run.failures import describe_failure
+from trialrun._results.building import build_trial
+from trialrun._results.record import Failure, Outcome, TrialRecord
 from trialrun._runtime.context import ConcurrentTrial, owned_by
 from trialrun._runtime.journal import Journal
 
@@ -25,8 +25,8 @@ class Trial:
         self.number = number
         self.journal = journal
         self.recorder = recorder
-        self.outcome = "passed"
-        self.failure: JsonObject | None = None
+        self.outcome: Outcome = "passed"
+        self.failure: Failure | None = None
         self.error: BaseException | None = None
         # The report of the set-up if that did not pass, or else of the body.
         self.report: pytest.TestReport | None = None
@@ -54,8 +54,8 @@ class Trial:
         if outcome != "passed" and (self.outcome == "passed" or (outcome == "error" and self.outcome != "error")):
             self.outcome, self.error = outcome, error
             if outcome != "skipped":
-                self.failure = failure_to_json(error, report, self.last_comparison, self.journal.verdicts)
-                self.failure["crash"] &= outcome == "failed"
+                self.failure = describe_failure(error, report, self.last_comparison, self.journal.verdicts)
+                self.failure.crash &= outcome == "failed"
 
     def close(self, *, ran_to_the_end: bool) -> None:
         with self._owner:
@@ -67,8 +67,8 @@ class Trial:
             # As under --setup-only.
             self.outcome = "skipped"
 
-    def to_json(self) -> JsonObject:
-        return trial_to_json(
+    def to_record(self) -> TrialRecord:
+        return build_trial(
             self.journal, number=self.number, outcome=self.outcome, failure=self.failure, verdicts=self.verdicts or ()
         )
 

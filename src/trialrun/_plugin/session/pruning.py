@@ -15,11 +15,10 @@ from trialrun._blocks.cassette import NAMED_FOLDER
 from trialrun._cassettes.naming import cassettes_folder, module_folder
 from trialrun._cassettes.store import Owner, read_cassette
 from trialrun._core.errors import CassetteError
-from trialrun._core.jsonish import without
 from trialrun._plugin.collect.orphans import is_written, unowned
 from trialrun._plugin.collect.owners import cassette_path, function_of, owner_name
 from trialrun._plugin.session.results import Results
-from trialrun._results.golden import golden_folder, golden_path, owner_of, readable_baselines, write_golden
+from trialrun._results.golden import golden_folder, golden_path, owner_of, readable_baselines, update_golden
 from trialrun._runtime.files import shown
 from trialrun._runtime.locks import exclusive
 
@@ -96,7 +95,7 @@ class Pruning:
     def _trim_baselines(self, path: Path, held: _Module) -> None:
         baselines = readable_baselines(path)
         if gone := [name for name in unowned(baselines, held.tests) if held.lacks(owner_of(name))]:
-            write_golden(path, without(baselines, *gone))
+            update_golden(path, dict.fromkeys(gone))
             self._results.pruned += [f"the baseline of {name} from {shown(path)}" for name in gone]
 
     def _complete_modules(self) -> Iterator[tuple[Path, _Module]]:

@@ -5,7 +5,6 @@ This is loaded on every start, so it imports the record's modules only when ther
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -16,13 +15,14 @@ import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._plugin import compat
-from trialrun._plugin.run.reported import ERROR_KIND, FATAL, TRIALS, ReportedTest, is_crash
+from trialrun._plugin.run.reported import ERROR_KIND, FATAL, METADATA, ReportedTest, is_crash
 from trialrun._runtime.context import current_config, current_context
 
 if TYPE_CHECKING:
     from trialrun._blocks.tracer import TraceWriter
     from trialrun._core.calls import Call
-    from trialrun._core.jsonish import JsonObject
+    from trialrun._results.record import SharedCalls
+    from trialrun._results.sections import Shard
 
 _LOADING = b"\ntrialrun: fetching or loading a local model, which can take minutes the first time\n"
 _WANT_A_RECORD = ("json", "html", "markdown", "csv", "bless")
@@ -34,13 +34,13 @@ class Results:
     def __init__(self, config: pytest.Config) -> None:
         self.pruned: list[str] = []
         self.not_pruned: str | None = None
-        self.shard: JsonObject | None = None
+        self.shard: Shard | None = None
         self.kept_cassettes: set[Path] = set()
         self.tracer: TraceWriter | None = None
         self._config = config
         self._terminal: int | None = None
         self._tests: dict[str, ReportedTest] = {}
-        self._shared: list[JsonObject] = []
+        self._shared: list[SharedCalls] = []
         self._collected: list[str] = []
         self._outages = 0
         self._met_fatal_error = False
@@ -48,9 +48,9 @@ class Results:
 
     def count_shared(self, owner: str, calls: Sequence[Call]) -> None:
         if calls:
-            from trialrun._results.trials import calls_to_json
+            from trialrun._results.building import build_shared
 
-            self._shared.append({"owner": owner, **calls_to_json(calls)})
+            self._shared.append(build_shared(owner, calls))
 
     def keep_cassette(self, path: Path) -> None:
         self.kept_cassettes.add(path)
@@ -90,7 +90,7 @@ class Results:
         # A test that crashes its worker during set-up has sent no report that says whether it is one of ours.
         if is_crash(report) and self._tests:
             setattr(report, ERROR_KIND, "lasting")
-        elif not hasattr(report, TRIALS):
+        elif not hasattr(report, METADATA):
             return
         test = self._tests.setdefault(report.nodeid, ReportedTest())
         test.add(report)
@@ -112,11 +112,17 @@ class Results:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        shared, pruned, shard = json.loads(getattr(node, "workeroutput", {}).pop("trialrun", "[[], [], null]"))
-        self.not_pruned = getattr(node, "workeroutput", {}).get("trialrun_not_pruned") or self.not_pruned
-        self.shard = shard or self.shard
-        self._shared += shared
-        self.pruned += pruned
+        output = getattr(node, "workeroutput", {})
+        self.not_pruned = output.get("trialrun_not_pruned") or self.not_pruned
+        if text := output.pop("trialrun", None):
+            from trialrun._results.record import SharedCalls
+            from trialrun._results.sections import Shard
+            from trialrun._results.serialization import decode
+
+            shared, pruned, shard = decode(tuple[list[SharedCalls], list[str], Shard | None], text)
+            self.shard = shard or self.shard
+            self._shared += shared
+            self.pruned += pruned
 
     # Inside the terminal's and xdist's wrappers, which use the result, and around the writing of the JUnit file.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -125,7 +131,10 @@ class Results:
         finish = self._begin_finishing(session) if output is None else None
         yield
         if output is not None:
-            output["trialrun"] = json.dumps([self._shared, self.pruned, self.shard], default=repr)
+            if self._shared or self.pruned or self.shard:
+                from trialrun._results.serialization import encode
+
+                output["trialrun"] = encode([self._shared, self.pruned, self.shard], ascii_only=True)
             output["trialrun_not_pruned"] = self.not_pruned
             return
         if self.not_pruned:
@@ -142,14 +151,14 @@ class Results:
             for line in self._summary:
                 terminalreporter.line(line)
 
-    def _begin_finishing(self, session: pytest.Session) -> Callable[[list[JsonObject]], list[str]] | None:
+    def _begin_finishing(self, session: pytest.Session) -> Callable[[list[SharedCalls]], list[str]] | None:
         options = self._config.option
         if not (self._tests or self.shard or any(getattr(options, f"llm_{name}") for name in _WANT_A_RECORD)):
             return None
         from trialrun._plugin.session.finish import SessionFinish
         from trialrun._results.record import OUTAGE_STATUS
 
-        if self.shard and self.shard["selection"] and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        if self.shard and self.shard.selection and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             # The other shards have them all.
             session.exitstatus = pytest.ExitCode.OK
         in_order = dict.fromkeys([*self._collected, *self._tests])

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import shorten
 from trialrun._report.leaderboards import cases_compared
 from trialrun._results.record import variant_name
+from trialrun._results.sections import Leaderboard, Row
 
 # The plot's frame, in the units of the SVG in templates/boards.html.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 340, 14, 184
@@ -33,37 +33,55 @@ class Point(NamedTuple):
     label_x: float | None = None
 
 
-def describe_board(board: JsonObject) -> JsonObject:
-    rows = board["rows"]
-    return board | {
-        "compared": cases_compared(board),
-        "measure": "Score" if any(abs(row["score"] - row["pass_rate"]) > 1e-9 for row in rows) else "Pass rate",
-        "k": min((len(row["pass_hat_k"]) for row in rows), default=0),
-        "unranked": [variant_name(variant) for variant in board["unranked"]],
-        "plot": _plot(rows, board["varies"]),
-    }
+class Plot(NamedTuple):
+    """`left_out` counts the variants of unknown cost."""
+
+    by_cost: bool
+    logarithmic: bool
+    ticks: list[tuple[float, str]]
+    points: list[Point]
+    left_out: int
 
 
-def _plot(rows: list[JsonObject], varies: list[str]) -> JsonObject | None:
+class Board(NamedTuple):
+    """What templates/boards.html shows of a leaderboard."""
+
+    varies: list[str]
+    rows: list[Row]
+    compared: str
+    measure: str
+    k: int
+    unranked: list[str]
+    plot: Plot | None
+
+
+def describe_board(board: Leaderboard) -> Board:
+    rows = board.rows
+    return Board(
+        varies=board.varies,
+        rows=rows,
+        compared=cases_compared(board),
+        measure="Score" if any(abs(row.score - row.pass_rate) > 1e-9 for row in rows) else "Pass rate",
+        k=min((len(row.pass_hat_k) for row in rows), default=0),
+        unranked=[variant_name(variant) for variant in board.unranked],
+        plot=_plot(rows, board.varies),
+    )
+
+
+def _plot(rows: list[Row], varies: list[str]) -> Plot | None:
     """Against time when cost cannot tell the variants apart, as with local models."""
-    by_cost = any(row["cost_usd"] for row in rows)
-    key = "cost_usd" if by_cost else "ms"
-    placed = [row for row in rows if row[key] is not None]
-    if not any(row[key] for row in placed):
+    by_cost = any(row.cost_usd for row in rows)
+    placed = {row: amount for row in rows if (amount := row.cost_usd if by_cost else row.ms) is not None}
+    if not any(placed.values()):
         return None
-    ticks, across, logarithmic = _axis([row[key] for row in placed])
+    ticks, across, logarithmic = _axis(list(placed.values()))
     points = []
-    for row in placed:
-        name = " · ".join(row["variant"].get(dimension, "-") for dimension in varies)
-        y, low, high = (round(_BOTTOM - value * (_BOTTOM - _TOP), 1) for value in (row["score"], *row["interval"]))
-        points.append(Point(row["rank"], name, across(row[key]), y, low, high, shorten(name, 28)))
-    return {
-        "by_cost": by_cost,
-        "logarithmic": logarithmic,
-        "ticks": [(across(tick), f"${_plain(tick)}" if by_cost else f"{_plain(tick / 1000)} s") for tick in ticks],
-        "points": _labelled(_merged(points)),
-        "left_out": len(rows) - len(placed),
-    }
+    for row, amount in placed.items():
+        name = " · ".join(row.variant.get(dimension, "-") for dimension in varies)
+        y, low, high = (round(_BOTTOM - value * (_BOTTOM - _TOP), 1) for value in (row.score, *row.interval))
+        points.append(Point(row.rank, name, across(amount), y, low, high, shorten(name, 28)))
+    marks = [(across(tick), f"${_plain(tick)}" if by_cost else f"{_plain(tick / 1000)} s") for tick in ticks]
+    return Plot(by_cost, logarithmic, marks, _labelled(_merged(points)), left_out=len(rows) - len(placed))
 
 
 def _axis(values: list[float]) -> tuple[list[float], Callable[[float], float], bool]:

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from trialrun._cassettes.misses import what_missed
-from trialrun._core.jsonish import JsonObject, to_json
 from trialrun._core.text import shorten
 from trialrun._report.html.entries import BEHIND_A_GATE, ERRORED, FINE, TOLERATED, Entry, plan_in_words
 from trialrun._report.html.wording import both_ends
-from trialrun._results.baselines import own_calls
+from trialrun._results.record import TrialRecord, own_calls
+from trialrun._results.serialization import encode
 
 _SHOWN, _SHOWN_IF_TOLERATED = 5, 3
 _ASKED_LENGTH, _EXCERPT_LENGTH = 170, 260
@@ -42,12 +42,12 @@ def find_causes(entries: list[Entry]) -> Causes:
     groups: dict[tuple[int, str, str], list[Entry]] = defaultdict(list)
     for entry in troubled:
         # One outage or one missing setting reaches many functions.
-        function = "" if entry.urgency == ERRORED else entry.test["function"]
+        function = "" if entry.urgency == ERRORED else entry.test.function
         groups[entry.urgency, function, _summary(entry)].append(entry)
     # Functions take turns, so that one with a hundred different failures cannot crowd out the rest.
     turns, order = Counter[str](), {}
     for key in sorted(groups, key=lambda key: (key[0], -len(groups[key]))):
-        function = groups[key][0].test["function"]
+        function = groups[key][0].test.function
         turns[function] += 1
         order[key] = turns[function]
     picked = sorted(order, key=order.__getitem__)[: _SHOWN_IF_TOLERATED if tolerated else _SHOWN]
@@ -55,21 +55,21 @@ def find_causes(entries: list[Entry]) -> Causes:
 
 
 def _cause(group: list[Entry], summary: str) -> Cause:
-    entry = min(group, key=lambda each: each.test["score"] or 0)
-    tone = "tolerated" if entry.urgency == TOLERATED else "error" if entry.test["outcome"] == "error" else "failed"
+    entry = min(group, key=lambda each: each.test.score or 0)
+    tone = "tolerated" if entry.urgency == TOLERATED else "error" if entry.test.outcome == "error" else "failed"
     trial = entry.telling_trial
     return Cause(entry, tone, plan_in_words(entry.test), summary, _evidence(trial) if trial else [], len(group) - 1)
 
 
 def _summary(entry: Entry) -> str:
     trial = entry.telling_trial
-    if trial and trial["failure"]:
-        failure = trial["failure"]
-        return _missed(failure["message"]) if failure["type"] == "CassetteMiss" else str(failure["summary"])
+    if trial and trial.failure:
+        failure = trial.failure
+        return _missed(failure.message) if failure.type == "CassetteMiss" else failure.summary
     if "baseline" in entry.failed_gates:
         return entry.changes[0].lines[0]
     if trial and entry.urgency >= BEHIND_A_GATE:
-        return f"scored {trial['score'] or 0:.3g}"
+        return f"scored {trial.score or 0:.3g}"
     return "No trial explains this outcome, as with a strict xfail that passed. See pytest's output."
 
 
@@ -78,17 +78,17 @@ def _missed(message: str) -> str:
     return "\n".join(["CassetteMiss: a request is not recorded. Record it with --llm-mode=auto.", *lines])
 
 
-def _evidence(trial: JsonObject) -> list[tuple[str, str]]:
-    calls = [call for call in own_calls(trial) if call["kind"] == "chat"]
-    attempts = [call for call in trial["calls"] if call["role"] == "subject" and not call["shared"]]
-    asked = [message["text"] for call in attempts for message in call["messages"] if message["role"] == "user"]
-    tools = [tool for call in calls for tool in call["reply"].get("tool_calls", ())]
-    reasons = [verdict["reason"] for verdict in trial["verdicts"] if not verdict["passed"]]
+def _evidence(trial: TrialRecord) -> list[tuple[str, str]]:
+    calls = [call for call in own_calls(trial) if call.kind == "chat"]
+    attempts = [call for call in trial.calls if call.role == "subject" and not call.shared]
+    asked = [message.text for call in attempts for message in call.messages if message.role == "user"]
+    tools = [tool for call in calls for tool in call.reply.tool_calls]
+    reasons = [verdict.reason for verdict in trial.verdicts if not verdict.passed]
     found = {
         "Asked": both_ends("".join(asked[-1:]), _ASKED_LENGTH),
-        "Called": " → ".join(f"{tool['name']} {to_json(tool['args'])}" for tool in tools),
-        "Tool error": next((f"{tool['name']}: {tool['error']}" for tool in tools if "error" in tool), ""),
-        "Replied": calls[-1]["reply"]["text"] if calls else "",
+        "Called": " → ".join(f"{tool.name} {encode(tool.args)}" for tool in tools),
+        "Tool error": next((f"{tool.name}: {tool.error}" for tool in tools if tool.error is not None), ""),
+        "Replied": calls[-1].reply.text if calls else "",
         "Judge": "".join(reasons[-1:]),
     }
     return [(label, shorten(" ".join(text.split()), _EXCERPT_LENGTH)) for label, text in found.items() if text]

@@ -6,12 +6,19 @@ from collections import Counter
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import printable
 from trialrun._report.drift import Drift
-from trialrun._results.changes import Change
-from trialrun._results.plans import plan_of
-from trialrun._results.record import group_of, scores_of, with_commonest_failure
+from trialrun._results.baselines import Change
+from trialrun._results.record import (
+    Outcome,
+    RunRecord,
+    TestRecord,
+    TrialRecord,
+    group_of,
+    scores_of,
+    with_commonest_failure,
+)
+from trialrun._results.sections import Gate
 
 # How pressing a test is, most first.
 FAILED, ERRORED, BEHIND_A_GATE, TOLERATED, FINE = range(5)
@@ -22,71 +29,71 @@ class Entry:
     """`key` names it in links. `failed_gates` are the kinds of the failed gates that this test pulled down."""
 
     key: str
-    test: JsonObject
+    test: TestRecord
     changes: list[Change]
     failed_gates: list[str]
 
     @property
     def urgency(self) -> int:
-        if self.test["outcome"] in ("failed", "error"):
-            return FAILED if self.test["outcome"] == "failed" else ERRORED
+        if self.test.outcome in ("failed", "error"):
+            return FAILED if self.test.outcome == "failed" else ERRORED
         if self.failed_gates:
             return BEHIND_A_GATE
-        return TOLERATED if any(map(went_wrong, self.test["trials"])) else FINE
+        return TOLERATED if any(map(went_wrong, self.test.trials)) else FINE
 
     @property
     def status(self) -> str:
         """What this test did to the run."""
         if self.urgency == BEHIND_A_GATE:
             return "lowers a failed gate"
-        if self.test["outcome"] == "skipped" and self.test["xfailed"]:
+        if self.test.outcome == "skipped" and self.test.xfailed:
             return "xfailed"
-        if self.urgency == TOLERATED and self.test["outcome"] == "passed":
+        if self.urgency == TOLERATED and self.test.outcome == "passed":
             return "test passed"
-        return "errored" if self.urgency == ERRORED else str(self.test["outcome"])
+        return "errored" if self.urgency == ERRORED else self.test.outcome
 
     @property
     def standing(self) -> str:
-        scores = scores_of(self.test["trials"])
-        if set(scores) - {0, 1} or sum(scores) != self.test["trials_passed"]:
-            return f"score {self.test['score']:.2f}"
-        return f"{self.test['trials_passed']}/{len(scores)}" if scores and len(self.test["trials"]) > 1 else ""
+        scores = scores_of(self.test.trials)
+        if set(scores) - {0, 1} or sum(scores) != self.test.trials_passed:
+            return f"score {self.test.score:.2f}"
+        return f"{self.test.trials_passed}/{len(scores)}" if scores and len(self.test.trials) > 1 else ""
 
     @property
-    def telling_trial(self) -> JsonObject | None:
+    def telling_trial(self) -> TrialRecord | None:
         """The one to open first: an example of the most common failure, or else the lowest score."""
-        trials: list[JsonObject] = self.test["trials"]
-        wanted = "error" if self.urgency == ERRORED else "failed"
+        trials = self.test.trials
+        wanted: Outcome = "error" if self.urgency == ERRORED else "failed"
         if typical := with_commonest_failure(trials, wanted):
             return typical
-        return min(trials, key=lambda t: (t["score"] or 0, -sum(not v["passed"] for v in t["verdicts"])), default=None)
+        return min(trials, key=lambda t: (t.score or 0, -sum(not v.passed for v in t.verdicts)), default=None)
 
 
-def went_wrong(trial: JsonObject) -> bool:
+def went_wrong(trial: TrialRecord) -> bool:
     """A trial can pass and still give itself a score of 0."""
-    return bool(trial["outcome"] == "error" or trial["score"] == 0)
+    return trial.outcome == "error" or trial.score == 0
 
 
-def list_entries(record: JsonObject, drift: Drift | None) -> list[Entry]:
+def list_entries(record: RunRecord, drift: Drift | None) -> list[Entry]:
     changes = dict(drift.changed if drift else ())
-    failed = {(*group_of(g), g["kind"]) for g in record["gates"] if g["outcome"] == "failed"}
+    failed = {(*group_of(g), g.kind) for g in record.gates if g.outcome == "failed"}
     entries, seen = [], Counter[str]()
-    for test in record["tests"]:
-        own = changes.get(test["id"], [])
+    for test in record.tests:
+        own = changes.get(test.id, [])
         lowers = {
-            "min_score": test["score"] is not None and test["score"] < (test["plan"]["min_score"] or 0),
+            "min_score": test.score is not None and test.score < (test.plan.min_score or 0),
             "baseline": any(change.kind in ("worse", "missing") for change in own),
         }
         gates = [kind for kind in lowers if lowers[kind] and (*group_of(test), kind) in failed]
         # Redaction can make two ids the same.
-        seen[test["id"]] += 1
-        key = test["id"] + (f" ({seen[test['id']]})" if seen[test["id"]] > 1 else "")
+        seen[test.id] += 1
+        key = test.id + (f" ({seen[test.id]})" if seen[test.id] > 1 else "")
         entries.append(Entry(key, test, own, gates))
     return entries
 
 
-def plan_in_words(test: JsonObject) -> str:
-    plan = plan_of(test)
+def plan_in_words(test: TestRecord) -> str:
+    plan = test.plan
     if plan.min_score is not None:
         return f"in a set with min_score={plan.min_score}"
     if plan.is_sequential:
@@ -100,5 +107,5 @@ def link_to(key: str) -> str:
     return "#" + urlencode({"test": printable(key)})
 
 
-def link_to_cases(gate: JsonObject) -> str:
-    return "#" + urlencode({"q": printable(gate["function"])})
+def link_to_cases(gate: Gate) -> str:
+    return "#" + urlencode({"q": printable(gate.function)})

@@ -10,7 +10,6 @@ from importlib.resources import files
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import dollars, plural, printable, shorten
 from trialrun._report.drift import drift_of
 from trialrun._report.html.boards import describe_board
@@ -21,14 +20,15 @@ from trialrun._report.html.packing import pack
 from trialrun._report.html.summary import cost_of, gates_in_order, verdict_of
 from trialrun._report.html.tools import tool_use
 from trialrun._report.html.wording import both_ends, with_arrows
+from trialrun._results.record import RunRecord
 
 _STYLES = ("base", "overview", "boards", "grid", "trial", "conversation")
 # They share one scope, and `main` starts the page.
 _SCRIPTS = ("dom", "data", "address", "grid", "diff", "conversation", "trial", "keys", "main")
 
 
-def render_html(record: JsonObject) -> str:
-    drift = drift_of(record["tests"])
+def render_html(record: RunRecord) -> str:
+    drift = drift_of(record.tests)
     entries = list_entries(record, drift)
     style = "".join(_read(f"styles/{name}.css") for name in _STYLES)
     script = "".join(_read(f"scripts/{name}.js") for name in _SCRIPTS)
@@ -42,11 +42,9 @@ def render_html(record: JsonObject) -> str:
             gates=gates_in_order(record),
             drift=drift,
             cost=cost_of(record),
-            boards=[
-                describe_board(board) for board in sorted(record["leaderboards"], key=lambda b: -b["shared_cases"])
-            ],
+            boards=[describe_board(board) for board in sorted(record.leaderboards, key=lambda b: -b.shared_cases)],
             tools=tool_use(record),
-            data=Markup(pack(grid_data(entries, record["shared"]))),
+            data=Markup(pack(grid_data(entries, record.shared))),
             style=Markup(style),
             script=Markup(script),
             policy=_policy(style, script),

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import plural, shorten
 from trialrun._report.terminal import cost_line, exit_note
-from trialrun._results.record import OUTAGE_STATUS, every_call
+from trialrun._results.record import OUTAGE_STATUS, RunRecord, TestRecord, every_call
+from trialrun._results.sections import Gate
 
 _GATE_ORDER = ("failed", "error", "deferred", "passed")
 # By pytest's exit status, for when no llm test or gate explains it. Any other is a failure.
@@ -24,11 +24,16 @@ class Verdict(NamedTuple):
     notes: list[str]
 
 
-def verdict_of(record: JsonObject) -> Verdict:
-    totals, gates = record["totals"], Counter(gate["outcome"] for gate in record["gates"])
-    status, shard = record.get("exit_status") or 0, record.get("shard")
-    failed, errored = totals["failed"] + gates["failed"], totals["errors"] + gates["error"]
-    notes = exit_note(record | {"exit_status": status})
+class Cost(NamedTuple):
+    amounts: str
+    lines: list[str]
+
+
+def verdict_of(record: RunRecord) -> Verdict:
+    totals, gates = record.totals, Counter[str](gate.outcome for gate in record.gates)
+    status, shard = record.exit_status, record.shard
+    failed, errored = totals.failed + gates["failed"], totals.errors + gates["error"]
+    notes = exit_note(record)
     if failed:
         tone, headline = "failed", "Failed"
     elif errored:
@@ -38,19 +43,17 @@ def verdict_of(record: JsonObject) -> Verdict:
         tone, headline = "error" if status in _ENDINGS else "failed", _ENDINGS.get(status, "Failed")
     elif shard or gates["deferred"]:
         tone, headline = "open", "No verdict yet"
-    elif not totals["passed"] and not gates["passed"]:
+    elif not totals.passed and not gates["passed"]:
         tone, headline = "open", "No llm test passed or failed"
     else:
         tone, headline = "passed", "Passed"
     if shard:
-        notes.append(
-            f"This is shard {shard['index']} of {shard['count']}. The verdict comes from `trialrun report` on all."
-        )
+        notes.append(f"This is shard {shard.index} of {shard.count}. The verdict comes from `trialrun report` on all.")
     return Verdict(tone, headline, _counts(record, gates), notes)
 
 
-def _counts(record: JsonObject, gates: Counter[str]) -> str:
-    tests = Counter("xfailed" if _xfailed(test) else test["outcome"] for test in record["tests"])
+def _counts(record: RunRecord, gates: Counter[str]) -> str:
+    tests = Counter[str]("xfailed" if _xfailed(test) else test.outcome for test in record.tests)
     parts = []
     for noun, counts in (("llm test", tests), ("gate", gates)):
         present = [outcome for outcome in (*_GATE_ORDER, "xfailed", "skipped") if counts[outcome]]
@@ -59,19 +62,20 @@ def _counts(record: JsonObject, gates: Counter[str]) -> str:
     return " ".join(parts)
 
 
-def _xfailed(test: JsonObject) -> bool:
-    return bool(test["xfailed"] and test["outcome"] == "skipped")
+def _xfailed(test: TestRecord) -> bool:
+    return test.xfailed and test.outcome == "skipped"
 
 
-def gates_in_order(record: JsonObject) -> list[JsonObject]:
-    return sorted(record["gates"], key=lambda gate: (_GATE_ORDER.index(gate["outcome"]), gate["kind"] != "min_score"))
+def gates_in_order(record: RunRecord) -> list[Gate]:
+    return sorted(record.gates, key=lambda gate: (_GATE_ORDER.index(gate.outcome), gate.kind != "min_score"))
 
 
-def cost_of(record: JsonObject) -> JsonObject:
-    totals = record["totals"]
-    sources = ", ".join(f"{n:,} {name}" for name in ("live", "replayed", "mocked") if (n := totals[f"{name}_calls"]))
-    lines = [f"{plural(totals['calls'], 'model call')}{sources and ': '}{sources}"]
-    lines += [f"{totals['input_tokens']:,} tokens in, {totals['output_tokens']:,} out"] if totals["calls"] else []
-    if unknown := sorted({call["model"] for call in every_call(record) if call["cost_usd"] is None}):
+def cost_of(record: RunRecord) -> Cost:
+    totals = record.totals
+    counts = {"live": totals.live_calls, "replayed": totals.replayed_calls, "mocked": totals.mocked_calls}
+    sources = ", ".join(f"{count:,} {source}" for source, count in counts.items() if count)
+    lines = [f"{plural(totals.calls, 'model call')}{sources and ': '}{sources}"]
+    lines += [f"{totals.input_tokens:,} tokens in, {totals.output_tokens:,} out"] if totals.calls else []
+    if unknown := sorted({call.model for call in every_call(record.tests, record.shared) if call.cost_usd is None}):
         lines.append(f"No price or no token count for {shorten(', '.join(unknown), 200)}")
-    return {"amounts": cost_line(record).removeprefix("Cost: "), "lines": lines}
+    return Cost(cost_line(record).removeprefix("Cost: "), lines)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from trialrun._core.jsonish import JsonObject
+from trialrun._core.messages import Tool
+from trialrun._results.record import CallRecord, RunRecord, SharedCalls, ToolCallRecord, TrialRecord
 
 
 class ToolUse(NamedTuple):
@@ -17,27 +18,27 @@ class ToolUse(NamedTuple):
     errors: int
 
 
-def offered_tools(holder: JsonObject) -> list[JsonObject]:
-    """`holder` is a trial, or an item of the record's `shared`."""
-    positions = dict.fromkeys(position for call in _subject_calls(holder) for position in call["tools"])
-    return [holder["tools"][position] for position in positions]
+def offered_tools(holder: TrialRecord | SharedCalls) -> list[Tool]:
+    positions = dict.fromkeys(position for call in _subject_calls(holder) for position in call.tools)
+    return [holder.tools[position] for position in positions]
 
 
-def tool_calls(holder: JsonObject) -> list[JsonObject]:
-    return [tool for call in _subject_calls(holder) for tool in call["reply"].get("tool_calls", ())]
+def tool_calls(holder: TrialRecord | SharedCalls) -> list[ToolCallRecord]:
+    return [tool for call in _subject_calls(holder) for tool in call.reply.tool_calls]
 
 
-def tool_use(record: JsonObject) -> list[ToolUse]:
+def tool_use(record: RunRecord) -> list[ToolUse]:
     """Those never called come first."""
     offered, calls, errors = Counter[str](), Counter[str](), Counter[str]()
-    for holder in [*(trial for test in record["tests"] for trial in test["trials"]), *record["shared"]]:
-        offered.update({tool["name"] for tool in offered_tools(holder)})
+    holders: list[TrialRecord | SharedCalls] = [trial for test in record.tests for trial in test.trials]
+    for holder in [*holders, *record.shared]:
+        offered.update({tool.name for tool in offered_tools(holder)})
         for call in tool_calls(holder):
-            calls[call["name"]] += 1
-            errors[call["name"]] += "error" in call
+            calls[call.name] += 1
+            errors[call.name] += call.error is not None
     uses = [ToolUse(name, offered[name], calls[name], errors[name]) for name in offered | calls]
     return sorted(uses, key=lambda use: (use.calls > 0, -use.calls, use.name))
 
 
-def _subject_calls(holder: JsonObject) -> list[JsonObject]:
-    return [call for call in holder["calls"] if call["role"] == "subject"]
+def _subject_calls(holder: TrialRecord | SharedCalls) -> list[CallRecord]:
+    return [call for call in holder.calls if call.role == "subject"]
