@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trialrun._cassettes.keys import canonical_request, request_key
+from trialrun._cassettes.keys import key_request
 from trialrun._cassettes.naming import file_name
 from trialrun._cassettes.packing import Packer, lay_out, unpack
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES, Route
@@ -25,7 +25,7 @@ JSON = st.recursive(
 
 
 def key(body, codec=OPENAI_CHAT):
-    return request_key(codec.name, canonical_request(Route(codec, {"model": "m"} | body)))
+    return key_request(Route(codec, {"model": "m"} | body)).key
 
 
 def saying(text):

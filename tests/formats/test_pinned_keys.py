@@ -6,7 +6,7 @@ import json
 import pytest
 
 from trialrun import judge, mock_llm, simulate, supported
-from trialrun._cassettes.keys import canonical_request, request_key
+from trialrun._cassettes.keys import key_request
 from trialrun._protocols.routes import CODECS, NLI, Route, plain_request, recognise
 from trialrun._runtime.config import compile_patterns
 from trialrun._runtime.context import configured
@@ -48,7 +48,7 @@ KEYS = {
 def test_a_requests_key(key):
     ignore, redact = compile_patterns("", [r"[\dT-]*\d\d:[\d:]+", r"day-\d"]), compile_patterns("", ["a@b"])
     with configured(ignore=ignore, redact=redact):
-        assert request_key(KEYS[key].codec.name, canonical_request(KEYS[key])) == key
+        assert key_request(KEYS[key]).key == key
 
 
 def test_every_protocol_has_a_pinned_key():

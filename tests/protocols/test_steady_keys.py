@@ -2,12 +2,12 @@
 
 import pytest
 
-from trialrun._cassettes.keys import canonical_request
+from trialrun._cassettes.keys import key_request
 from trialrun._protocols.routes import ANTHROPIC, OPENAI_CHAT, OPENAI_RESPONSES, Route
 
 
 def canonical(codec, body):
-    return canonical_request(Route(codec, body))
+    return key_request(Route(codec, body)).request
 
 
 def calling(**block):

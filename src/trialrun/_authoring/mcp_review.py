@@ -10,6 +10,7 @@ from trialrun._agents.validation import argument_problem
 from trialrun._authoring.drafts import Case
 from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.text import plural, shorten
+from trialrun._results.record import TestRecord
 
 
 @dataclass
@@ -20,22 +21,22 @@ class Review:
     is_clean: bool
 
 
-def review(tools: list[JsonObject], cases: list[Case], record: JsonObject, trace: list[JsonObject]) -> Review:
-    """From the run record, for outcomes, and the lines of the trace, for tool calls."""
+def review(tools: list[JsonObject], cases: list[Case], tests: list[TestRecord], trace: list[JsonObject]) -> Review:
+    """From the run record's tests, for outcomes, and the lines of the trace, for tool calls."""
     calls = defaultdict(list)
     for line in trace:
         if line["kind"] == "tool":
             calls[line.get("test")].append(line)
     by_id = {str(case.get("id")): case for case in cases}
-    measured = [test for test in record["tests"] if test["outcome"] in ("passed", "failed")]
-    tried = [(test, by_id.get(test["id"].rpartition("[")[2][:-1], {}), calls[test["id"]]) for test in measured]
+    measured = [test for test in tests if test.outcome in ("passed", "failed")]
+    tried = [(test, by_id.get(test.id.rpartition("[")[2][:-1], {}), calls[test.id]) for test in measured]
     made = [call for _, _, own in tried for call in own]
     schemas = {tool["name"]: as_object(tool.get("inputSchema")) for tool in tools}
     errors = [(call["tool"], *found) for call in made if (found := _error(call, schemas))]
     used, wanted = {call["tool"] for call in made}, {case.get("tool") for case in cases}
-    errored = [test for test in record["tests"] if test not in measured]
+    errored = [test for test in tests if test not in measured]
     sections = {
-        "Failed tasks": [_failure(test, case, own) for test, case, own in tried if test["outcome"] == "failed"],
+        "Failed tasks": [_failure(test, case, own) for test, case, own in tried if test.outcome == "failed"],
         "Argument errors": [f"{tool}: {text}" for tool, in_arguments, text in errors if in_arguments],
         "Confused pairs": [
             f"wanted {case.get('tool')}, got {got}" for _, case, own in tried if (got := _instead(case, own))
@@ -47,8 +48,8 @@ def review(tools: list[JsonObject], cases: list[Case], record: JsonObject, trace
     is_clean = not any(sections.values())
     sections["Other tool errors"] = [f"{tool}: {text}" for tool, in_arguments, text in errors if not in_arguments]
     sections["Not measured"] = [_why(test) for test in errored]
-    passed = [own for test, _, own in tried if test["outcome"] == "passed"]
-    lines = [f"{len(passed)} of {plural(len(record['tests']), 'task')} succeeded."]
+    passed = [own for test, _, own in tried if test.outcome == "passed"]
+    lines = [f"{len(passed)} of {plural(len(tests), 'task')} succeeded."]
     if rehearsed := sum(any(call.get("result") == HELD_BACK for call in own) for own in passed):
         lines.append(f"In {rehearsed} of those, a tool was not really run: it is not marked read-only. See --allow.")
     for title, items in sections.items():
@@ -72,14 +73,14 @@ def _instead(case: Case, calls: list[JsonObject]) -> str | None:
     return names[-1] if names and case.get("tool") not in names else None
 
 
-def _failure(test: JsonObject, case: Case, calls: list[JsonObject]) -> str:
+def _failure(test: TestRecord, case: Case, calls: list[JsonObject]) -> str:
     made = ", ".join(call["tool"] + (" (error)" if call.get("error") else "") for call in calls) or "no tool"
-    return f"{case.get('id', test['id'])}: {shorten(repr(case.get('task', '')), 100)} called {shorten(made, 200)}"
+    return f"{case.get('id', test.id)}: {shorten(repr(case.get('task', '')), 100)} called {shorten(made, 200)}"
 
 
-def _why(test: JsonObject) -> str:
-    failures = (trial["failure"]["message"] for trial in test["trials"] if trial["failure"])
-    return _one_line(next(failures, f"{test['id']} did not run."))
+def _why(test: TestRecord) -> str:
+    failures = (trial.failure.message for trial in test.trials if trial.failure)
+    return _one_line(next(failures, f"{test.id} did not run."))
 
 
 def _one_line(text: str) -> str:

@@ -7,10 +7,9 @@ import json
 from collections import Counter
 
 from trialrun._core.jsonish import JsonObject, to_json
-from trialrun._core.messages import Message
+from trialrun._core.messages import Message, shared_prefix
 from trialrun._core.text import shorten
 from trialrun._protocols.routes import codec_named
-from trialrun._trace.trace import shared_prefix
 
 _MOST_PARTS = 4
 _MOST_LINES = 14

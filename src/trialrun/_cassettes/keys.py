@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun._cassettes.placeholders import Placeholders
 from trialrun._core.jsonish import JsonObject, as_object, without
@@ -19,7 +19,22 @@ from trialrun._protocols.routes import Route
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def canonical_request(route: Route, placeholders: Placeholders | None = None) -> JsonObject:
+class Keyed(NamedTuple):
+    request: JsonObject
+    key: str
+
+
+def key_request(route: Route, placeholders: Placeholders | None = None) -> Keyed:
+    identity, rest = _canonical(route)
+    text = _compact([route.codec.name, request := identity | rest]).encode()
+    placeholders = placeholders or Placeholders(route, {})
+    if placeholders.may_change(text):
+        text = _compact([route.codec.name, request := identity | placeholders.hide_in_request(rest)]).encode()
+    return Keyed(request, hashlib.sha256(text).hexdigest()[:24])
+
+
+def _canonical(route: Route) -> tuple[JsonObject, JsonObject]:
+    """The fields that say which model is meant, and the rest."""
     codec, fields = route.codec, route.fields
     body = {name: value for name, value in route.body.items() if value is not None and name != "api_key"}
     if codec.kind == "opaque":
@@ -37,11 +52,7 @@ def canonical_request(route: Route, placeholders: Placeholders | None = None) ->
             if name in body and not _is_only_text(body[name], fields):
                 body[name] = _renumber_calls(_without_nulls(body[name], fields), fields, ids)
     identity = {name: body.pop(name) for name in fields.identity if name in body}
-    return identity | (placeholders or Placeholders(route, {})).hide_in_request(body)
-
-
-def request_key(protocol: str, canonical: JsonObject) -> str:
-    return hashlib.sha256(_compact([protocol, canonical]).encode()).hexdigest()[:24]
+    return identity, body
 
 
 def _sorted(value: Any, *, keep_order: bool = False) -> Any:

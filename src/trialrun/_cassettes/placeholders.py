@@ -21,8 +21,9 @@ _UUID = re.compile(
     r"|(?<![0-9a-fA-F])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}(?![0-9a-fA-F])"
 )
 _TO_THE_SECOND = re.compile(r"(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?")
-# This only says whether there is any work to do, and is quick to search for.
-_MIDDLE_OF_A_UUID = re.compile(r"-[0-9a-fA-F]{4}-|[47][0-9a-f]{19}")
+# Turns every hex digit into 0, after which the outline of a UUID is found far more quickly than by a regex.
+_SHAPE = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
+_BARE_UUID_SHAPE = b"0" * 32
 _PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
 _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
@@ -42,10 +43,12 @@ class Placeholders:
         self._days: dict[str, int] = {}
         self._counts: dict[str, int] = {}
 
+    def may_change(self, encoded_request: bytes) -> bool:
+        """A quick test, so that most requests need not be searched field by field."""
+        config, shape = current_config(), encoded_request.translate(_SHAPE)
+        return bool(config.ignore or config.redact) or b"-0000-" in shape or _BARE_UUID_SHAPE in shape
+
     def hide_in_request(self, body: JsonObject) -> JsonObject:
-        chosen = current_config()
-        if not chosen.ignore and not chosen.redact and not _MIDDLE_OF_A_UUID.search(repr(body)):
-            return body
         return dict(rewrite(body, self._request_edits, self._fields, in_data=self._is_data))
 
     def hide_in_reply(self, payload: Payload) -> Payload:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-from trialrun._cassettes.keys import canonical_request, request_key
+from trialrun._cassettes.keys import key_request
 from trialrun._cassettes.placeholders import Placeholders
 from trialrun._cassettes.store import DAMAGE, CassetteFile, Slot, StoredEntry, damaged, response_to_json
 from trialrun._core.calls import Call, Role
@@ -81,14 +81,13 @@ class Recorder:
 
     def holds(self, route: Route) -> bool:
         with self._lock:
-            request = canonical_request(route)
-            return self._replayable(self._free_slot(request_key(route.codec.name, request))) is not None
+            return self._replayable(self._free_slot(key_request(route).key)) is not None
 
     def look_up(self, route: Route, role: Role) -> Entry:
         with self._lock:
             placeholders = Placeholders(route, self._uuids)
-            request = canonical_request(route, placeholders)
-            slot = self._free_slot(request_key(route.codec.name, request))
+            request, key = key_request(route, placeholders)
+            slot = self._free_slot(key)
             stored = self._replayable(slot) or self._after_a_miss(route, slot, request)
             self._used[slot] = f"{role} {route.codec.name} {redact(route.model)}" if route.model else ""
         entry = Entry(self, route, slot, request, placeholders)
@@ -159,13 +158,19 @@ class Recorder:
         # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
         dropped = {slot for slot in list(file.entries) if self._is_stale(slot)} if passed else self._lossy
         if dropped or self._recorded:
-            order = {slot: position for position, slot in enumerate(self._used)}
-            with file.editing():
-                # Another run may have recorded this test meanwhile, and turns from two conversations do not replay.
-                entries = file.entries | self._replayed | self._recorded
-                kept = [slot for slot in entries if slot not in dropped]
-                kept.sort(key=lambda slot: (slot.trial, order.get(slot, -1)))
-                file.entries = {slot: entries[slot] for slot in kept}
+            file.refresh()
+            if list(self._tidied(dropped).items()) != list(file.entries.items()):
+                with file.editing():
+                    file.entries = self._tidied(dropped)
+
+    def _tidied(self, dropped: set[Slot]) -> dict[Slot, StoredEntry]:
+        # Another run may have recorded this test meanwhile, and turns from two conversations do not replay.
+        entries = self._file.entries | self._replayed | self._recorded
+        order = {slot: position for position, slot in enumerate(self._used)}
+        kept = sorted(
+            [slot for slot in entries if slot not in dropped], key=lambda slot: (slot.trial, order.get(slot, -1))
+        )
+        return {slot: entries[slot] for slot in kept}
 
     def _free_slot(self, key: str) -> Slot:
         occurrence = 1

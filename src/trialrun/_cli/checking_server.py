@@ -24,6 +24,7 @@ from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import plural, shorten
 from trialrun._models.model import Model
 from trialrun._results.record import OUTAGE_STATUS
+from trialrun._results.serialization import read_record
 
 
 def check_server(address: Address, spec: str | None, facts: str | None, count: int, out: Path | None) -> int:
@@ -114,22 +115,18 @@ def _run_suite(tools: list[JsonObject], spec: str, out: Path, case_path: Path) -
         record_path, trace_path = Path(folder, "run.json"), Path(folder, "trace.jsonl")
         arguments += ["--llm-mode=auto", f"--llm-json={record_path}", f"--llm-trace={trace_path}"]
         status, output = _pytest([*arguments, "-q", "--tb=line", "--maxfail=0", "--color=no"])
-        record = json.loads(record_path.read_bytes()) if record_path.exists() else {"tests": []}
+        tests = read_record(record_path).tests if record_path.exists() else []
         trace = list(map(json.loads, trace_path.read_bytes().splitlines())) if trace_path.exists() else []
     also_spent(trace)
-    if not record["tests"]:
+    if not tests:
         raise UsageError(f"pytest ran no task. It said:\n{output.strip()}")
-    found = review(tools, cases, record, trace)
+    found = review(tools, cases, tests, trace)
     say("\n" + "\n".join(found.lines))
-    if status not in (0, OUTAGE_STATUS) and all(test["outcome"] == "passed" for test in record["tests"]):
+    if status not in (0, OUTAGE_STATUS) and all(test.outcome == "passed" for test in tests):
         say(f"pytest failed all the same. It said:\n{output.strip()}")
-    if not found.is_clean or len(record["tests"]) != len(cases):
+    if not found.is_clean or len(tests) != len(cases):
         return 1
-    return (
-        status
-        if status == OUTAGE_STATUS
-        else int(status != 0 or any(t["outcome"] != "passed" for t in record["tests"]))
-    )
+    return status if status == OUTAGE_STATUS else int(status != 0 or any(t.outcome != "passed" for t in tests))
 
 
 def _pytest(arguments: list[str]) -> tuple[int, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -179,3 +179,11 @@ def _to_message(item: object, position: int) -> Message:
             'Write it as {"role": "user", "content": "..."}, with the role system, user, assistant or tool.'
         )
     return read_openai_message(dict(item))
+
+
+def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many leading items two sequences have in common."""
+    return next(
+        (position for position, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
+        min(len(first), len(second)),
+    )

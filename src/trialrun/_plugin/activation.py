@@ -28,10 +28,10 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
         return
     specs = Specs(config)
     # A usage error would crash an xdist worker, so there each test reports it at set-up.
-    if not hasattr(config, "workerinput"):
+    if not (is_worker := hasattr(config, "workerinput")):
         _check_usage(specs, llm_tests)
     install()
-    trials = Trials(specs, SharedFixtures(llm_tests, results), results, results.tracer)
+    trials = Trials(specs, SharedFixtures(llm_tests, results), results, results.tracer, is_worker=is_worker)
     register(trials, "trialrun-trials")
     register(trials.time_limits, "trialrun-time-limits")
     loop = EventLoop(config, lambda: trials.running is not None)

@@ -30,7 +30,7 @@ _IN_MODULES = (
     "_pytest.warnings:catch_warnings_for_item",
 )
 _ON_A_TEST = (
-    "_fixtureinfo.argnames _fixtureinfo.name2fixturedefs _initrequest _report_sections _request._fillfixtures "
+    "_fixtureinfo.argnames _fixtureinfo.name2fixturedefs funcargs _initrequest _report_sections _request._fillfixtures "
     "_request._pyfuncitem session._setupstate.stack"
 )
 _LOG_HANDLERS = ("caplog_handler", "report_handler", "log_cli_handler", "log_file_handler")
@@ -117,6 +117,10 @@ def is_wider_than_a_test(item: pytest.Function, name: str) -> bool:
         return bool(scope.value != "function")
     definitions = fixture_definitions(item).get(name)
     return bool(definitions and definitions[-1].scope != "function")
+
+
+def set_argument(item: Any, name: str, value: object) -> None:
+    item.funcargs[name] = value
 
 
 def set_up_fixture(item: pytest.Function, name: str) -> None:

@@ -60,6 +60,10 @@ def llm_marks(node: Any) -> list[pytest.Mark]:
     return marks
 
 
+def family_of(item: pytest.Item) -> list[pytest.Item]:
+    return item.stash.get(SIBLINGS, [item])
+
+
 def label_of(value: object) -> str | None:
     """The name in test ids and reports of a model, prompt, agent, skill or server. None for anything else."""
     label = getattr(type(value), "_trialrun_label", None)
@@ -80,12 +84,21 @@ def uses_our_fixtures(item: pytest.Item) -> bool:
     if not definitions:
         return any(name in getattr(item, "fixturenames", ()) for name in _FIXTURES)
     for name in _FIXTURES:
-        for definition in reversed(definitions.get(name, ())):
+        for definition in reversed(definitions[name]) if name in definitions else ():
             if definition.func.__module__.startswith("trialrun."):
                 return True
             if name not in definition.argnames:
                 break
     return False
+
+
+def alone_takes_llm(item: pytest.Item) -> bool:
+    """Whether the test takes our `llm` fixture, and neither it nor any fixture of its could ask for that again."""
+    definitions = fixture_definitions(item)
+    is_ours = [each.func.__module__ == "trialrun._plugin.entry" for each in definitions.get("llm", ())] == [True]
+    if not is_ours or type(item) is not pytest.Function or "request" in item.fixturenames:
+        return False
+    return not any("llm" in each.argnames for overrides in definitions.values() for each in overrides)
 
 
 def marker_options(marks: Sequence[pytest.Mark]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from trialrun._cassettes.placeholders import steady
 from trialrun._core.calls import Call
 from trialrun._core.checks import Verdict
-from trialrun._core.messages import Message, Tool, ToolCall
+from trialrun._core.messages import Message, Tool, ToolCall, shared_prefix
 from trialrun._core.redaction import redact, redact_json
 from trialrun._core.usage import total_cost
 from trialrun._protocols.credentials import blank_credentials
@@ -37,7 +37,6 @@ from trialrun._results.record import (
 )
 from trialrun._runtime.journal import Journal
 from trialrun._trace.pairing import pair_calls
-from trialrun._trace.trace import shared_prefix
 
 if TYPE_CHECKING:
     from trialrun._results.sections import Baseline
@@ -46,7 +45,7 @@ if TYPE_CHECKING:
 _LOOK_BACK = 8
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class TestMetadata:
     """The fields of a `TestRecord` that are known before the test runs.
 
@@ -63,7 +62,7 @@ class TestMetadata:
     baseline: Baseline | None = None
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class TestResult:
     """What is known of a test only once its last trial is over."""
 

@@ -27,7 +27,7 @@ OUTAGE_STATUS = 75
 Outcome = Literal["passed", "failed", "error", "skipped"]
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class RunRecord:
     """One run of pytest, or the shards of one run merged."""
 
@@ -47,7 +47,7 @@ class RunRecord:
     leaderboards: list[Leaderboard]
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Totals:
     """`cost_usd` is that of live and replayed calls, and `spent_usd` that of live ones. An unknown cost is None."""
 
@@ -70,7 +70,7 @@ class Totals:
     spent_usd: float | None
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class TestRecord:
     """One llm test, which is one case of a function under one variant."""
 
@@ -98,7 +98,7 @@ class TestRecord:
     trials: list[TrialRecord]
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Golden:
     """Where a test's baseline is kept. `orphans` counts, by function, the baselines there that no test owns."""
 
@@ -107,7 +107,7 @@ class Golden:
     orphans: dict[str, int] = field(default_factory=dict)
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class TrialRecord:
     """One run of a test. It has no score if it errored or was skipped."""
 
@@ -121,7 +121,7 @@ class TrialRecord:
     tools: list[Tool]
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class SharedCalls:
     """Calls that no trial owns, such as those of a wider-scoped fixture."""
 
@@ -130,7 +130,7 @@ class SharedCalls:
     tools: list[Tool]
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Failure:
     """`summary` is one line, the same for failures of the same kind. A crash is any failure but a wrong answer."""
 
@@ -141,7 +141,7 @@ class Failure:
     traceback: str | None = None
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class VerdictRecord:
     """A judge's answer. `key` names it in a baseline, and is None if it came after the test's body had ended."""
 
@@ -152,7 +152,7 @@ class VerdictRecord:
     key: str | None
 
 
-@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class CallRecord:
     """One model call."""
 
@@ -177,7 +177,7 @@ class CallRecord:
     ms: float
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Continuation:
     """A request starts with the first so many `messages` of an earlier `call`, counting its reply as the last."""
 
@@ -185,7 +185,7 @@ class Continuation:
     messages: int
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class MessageRecord:
     """One turn of a conversation."""
 
@@ -198,7 +198,7 @@ class MessageRecord:
         return ("reasoning",) * (not self.reasoning) + ("tool_calls",) * (not self.tool_calls)
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class ToolCallRecord:
     """`result` is the text that was sent back to the model, if any was."""
 

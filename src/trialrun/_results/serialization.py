@@ -9,7 +9,6 @@ import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from functools import cache
-from operator import attrgetter
 from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -59,22 +58,24 @@ def encode_record(record: RunRecord) -> Iterator[bytes]:
 
 
 def _as_object(value: Any) -> Any:
-    if (layout := _layout(value.__class__)) is None:
-        # A tool can put anything into the arguments that it was given.
-        return repr(value)
-    names, values_of, omits = layout
-    fields = dict(zip(names, values_of(value), strict=True))
-    for name in value.omitted_keys() if omits else ():
-        del fields[name]
-    return fields
+    return _converter(value.__class__)(value)
 
 
 @cache
-def _layout(kind: type) -> tuple[list[str], Callable[[object], tuple[object, ...]], bool] | None:
+def _converter(kind: type) -> Callable[[Any], object]:
     if not (dataclasses.is_dataclass(kind) and kind.__module__.startswith("trialrun.")):
-        return None
+        # A tool can put anything into the arguments that it was given.
+        return repr
     names = [field.name for field in dataclasses.fields(kind)]
-    return names, attrgetter(*names), hasattr(kind, "omitted_keys")
+    fields_of = (lambda value: {name: getattr(value, name) for name in names}) if hasattr(kind, "__slots__") else vars
+
+    def less_omitted(value: Any) -> JsonObject:
+        fields = {**fields_of(value)}
+        for name in value.omitted_keys():
+            del fields[name]
+        return fields
+
+    return less_omitted if hasattr(kind, "omitted_keys") else fields_of
 
 
 def decode(kind: type[T], text: str) -> T:

@@ -129,28 +129,32 @@ def _sum(chain: _Chain) -> Context:
     run, trial = _runs[-1], chain.trial
     if trial is not None and not (trial.is_abandoned or trial in concurrent_trials):
         trial = None
-    values: dict[str, Any] = {}
+    owners: dict[str, Any] = {}
     budgets: dict[Limit, None] = {}
-    observers = dict.fromkeys(run.observers) if run.observers else {}
+    observers: dict[Observer, None] = {}
+    labels = None
     for block in (*(_owners if trial is None else ()), *_of_fixtures, *chain.blocks):
-        opened = block.values
-        values |= opened
-        if "budget" in opened:
-            budgets[values.pop("budget")] = None
-        if "observer" in opened:
-            observers[values.pop("observer")] = None
-    journal = values.get("journal")
+        values = block.values
+        if block.is_owner:
+            owners |= values
+        elif "budget" in values:
+            budgets[values["budget"]] = None
+        elif "observer" in values:
+            observers[values["observer"]] = None
+        elif "labels" in values:
+            labels = values["labels"]
+    journal = owners.get("journal")
     marked = () if journal is None or journal.budget is None else (journal.budget,)
-    is_listening = bool(trial or budgets or len(observers) > len(run.observers) or values.keys() - {"labels"})
     return Context(
         run.config,
         budgets=(*marked, *budgets),
-        observers=tuple(observers),
+        observers=(*run.observers, *observers),
+        labels=labels,
         concurrent_trial=trial,
         run_budget=run.run_budget,
         session=run.session,
-        is_listening=is_listening,
-        **values,
+        is_listening=bool(trial or owners or budgets or observers),
+        **owners,
     )
 
 
@@ -161,7 +165,7 @@ def owned_by(*, journal: Journal | None = None, recorder: Recorder | None = None
 
 
 def scope(*, budget: Limit | None = None, observer: Observer | None = None, labels: Labels | None = None) -> Block:
-    """Open a scope, until the block is closed or its `with` ends."""
+    """Open a scope with one of these, until the block is closed or its `with` ends."""
     _follow_into_threads()
     given = {"budget": budget, "observer": observer, "labels": labels}
     return Block({name: value for name, value in given.items() if value is not None}, is_owner=False)

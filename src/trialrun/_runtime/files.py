@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -59,7 +60,7 @@ def _write_and_rename(path: Path, pieces: Iterable[bytes]) -> bool:
             file.flush()
             os.fsync(file.fileno())
         try:
-            _patiently(lambda: temporary.replace(path))
+            _patiently(temporary.replace, path)
         except FileNotFoundError:
             if temporary.exists():
                 raise
@@ -74,18 +75,16 @@ def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Except
     """A document whose `format` this release knows, or None if there is no file."""
     try:
         content = _read(path)
-        # An editor on Windows may have saved it with a byte-order mark, or as UTF-16.
-        text = content.decode(json.detect_encoding(content))
+        # From bytes, as an editor on Windows may have saved it with a byte-order mark, or as UTF-16.
+        document = json.loads(content)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise failure(f"Cannot read the {noun} {path}: {error.strerror or error}.") from None
     except UnicodeDecodeError:
         raise failure(unreadable(path, noun, "it is not UTF-8", remedy)) from None
-    try:
-        document = json.loads(text)
     except (ValueError, RecursionError) as error:
-        conflicted = re.search(r"^(<{7}|>{7})", text, re.MULTILINE)
+        conflicted = re.search(rb"^(<{7}|>{7})", content.replace(b"\0", b""), re.MULTILINE)
         why = "it holds merge conflict markers" if conflicted else f"it is cut short or is not JSON ({error})"
         raise failure(unreadable(path, noun, why, remedy)) from None
     version = document.get("format") if isinstance(document, dict) else None
@@ -95,7 +94,7 @@ def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Except
         raise failure(
             f"The {noun} {path} has format {version}, and this trialrun reads up to {newest}. Upgrade trialrun."
         )
-    return dict(document)
+    return document  # type: ignore[no-any-return]
 
 
 def _read(path: Path) -> bytes:
@@ -103,18 +102,18 @@ def _read(path: Path) -> bytes:
         if path not in sent:
             raise FileNotFoundError(path)
         return sent[path]
-    with _patiently(lambda: path.open("rb", buffering=0)) as file:
+    with _patiently(io.FileIO, path) as file:
         return file.readall()
 
 
-def _patiently(act: Callable[[], T]) -> T:
+def _patiently(act: Callable[[Path], T], path: Path) -> T:
     """Windows refuses to replace a file that is being read, by a virus scanner too, and to read one meanwhile."""
     for pause in _PAUSES:
         try:
-            return act()
+            return act(path)
         except PermissionError:
             time.sleep(pause)
-    return act()
+    return act(path)
 
 
 def unreadable(path: Path, noun: str, why: str, remedy: str) -> str:

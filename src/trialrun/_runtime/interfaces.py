@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -79,7 +79,7 @@ class Cache(Protocol):
     def set(self, key: str, value: object) -> None: ...
 
 
-class Session(Protocol):
+class Session(Hashable, Protocol):
     """The pytest session in which the calls are made."""
 
     def count_shared(self, owner: str, calls: Sequence[Call]) -> None:

@@ -9,7 +9,15 @@ from typing import Any
 from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UnfinishedRunError, UsageError
-from trialrun._core.messages import Message, Tool, ToolCall, read_openai_tool, result_message, to_messages
+from trialrun._core.messages import (
+    Message,
+    Tool,
+    ToolCall,
+    read_openai_tool,
+    result_message,
+    shared_prefix,
+    to_messages,
+)
 from trialrun._core.named import NamedList
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
@@ -242,14 +250,6 @@ class _ConversationTrace(Trace):
 
     def _offered(self) -> list[Tool] | None:
         return self._tools
-
-
-def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many leading items two sequences have in common."""
-    return next(
-        (position for position, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
-        min(len(first), len(second)),
-    )
 
 
 def _failure_of(call: ToolCall) -> str:

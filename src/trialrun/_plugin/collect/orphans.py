@@ -13,7 +13,7 @@ import pytest
 
 from trialrun._core.redaction import REDACTED
 from trialrun._plugin.collect.owners import function_of, owner_name, stored_name
-from trialrun._plugin.marker import SIBLINGS
+from trialrun._plugin.marker import family_of
 from trialrun._results.golden import golden_folder, owner_of, readable_baselines
 
 
@@ -26,19 +26,17 @@ class Orphans:
             self._names.setdefault(function_of(owner_of(name)), []).append(name)
         gone = {function: len(names) for function, names in self._names.items() if not _may_exist(function, item)}
         self._of_missing_functions = Counter(gone if baselines else _of_missing_modules(item.path.parent))
-        self._by_family: dict[pytest.Item, dict[str, int]] = {}
 
     def beside(self, item: pytest.Item) -> dict[str, int]:
         """How many there are, by function: the test's own, and any that the module no longer has.
 
         A module with no baselines may have been renamed, so it is told of those of modules that are gone.
         """
-        family = item.stash.get(SIBLINGS, [item])
-        if (self._names or self._of_missing_functions) and family[0] not in self._by_family:
-            function = function_of(owner_name(item))
-            lost = len(unowned(self._names.get(function, ()), family))
-            self._by_family[family[0]] = dict(self._of_missing_functions | Counter({function: lost}))
-        return self._by_family.get(family[0], {})
+        if not (self._names or self._of_missing_functions):
+            return {}
+        function = function_of(owner_name(item))
+        lost = len(unowned(self._names.get(function, ()), family_of(item)))
+        return dict(self._of_missing_functions | Counter({function: lost}))
 
 
 def unowned(baselines: Iterable[str], tests: list[pytest.Item]) -> list[str]:

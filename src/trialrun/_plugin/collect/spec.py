@@ -10,11 +10,12 @@ import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._core.numbers import check_number
+from trialrun._core.redaction import redact
 from trialrun._plugin.collect.compared_models import compared_model, flagged_model
 from trialrun._plugin.collect.orphans import Orphans
 from trialrun._plugin.collect.owners import owner_name, stored_name
-from trialrun._plugin.collect.variants import Variants, check_compare, function_id
-from trialrun._plugin.marker import llm_marks, marker_options
+from trialrun._plugin.collect.variants import Variants, check_compare
+from trialrun._plugin.marker import alone_takes_llm, family_of, llm_marks, marker_options
 from trialrun._results.building import TestMetadata
 from trialrun._results.golden import golden_path, read_golden
 from trialrun._results.plans import Plan, read_plan
@@ -43,8 +44,22 @@ class TestSpec(NamedTuple):
     marked: Marked
     # Its part of the run record.
     metadata: TestMetadata
+    # The model that --llm-model chose for it.
+    flagged_model: str | None = None
+    # It takes our `llm` fixture, and nothing else that could.
+    alone_takes_llm: bool = False
     # Why it cannot run.
     problem: UsageError | None = None
+
+
+class _Function(NamedTuple):
+    """What all the cases of a test function have in common."""
+
+    id: str
+    golden_file: str
+    baselines: dict[str, Baseline]
+    orphans: dict[str, int]
+    alone_takes_llm: bool
 
 
 class Specs:
@@ -53,6 +68,7 @@ class Specs:
         self._root = config.rootpath
         self._variants = Variants()
         self._marked: dict[object, tuple[object, Marked]] = {}
+        self._functions: dict[pytest.Item, _Function] = {}
         self._golden: dict[Path, tuple[str, dict[str, Baseline], Orphans]] = {}
 
     def of(self, item: pytest.Item) -> TestSpec:
@@ -60,29 +76,42 @@ class Specs:
         try:
             marked = self.marked(item)
             placement = self._variants.describe(item, marked.compare)
-            if item.path not in self._golden:
-                path = golden_path(item.path)
-                baselines = read_golden(path)
-                self._golden[item.path] = _from_root(path, self._root), baselines, Orphans(baselines, item)
+            function = self._function_of(item)
         except UsageError as error:
-            return TestSpec(name, Marked(), TestMetadata(), error)
-        file, baselines, orphans = self._golden[item.path]
+            return TestSpec(name, Marked(), TestMetadata(), problem=error)
+        baselines = function.baselines
         names = [stored_name(name)]
-        if model := flagged_model(item):
+        if model := flagged_model(item) if self._options.llm_model else None:
             marked = marked._replace(model=model)
             names.insert(0 if compared_model(item) else 1, f"{names[0]} @ {model}")
         baseline = next((baselines[each] for each in names if each in baselines), None) if baselines else None
-        unowned = {} if self._options.llm_prune else orphans.beside(item)
         metadata = TestMetadata(
-            function=function_id(item),
+            function=function.id,
             plan=marked.plan,
             case=placement.case,
             variant=placement.variant,
             cases_in_set=placement.cases_in_set,
-            golden=Golden(file, names[0], unowned),
+            golden=Golden(function.golden_file, names[0], function.orphans),
             baseline=baseline,
         )
-        return TestSpec(name, marked, metadata)
+        return TestSpec(name, marked, metadata, model, function.alone_takes_llm)
+
+    def _function_of(self, item: pytest.Item) -> _Function:
+        first = family_of(item)[0]
+        if first not in self._functions:
+            if item.path not in self._golden:
+                path = golden_path(item.path)
+                baselines = read_golden(path)
+                self._golden[item.path] = _from_root(path, self._root), baselines, Orphans(baselines, item)
+            file, baselines, orphans = self._golden[item.path]
+            self._functions[first] = _Function(
+                redact(f"{item.parent.nodeid if item.parent else ''}::{getattr(item, 'originalname', item.name)}"),
+                file,
+                baselines,
+                {} if self._options.llm_prune else orphans.beside(item),
+                alone_takes_llm(item) and not item.config.getoption("setupshow", False),
+            )
+        return self._functions[first]
 
     def marked(self, item: pytest.Item) -> Marked:
         """The cases of a function mostly have the very same marks, which are then read once."""

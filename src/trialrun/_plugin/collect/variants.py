@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from trialrun._core.redaction import redact
 from trialrun._core.text import digest, shorten, suggest
 from trialrun._plugin.collect.compared_models import MODEL_FLAG
 from trialrun._plugin.compat import id_parts
-from trialrun._plugin.marker import SIBLINGS, label_of, params_of
+from trialrun._plugin.marker import family_of, label_of, params_of
 
 _USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
 _LABEL_LENGTH = 60
@@ -43,7 +42,7 @@ class Variants:
 
     def describe(self, item: pytest.Item, compare: Sequence[str] | None) -> Placement:
         # Node ids on the command line leave the other cases out of the run, but not out of this list.
-        family = item.stash.get(SIBLINGS, [item])
+        family = family_of(item)
         key = (family[0], None if compare is None else tuple(compare))
         if key not in self._known:
             self._known[key] = _describe_all(family, _compared(item, family, compare))
@@ -51,13 +50,12 @@ class Variants:
         return self._known[key].get(item) or _describe_all([item], _compared(item, [item], compare))[item]
 
 
-def function_id(item: pytest.Item) -> str:
-    """Interned, as the record keeps it for each of the function's cases."""
-    parent = item.parent.nodeid if item.parent else ""
-    return sys.intern(redact(f"{parent}::{getattr(item, 'originalname', item.name)}"))
-
-
 def _describe_all(family: list[pytest.Item], compared: list[str]) -> dict[pytest.Item, Placement]:
+    if not compared:
+        ids = [item.callspec.id if hasattr(item, "callspec") else "" for item in family]
+        # Ids differ, unless redaction makes two of them read the same.
+        if len(set(cases := list(map(redact, ids)))) == len(cases):
+            return {item: Placement(case, {}, len(cases)) for item, case in zip(family, cases, strict=True)}
     parts = {item: list(_parts(item, compared)) for item in family}
     # Different values may read the same, and their trials must not be pooled.
     namesakes: dict[tuple[int, str], list[object]] = defaultdict(list)
@@ -100,10 +98,11 @@ def check_compare(item: pytest.Item, compare: object) -> None:
 def _compared(item: pytest.Item, family: list[pytest.Item], compare: Sequence[str] | None) -> list[str]:
     if compare is not None:
         return [name for name in params_of(item) if name in (*compare, MODEL_FLAG)]
+    all_params = list(map(params_of, family))
     return [
         name
         for name in params_of(item)
-        if name in _USUAL_NAMES or any(label_of(params_of(each).get(name)) for each in family)
+        if name in _USUAL_NAMES or any(map(label_of, [params[name] for params in all_params if name in params]))
     ]
 
 

@@ -17,7 +17,7 @@ from trialrun._plugin.concurrent import hazards
 from trialrun._plugin.concurrent.job import Job, set_up_wider_fixtures
 from trialrun._plugin.concurrent.lookahead import Lookahead, are_siblings
 from trialrun._plugin.concurrent.output import OutputCapture
-from trialrun._plugin.marker import SIBLINGS, llm_marks
+from trialrun._plugin.marker import family_of, llm_marks
 from trialrun._plugin.run.event_loop import EventLoop
 from trialrun._plugin.run.hooks import Trials
 from trialrun._plugin.run.series import Series
@@ -114,7 +114,7 @@ class Overlap:
     def _if_it_can_overlap(self, item: pytest.Item) -> Series | None:
         if not llm_marks(item):
             return None
-        series, family = self._trials.series_of(item), item.stash.get(SIBLINGS, [item])
+        series, family = self._trials.series_of(item), family_of(item)
         if series.spec.problem is not None or (len(family) == 1 and series.plan.runs == 1):
             return None
         if family[0] not in self._hazards:
@@ -128,7 +128,7 @@ class Overlap:
         __tracebackhide__ = True
         item = job.series.item
         if job.ending is None and not job.is_async and (why := hazards.thread_hazard(job.twin)):
-            job.series.spec.metadata.ran_alone = self._hazards[item.stash.get(SIBLINGS, [item])[0]] = why
+            job.series.spec.metadata.ran_alone = self._hazards[family_of(item)[0]] = why
             job.run_here()
             return job.hand_over_result()
         if job.ending is None:

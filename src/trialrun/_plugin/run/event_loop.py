@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from trialrun._plugin.compat import fixture_definitions, replaced, requesting_test
-from trialrun._plugin.marker import SIBLINGS
+from trialrun._plugin.marker import family_of
 
 if TYPE_CHECKING:
     import asyncio
@@ -92,7 +92,7 @@ class EventLoop:
 
 
 def has_async_code(llm_tests: list[pytest.Item]) -> bool:
-    for item in {item.stash.get(SIBLINGS, [item])[0] for item in llm_tests}:
+    for item in {family_of(item)[0] for item in llm_tests}:
         fixtures = [each.func for overrides in fixture_definitions(item).values() for each in overrides]
         # With `request`, it may ask for any fixture as it runs.
         if isinstance(item, pytest.Function) and (

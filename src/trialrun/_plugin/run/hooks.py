@@ -12,6 +12,8 @@ import pytest
 from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, TrialrunWarning
 from trialrun._core.text import printable
 from trialrun._intercept.placeholder_keys import keys_for_replay
+from trialrun._models.model import Model, default_model
+from trialrun._plugin import compat
 from trialrun._plugin.collect.spec import Specs
 from trialrun._plugin.marker import llm_marks
 from trialrun._plugin.run import outcomes, postconditions
@@ -35,7 +37,13 @@ _WRONG_REPLIES = (ParseError, GuardError, BudgetExceeded)
 
 class Trials:
     def __init__(
-        self, specs: Specs, shared_fixtures: SharedFixtures, session: Session, tracer: TraceWriter | None
+        self,
+        specs: Specs,
+        shared_fixtures: SharedFixtures,
+        session: Session,
+        tracer: TraceWriter | None,
+        *,
+        is_worker: bool,
     ) -> None:
         self.running: Trial | None = None
         self._shared_fixtures = shared_fixtures
@@ -49,7 +57,7 @@ class Trials:
         self._regression: str | None = None
         self.time_limits = TimeLimits()
         self._keys: ExitStack | None = None
-        self._process = os.getpid()
+        self._process = None if is_worker else os.getpid()
 
     def series_of(self, item: pytest.Item) -> Series:
         """The series of a test that has yet to start."""
@@ -57,11 +65,14 @@ class Trials:
             self._waiting[item] = Series(item, self._specs.of(item), self._tracer)
         return self._waiting[item]
 
+    def _take_series(self, item: pytest.Item) -> Series:
+        waiting = self._waiting.pop(item, None) if self._waiting else None
+        return waiting or Series(item, self._specs.of(item), self._tracer)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         """A plain test with one trial runs by pytest's own protocol, or another plugin's."""
-        self._series = series = self.series_of(item) if llm_marks(item) else None
-        self._waiting.pop(item, None)
+        self._series = series = self._take_series(item) if llm_marks(item) else None
         is_plain = series is None or (series.plan.runs == 1 and series.plan.min_score is None)
         self._repeating = (
             not is_plain and isinstance(item, pytest.Function) and not item.config.getoption("setuponly", False)
@@ -78,19 +89,23 @@ class Trials:
             if not llm_marks(item):
                 self._withdraw_keys()
                 return (yield)
-            self._series, self._repeating = self.series_of(item), False
-            del self._waiting[item]
+            self._series, self._repeating = self._take_series(item), False
         if self._keys is None:
             # Setting them is slow, so they stay until a test that is not ours.
             self._keys = ExitStack()
             self._keys.enter_context(keys_for_replay())
         self.running = trial = self._series.begin_trial()
+        if fills_llm := self._series.spec.alone_takes_llm:
+            # pytest takes longer to run the `llm` fixture than a replay takes, and skips one that has a value.
+            compat.set_argument(item, "llm", None)
         begin_fixture_setup()
         try:
             yield
         finally:
             end_fixture_setup()
             self._shared_fixtures.inform(item, trial.journal)
+        if fills_llm:
+            compat.set_argument(item, "llm", default_model() or Model())
         if self._series.spec.problem is not None:
             raise self._series.spec.problem
         postconditions.refuse_unawaited_method(item)
@@ -118,7 +133,8 @@ class Trials:
             pytest.fail(account, pytrace=False)
         if trial.number == 1:
             postconditions.warn_of_missing_calls(series, trial.journal)
-        _issue_warnings(item, trial.journal)
+        if trial.journal.warnings:
+            _issue_warnings(item, trial.journal)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -130,7 +146,8 @@ class Trials:
             trial.close(ran_to_the_end=False)
             raise
         trial.close(ran_to_the_end=trial.verdicts is not None)
-        _issue_warnings(item, trial.journal)
+        if trial.journal.warnings:
+            _issue_warnings(item, trial.journal)
 
     # Outermost, so that it has the last word after xfail and unittest have had theirs.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -145,21 +162,10 @@ class Trials:
             _note_subtest(trial, report, raised)
             return report
         self._in_body = False
-        error = outcomes.apply_errors(item, call, report, trial.errors_for(report))
-        if (
-            self._repeating
-            and error is None
-            and report.failed
-            and isinstance(raised, _WRONG_REPLIES)
-            and call.when == "setup"
-        ):
-            # A fixture that samples the model has measured it, so this is a failed trial and no broken set-up.
-            report.when, trial.verdicts = "call", list(trial.journal.verdicts)
-        trial.note(report, error or raised)
-        if report.failed and error is None:
-            outcomes.add_hints(item, report, trial.journal, self._regression)
+        if raised is not None or report.outcome != "passed" or trial.journal.errors:
+            self._account_for_trouble(series, trial, call, report)
         outcomes.make_safe_to_show(report)
-        self._attach(item, report, METADATA, series.spec.metadata if call.when == "setup" else None)
+        self._attach(report, METADATA, series.spec.metadata if call.when == "setup" else None)
         if report.when != "teardown":
             trial.report = report
             return report if self._repeating or report.when == "setup" else series.verdict()
@@ -189,6 +195,24 @@ class Trials:
             self._keys.close()
             self._keys = None
 
+    def _account_for_trouble(
+        self, series: Series, trial: Trial, call: pytest.CallInfo[None], report: pytest.TestReport
+    ) -> None:
+        item, raised = series.item, call.excinfo.value if call.excinfo else None
+        error = outcomes.apply_errors(item, call, report, trial.errors_for(report))
+        if (
+            self._repeating
+            and error is None
+            and report.failed
+            and isinstance(raised, _WRONG_REPLIES)
+            and call.when == "setup"
+        ):
+            # A fixture that samples the model has measured it, so this is a failed trial and no broken set-up.
+            report.when, trial.verdicts = "call", list(trial.journal.verdicts)
+        trial.note(report, error or raised)
+        if report.failed and error is None:
+            outcomes.add_hints(item, report, trial.journal, self._regression)
+
     def _after_body(self, series: Series, trial: Trial, raised: BaseException | None) -> None:
         __tracebackhide__ = True
         self._in_body = False
@@ -202,17 +226,15 @@ class Trials:
 
     def _conclude(self, teardown: pytest.TestReport) -> None:
         if (series := self._series) is not None:
-            self._attach(series.item, teardown, RESULT, series.result())
+            self._attach(teardown, RESULT, series.result())
         self._series = None
 
-    def _attach(
-        self, item: pytest.Item, report: pytest.TestReport, name: str, value: TestMetadata | TestResult | None
-    ) -> None:
+    def _attach(self, report: pytest.TestReport, name: str, value: TestMetadata | TestResult | None) -> None:
         """A report that leaves its process, as under xdist or pytest-forked, can hold only plain values.
 
         The text is ASCII, since xdist cannot send every string that a model can write.
         """
-        travels = value is not None and (hasattr(item.config, "workerinput") or os.getpid() != self._process)
+        travels = value is not None and os.getpid() != self._process
         setattr(report, name, encode(value, ascii_only=True) if travels else value)
 
 

@@ -126,9 +126,10 @@ def make_safe_to_show(report: pytest.TestReport) -> None:
     """The terminal, JUnit and other plugins' reports all show these."""
     if report.longrepr is not None:
         report.longrepr = rewrite_text(report.longrepr, _without_secrets)
-    if hasattr(report, "wasxfail"):
+    if "wasxfail" in report.__dict__:
         report.wasxfail = _without_secrets(report.wasxfail)
-    report.sections = [(title, redact(text)) for title, text in report.sections]
+    if report.sections:
+        report.sections = [(title, redact(text)) for title, text in report.sections]
 
 
 def _without_secrets(text: str) -> str:

@@ -12,7 +12,6 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten
 from trialrun._models.providers import parse_spec
-from trialrun._plugin.collect.compared_models import flagged_model
 from trialrun._plugin.run.series import Series
 from trialrun._plugin.run.trial import Trial
 from trialrun._runtime.context import current_config
@@ -41,8 +40,10 @@ _ORPHAN = (
 
 def refuse_unawaited_method(item: pytest.Item) -> None:
     """unittest calls an `async def` method of a plain TestCase, drops the coroutine and reports a pass."""
-    unittest, owner = sys.modules.get("unittest"), getattr(item, "cls", None)
-    if unittest is None or owner is None or not issubclass(owner, unittest.TestCase):
+    if not isinstance(item.parent, pytest.Class):
+        return
+    unittest, owner = sys.modules.get("unittest"), item.parent.obj
+    if unittest is None or not issubclass(owner, unittest.TestCase):
         return
     is_async = inspect.iscoroutinefunction(getattr(owner, item.name, None))
     if is_async and not any(base.__name__.endswith("AsyncioTestCase") for base in owner.__mro__):
@@ -93,7 +94,7 @@ def warn_of_missing_calls(series: Series, journal: Journal) -> None:
         journal.warn(_ORPHAN.format(name=shorten(" and ".join(golden.orphans), 120)))
     if not (journal.calls or in_fixtures or journal.warnings):
         journal.warn(_NO_CALL)
-    elif (spec := flagged_model(series.item)) and _ignores(spec, journal, in_fixtures=in_fixtures):
+    elif (spec := series.spec.flagged_model) and _ignores(spec, journal, in_fixtures=in_fixtures):
         journal.warn(_FLAG_UNUSED.format(spec=spec))
     elif series.plan.runs != 1 and not any(call._role == "subject" for call in journal.calls):
         journal.warn(_ONE_REPLY)

@@ -20,6 +20,8 @@ RESULT = "trialrun_result"
 ERROR_KIND = "trialrun_error"
 FATAL = "trialrun_fatal"
 
+# xdist reports a crashed worker under another name.
+PHASES = ("setup", "call", "teardown")
 _SEVERITY: tuple[Outcome, ...] = ("passed", "skipped", "failed", "error")
 
 
@@ -53,7 +55,7 @@ class ReportedTest:
             self._add_result(_decode_result(result) if isinstance(result, str) else result)
         if report.when == "teardown":
             self.cut_short = None
-        elif is_crash(report):
+        elif report.when not in PHASES:
             self.cut_short = str(report.longrepr)
 
     def _add_result(self, result: TestResult) -> None:
@@ -77,7 +79,3 @@ def _decode_result(text: str) -> TestResult:
     from trialrun._results.serialization import decode
 
     return decode(TestResult, text)
-
-
-def is_crash(report: pytest.TestReport) -> bool:
-    return report.when not in ("setup", "call", "teardown")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
@@ -11,6 +11,7 @@ import pytest
 from trialrun._cassettes.recorder import Recorder
 from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import to_json
 from trialrun._core.text import digest, plural, printable
 from trialrun._plugin.collect.owners import cassette_path, record_command
 from trialrun._plugin.collect.spec import TestSpec
@@ -65,7 +66,7 @@ class Series:
     def _new_trial(self, number: int) -> Trial:
         marked, labels = self.spec.marked, {"test": self.item.nodeid, "trial": number}
         journal = Journal(model=marked.model, budget=marked.budget and marked.budget._fresh(), labels=labels)
-        recorder = Recorder(self._cassette, lambda: record_command(self.item), trial=number)
+        recorder = Recorder(self._cassette, partial(record_command, self.item), trial=number)
         return Trial(number, journal, recorder, self._tracer)
 
     def is_finished(self) -> bool:
@@ -113,7 +114,7 @@ class Series:
     def recordings(self) -> str | None:
         """The same for two runs only if they used the very same recordings."""
         used = [each for trial in self.trials for each in trial.recorder.fingerprint()]
-        return digest(json.dumps(used), 16) if used else None
+        return digest(to_json(used), 16) if used else None
 
     def result(self) -> TestResult:
         return TestResult(

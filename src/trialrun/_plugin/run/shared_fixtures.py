@@ -16,6 +16,7 @@ from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._intercept.placeholder_keys import keys_for_replay
 from trialrun._plugin.collect.owners import owner_name
 from trialrun._plugin.compat import fixture_definitions
+from trialrun._plugin.marker import family_of
 from trialrun._runtime.context import current_journal, owned_by
 from trialrun._runtime.journal import Journal
 
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 class SharedFixtures:
     def __init__(self, llm_tests: list[pytest.Item], session: Session) -> None:
         # Whichever test happens to set one of these up, llm tests depend on what it records.
-        self._used_by_llm_tests = {definition for item in llm_tests for definition in _definitions(item)}
+        firsts = {family_of(item)[0] for item in llm_tests}
+        self._used_by_llm_tests = {definition for item in firsts for definition in _definitions(item)}
         self._session = session
         self._journals: dict[object, Journal] = {}
 

@@ -5,6 +5,7 @@ This is loaded on every start, so it imports the record's modules only when ther
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,7 +16,7 @@ import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._plugin import compat
-from trialrun._plugin.run.reported import ERROR_KIND, FATAL, METADATA, ReportedTest, is_crash
+from trialrun._plugin.run.reported import ERROR_KIND, FATAL, METADATA, PHASES, ReportedTest
 from trialrun._runtime.context import current_config, current_context
 
 if TYPE_CHECKING:
@@ -55,6 +56,9 @@ class Results:
     def keep_cassette(self, path: Path) -> None:
         self.kept_cassettes.add(path)
 
+    def cache(self) -> pytest.Cache | None:
+        return getattr(self._config, "cache", None)
+
     def uncaptured(self) -> AbstractContextManager[object]:
         if self._terminal is not None and current_context().concurrent_trial is not None:
             # Suspending capture from an overlapping trial would garble that of the test being reported.
@@ -75,36 +79,48 @@ class Results:
         config = self._config
         path = (config.invocation_params.dir / Path(config.option.llm_trace).expanduser()).absolute()
         try:
-            self.tracer = TraceWriter(path, current_config().run_id, empty=not hasattr(config, "workerinput"))
+            self.tracer = TraceWriter(path, current_config().run_id, empty=not self._is_worker)
         except UsageError as error:
             raise pytest.UsageError(f"--llm-trace: {error}") from None
         return self.tracer
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, FATAL) and report.failed:
+        carried = report.__dict__
+        if FATAL in carried and report.failed:
             self._met_fatal_error = True
-            _stop_run(self._config, getattr(report, FATAL))
-        if hasattr(self._config, "workerinput"):
+            _stop_run(self._config, carried[FATAL])
+        if self._is_worker:
             return
         # A test that crashes its worker during set-up has sent no report that says whether it is one of ours.
-        if is_crash(report) and self._tests:
-            setattr(report, ERROR_KIND, "lasting")
-        elif not hasattr(report, METADATA):
+        if report.when not in PHASES and self._tests:
+            carried[ERROR_KIND] = "lasting"
+        elif METADATA not in carried:
             return
-        test = self._tests.setdefault(report.nodeid, ReportedTest())
+        if report.nodeid not in self._tests:
+            self._tests[report.nodeid] = ReportedTest()
+        test = self._tests[report.nodeid]
         test.add(report)
-        if report.when == "teardown" and self._config.getoption("xmlpath", None):
+        if report.when == "teardown" and self._writes_junit:
             from trialrun._plugin.session.finish import junit_properties
 
             report.user_properties += junit_properties(report.nodeid, test)
-        self._outages += report.failed and getattr(report, ERROR_KIND, None) == "outage"
-        if report.when == "call" and hasattr(report, ERROR_KIND):
-            compat.report_as_junit_error(self._config, report)
+        if ERROR_KIND in carried:
+            self._outages += report.failed and carried[ERROR_KIND] == "outage"
+            if report.when == "call":
+                compat.report_as_junit_error(self._config, report)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        return ("error", "E", "ERROR") if hasattr(report, ERROR_KIND) and report.failed else None
+        return ("error", "E", "ERROR") if ERROR_KIND in report.__dict__ and report.failed else None
+
+    @functools.cached_property
+    def _is_worker(self) -> bool:
+        return hasattr(self._config, "workerinput")
+
+    @functools.cached_property
+    def _writes_junit(self) -> bool:
+        return bool(self._config.getoption("xmlpath", None))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
@@ -141,6 +157,8 @@ class Results:
             session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
         if finish is not None:
             self._summary += finish(self._shared)
+            # pytest collects garbage twice as it ends, which takes longer for every object that is still held.
+            self._tests.clear()
         if self._config.option.llm_prune:
             lines = [*(f"Pruned {path}" for path in self.pruned), *filter(None, [self.not_pruned])]
             self._summary += lines or ["Found nothing to prune."]
