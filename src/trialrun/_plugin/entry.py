@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
@@ -113,8 +114,14 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     yield
     llm_tests = [item for item in dict.fromkeys(collected + items) if marker.llm_marks(item)]
     if llm_tests and not config.pluginmanager.has_plugin("trialrun-trials"):
-        from trialrun._plugin.activation import activate
-
+        # Importing makes thousands of objects and no garbage, and would set off a collection of all that pytest holds.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            from trialrun._plugin.activation import activate
+        finally:
+            if was_collecting:
+                gc.enable()
         activate(config, llm_tests)
 
 

@@ -29,8 +29,8 @@ def write_reports(record: RunRecord, paths: Mapping[str, str], base: Path) -> tu
 def keep_as_last_run(record: RunRecord, root: Path) -> None:
     folder = root / ".trialrun" / "runs"
     if not (folder / ".gitignore").exists():
-        write_atomically(folder / ".gitignore", b"*\n")
-    write_atomically(folder / "last.json", _render("json", record))
+        write_atomically(folder / ".gitignore", b"*\n", durable=False)
+    write_atomically(folder / "last.json", _render("json", record), durable=False)
 
 
 def _render(name: str, record: RunRecord) -> bytes | Callable[[], Iterable[bytes]]:

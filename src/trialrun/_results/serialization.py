@@ -67,7 +67,11 @@ def _converter(kind: type) -> Callable[[Any], object]:
         # A tool can put anything into the arguments that it was given.
         return repr
     names = [field.name for field in dataclasses.fields(kind)]
-    fields_of = (lambda value: {name: getattr(value, name) for name in names}) if hasattr(kind, "__slots__") else vars
+
+    def from_slots(value: Any) -> JsonObject:
+        return {name: getattr(value, name) for name in names}
+
+    fields_of: Callable[[Any], JsonObject] = from_slots if hasattr(kind, "__slots__") else vars
 
     def less_omitted(value: Any) -> JsonObject:
         fields = {**fields_of(value)}

@@ -23,8 +23,8 @@ _swept: set[Path] = set()
 _sweeping = threading.Lock()
 
 
-def write_atomically(path: Path, content: bytes | Callable[[], Iterable[bytes]]) -> None:
-    """A kill leaves the old file or the new one, never half of either.
+def write_atomically(path: Path, content: bytes | Callable[[], Iterable[bytes]], *, durable: bool = True) -> None:
+    """A kill leaves the old file or the new one, never half of either. So does a power cut, if it is `durable`.
 
     Large content can come in pieces from a function, which is called again if the write has to start over.
     """
@@ -37,7 +37,7 @@ def write_atomically(path: Path, content: bytes | Callable[[], Iterable[bytes]])
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     _sweep(path.parent)
-    while not _write_and_rename(path, pieces()):
+    while not _write_and_rename(path, pieces(), durable=durable):
         pass
 
 
@@ -51,14 +51,15 @@ def _sweep(folder: Path) -> None:
                     stray.unlink()
 
 
-def _write_and_rename(path: Path, pieces: Iterable[bytes]) -> bool:
+def _write_and_rename(path: Path, pieces: Iterable[bytes], *, durable: bool) -> bool:
     """False if another process swept the temporary file away, which each does only once."""
     temporary = path.with_name(_TEMPORARY.format(os.urandom(6).hex()))
     try:
         with temporary.open("wb") as file:
             file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         try:
             _patiently(temporary.replace, path)
         except FileNotFoundError:

@@ -176,10 +176,15 @@ class Overlap:
         yield from ((current, n) for n in current.trials_to_come() if (current.item, n) not in self._ahead)
         for item in self._lookahead.cases_after(current.item, self._nextitem, self._limit * _BACKLOG):
             series = self._trials.series_of(item)
+            if series.plan.runs == 1 and series.ahead:
+                continue
             yield from ((series, n) for n in series.trials_to_come() if (item, n) not in self._ahead)
 
     def _start(self, job: Job) -> None:
         job.start(self._loop.runner().get_loop() if job.is_async else None)
+        if job.is_async:
+            # The loop otherwise runs only when pytest has to wait, so a whole round of requests would leave late.
+            self._loop.run(_a_few_turns())
 
     def _wait(self, jobs: list[Job], until: Any, seconds: float = math.inf) -> None:
         """It may return early: on Windows, Ctrl-C does not interrupt a wait for threads, so those are short."""
@@ -206,3 +211,11 @@ class Overlap:
                     self._trials.session.count_shared(
                         f"unused trial of {job.series.item.nodeid}", job.trial.journal.calls
                     )
+
+
+async def _a_few_turns() -> None:
+    """Enough for a new task to get as far as sending its request."""
+    import asyncio
+
+    for _ in range(3):
+        await asyncio.sleep(0)

@@ -18,15 +18,21 @@ class Lookahead:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._positions: dict[pytest.Item, int] = {}
+        # Each case is passed many times before pytest reaches it, and is examined only the first.
+        self._cleared: set[pytest.Item] = set()
 
     def cases_after(self, item: pytest.Item, nextitem: pytest.Item | None, limit: int) -> Iterator[pytest.Item]:
         for other in self._upcoming(item, nextitem, limit):
+            if other in self._cleared:
+                yield other
+                continue
             if not are_siblings(item, other) or not _shares_wider_fixtures(item, other):
                 return
             mine, theirs = item.own_markers, other.own_markers
             if any(mark.name not in _UNDERSTOOD for mark in (*mine, *theirs) if (mark in mine) != (mark in theirs)):
                 return
             if compat.will_run(other):
+                self._cleared.add(other)
                 yield other
 
     def _upcoming(self, item: pytest.Item, nextitem: pytest.Item | None, limit: int) -> list[pytest.Item]:
