@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialrun._cassettes.keys import key_request
-from trialrun._cassettes.naming import file_name
 from trialrun._cassettes.packing import Packer, lay_out, unpack
+from trialrun._cassettes.store import file_name
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES, Route
 from trialrun._runtime.config import compile_patterns
 from trialrun._runtime.context import configured

@@ -15,7 +15,7 @@ from trialrun._core.numbers import check_number
 from trialrun._core.text import dollars, printable
 from trialrun._core.usage import Charge
 from trialrun._intercept.install import install
-from trialrun._pipeline.charges import ROUNDING, unpriced
+from trialrun._pipeline.budget import ROUNDING, unpriced
 from trialrun._runtime.context import Block, current_context, scope
 
 

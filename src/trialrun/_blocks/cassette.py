@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from trialrun._cassettes.naming import cassettes_folder, file_name
+from trialrun._blocks.with_only import WithOnly
 from trialrun._cassettes.recorder import Recorder
-from trialrun._cassettes.store import CassetteFile, Owner
-from trialrun._core.blocks import WithOnly
+from trialrun._cassettes.store import CassetteFile, Owner, cassettes_folder, file_name
 from trialrun._core.errors import UsageError
 from trialrun._intercept.install import install
 from trialrun._intercept.placeholder_keys import keys_for_replay

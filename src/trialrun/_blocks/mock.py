@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
-from trialrun._core.blocks import WithOnly
+from trialrun._blocks.with_only import WithOnly
 from trialrun._core.calls import Call
 from trialrun._core.errors import ProviderError, UsageError
 from trialrun._core.jsonish import to_json

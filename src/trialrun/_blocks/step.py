@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from trialrun._core.blocks import WithOnly
+from trialrun._blocks.with_only import WithOnly
 from trialrun._core.calls import Labels
 from trialrun._core.errors import UsageError
 from trialrun._runtime.context import current_context, scope

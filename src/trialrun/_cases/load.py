@@ -17,7 +17,7 @@ from trialrun._cases.limits import MAX_CASES
 from trialrun._cases.paths import read_bytes, source_of
 from trialrun._cases.source import Entry, Source, quoted
 from trialrun._core.errors import UsageError
-from trialrun._runtime.locating import locate
+from trialrun._runtime.files import locate
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _YAML = (".yaml", ".yml")

@@ -7,7 +7,7 @@ import sys
 
 from trialrun._cases.decoding import decode
 from trialrun._cases.paths import read_bytes, source_of
-from trialrun._runtime.locating import locate
+from trialrun._runtime.files import locate
 
 _SUFFIXES = (".md", ".txt")
 

@@ -6,11 +6,23 @@ stored with the same placeholders, and gets this run's values when it is replaye
 
 from __future__ import annotations
 
+import copy
 import re
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Any
 
-from trialrun._cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
 from trialrun._core.jsonish import JsonObject
-from trialrun._core.redaction import REDACTED, merge_spans, pattern_spans, redact, redacted_spans, secret_spans
+from trialrun._core.redaction import (
+    REDACTED,
+    merge_spans,
+    pattern_spans,
+    redact,
+    redacted_spans,
+    secret_spans,
+    unescaped,
+)
+from trialrun._protocols.codec import Fields
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.routes import Route
 from trialrun._runtime.context import current_config
@@ -27,6 +39,10 @@ _BARE_UUID_SHAPE = b"0" * 32
 _PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
 _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
+# Where a stretch starts and ends, and what replaces it. Edits come in order and never overlap.
+Edit = tuple[int, int, str]
+Editor = Callable[[str], list[Edit]]
+NUMBER_TAG = "$number"
 
 
 class Placeholders:
@@ -125,3 +141,87 @@ def _as_whole_word(value: str) -> str:
         return value
     before = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt])|(?<=\dT))" if value[0].isalnum() else ""
     return before + re.escape(value) + (r"(?:(?![A-Za-z0-9])|(?=T\d\d:|Z\b))" if value[-1].isalnum() else "")
+
+
+class _Edited(str):
+    """A fragment that was edited as part of its run. On its own it might look like a match that it is not."""
+
+
+def apply_edits(text: str, edits: list[Edit]) -> str:
+    pieces, position = [], 0
+    for start, end, replacement in edits:
+        pieces += [text[position:start], replacement]
+        position = end
+    return "".join(pieces) + text[position:]
+
+
+def rewrite(value: Any, editor: Editor, fields: Fields, *, in_data: bool = False) -> Any:
+    """A copy of a JSON value with its keys and strings edited, and the whole numbers in tools' data."""
+    if isinstance(value, _Edited):
+        return str(value)
+    if isinstance(value, str):
+        text = unescaped(value)
+        return apply_edits(text, editor(text))
+    if isinstance(value, list):
+        return [rewrite(item, editor, fields, in_data=in_data) for item in value]
+    if isinstance(value, dict):
+        if set(value) == {NUMBER_TAG}:
+            digits = rewrite(value[NUMBER_TAG], editor, fields)
+            return int(digits) if digits.removeprefix("-").isdecimal() else 0
+        return {
+            rewrite(name, editor, fields): rewrite(item, editor, fields, in_data=in_data or name in fields.tool_data)
+            for name, item in value.items()
+        }
+    if in_data and type(value) is int and (edits := editor(str(value))):
+        return {NUMBER_TAG: apply_edits(str(value), edits)}
+    return value
+
+
+def rewrite_payload(payload: Payload, editor: Editor, fields: Fields, *, in_data: bool = False) -> Payload:
+    if payload.framing == "base64":
+        return payload
+    if payload.events() is not None:
+        payload = replace(payload, data=copy.deepcopy(payload.data))
+        runs: dict[Hashable, list[tuple[dict[str, Any], str]]] = {}
+        for event in payload.events() or []:
+            for run, holder, field in _fragments(event, fields, ()):
+                runs.setdefault(run, []).append((holder, field))
+        for places in runs.values():
+            _edit_run(places, editor)
+    data = rewrite(payload.data, editor, fields, in_data=in_data)
+    return replace(payload, data=data, trailer=rewrite(payload.trailer, editor, fields))
+
+
+def _fragments(value: Any, fields: Fields, run: tuple[str, ...]) -> Iterator[tuple[Hashable, dict[str, Any], str]]:
+    """Each fragment in an event, with a name for the run of text that it belongs to."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _fragments(item, fields, run)
+    elif isinstance(value, dict):
+        is_typed_once = not value.keys().isdisjoint(fields.typed_once)
+        positions = [name for name in fields.positions if not (is_typed_once and name == "type")]
+        run = (*run, *(str(value.get(name) or "") for name in positions))
+        for name, item in value.items():
+            if isinstance(item, str) and name in fields.fragments:
+                yield (*run, name), value, name
+            elif name not in fields.tool_data:
+                yield from _fragments(item, fields, (*run, name))
+
+
+def _edit_run(places: list[tuple[dict[str, Any], str]], editor: Editor) -> None:
+    """Edit a run of fragments as one text. A replacement lands whole in the fragment where its match began."""
+    pieces = [holder[field] for holder, field in places]
+    whole = "".join(pieces)
+    if (spelled_out := unescaped(whole)) != whole:
+        whole, pieces = spelled_out, [spelled_out] + [""] * (len(pieces) - 1)
+    edits = editor(whole)
+    start = 0
+    for (holder, field), piece in zip(places, pieces, strict=True):
+        end = start + len(piece)
+        inside = [
+            (max(first - start, 0), min(last, end) - start, replacement if first >= start else "")
+            for first, last, replacement in edits
+            if first < end and last > start
+        ]
+        holder[field] = _Edited(apply_edits(piece, inside))
+        start = end

@@ -1,8 +1,9 @@
-"""One cassette file. docs/formats.md describes the format."""
+"""One cassette file, and where it lives. docs/formats.md describes the format."""
 
 from __future__ import annotations
 
 import functools
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,9 +14,11 @@ from typing import NamedTuple, get_args
 from trialrun._cassettes.packing import Packer, lay_out, points_elsewhere, unpack
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
-from trialrun._core.redaction import redact
+from trialrun._core.redaction import pattern_spans, redact
+from trialrun._core.text import digest
 from trialrun._protocols.payload import Framing, Payload
 from trialrun._protocols.responses import Response
+from trialrun._runtime.context import current_config
 from trialrun._runtime.files import read_versioned_json, unreadable, write_atomically
 from trialrun._runtime.locks import editing_alone
 
@@ -40,6 +43,8 @@ _FRAMINGS: set[Framing] = set(get_args(Framing))
 _UNREAD, _UNKNOWN = "unread", "unknown"
 _REMEDY = "record again with --llm-mode=auto"
 _WRITE_REMEDY = "Free some space or make the folder writable, or pass --llm-mode=replay or --llm-mode=live."
+_SLUG_LENGTH = 48
+_UNSAFE = re.compile(r"[^A-Za-z0-9_]+")
 
 
 class Slot(NamedTuple):
@@ -197,3 +202,20 @@ def _check(fields: JsonObject, types: dict[str, tuple[type, ...]]) -> None:
     for name in types:
         if (type(fields[name]) if name in fields else NoneType) not in types[name]:
             raise TypeError(f"{name} has the wrong type")
+
+
+def cassettes_folder(directory: Path) -> Path:
+    return directory / ".trialrun" / "cassettes"
+
+
+@functools.lru_cache(maxsize=64)
+def module_folder(module: Path) -> Path:
+    return cassettes_folder(module.parent) / module.stem
+
+
+def file_name(owner: str) -> str:
+    """The slug is for people. The hash keeps apart names that differ only in case, punctuation or script."""
+    patterns = current_config().redact
+    secret = min((start for start, _ in pattern_spans(owner, patterns)), default=None) if patterns else None
+    slug = _UNSAFE.sub("-", owner[:secret])[:_SLUG_LENGTH].strip("-") or "test"
+    return f"{slug}-{digest(owner, 10)}.json"

@@ -5,16 +5,30 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, present, to_json
-from trialrun._core.named import NamedList
 from trialrun._core.text import shorten
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _PLAIN_ROLES = ("system", "user", "assistant")
 _TEXT_ONLY = {"role", "content"}
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=_Named)
+
+
+class NamedList(list[T]):
+    """`in` also finds an item by its name. In a plain list, `"refund" not in calls` would pass for ever."""
+
+    def __contains__(self, wanted: object) -> bool:
+        return any(item.name == wanted for item in self) if isinstance(wanted, str) else super().__contains__(wanted)
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,10 +1,17 @@
-"""Putting the front doors in place. They stay in place, and let everything pass while no block is open."""
+"""Putting the front doors in place. They stay in place, and let everything pass while no block is open.
+
+A library is patched when it is imported, so that a run which never uses it never loads it.
+"""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
-from trialrun._intercept.import_hook import when_imported
+Patch = Callable[[Any], None]
 
 
 def install_key_guard() -> None:
@@ -32,3 +39,48 @@ def _patch_httpx(module: Any) -> None:
 def _prefer_httpx(module: Any) -> None:
     """Async google-genai picks aiohttp whenever that is installed, and trialrun cannot intercept it there."""
     module.has_aiohttp = False
+
+
+class _PatchingLoader:
+    def __init__(self, loader: Any, patch: Patch) -> None:
+        self._loader = loader
+        self._patch = patch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._loader
+        if module.__spec__ is not None:
+            module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._patch(module)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.patches: dict[str, Patch] = {}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self.patches:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                if spec.loader is not None:
+                    spec.loader = _PatchingLoader(spec.loader, self.patches[name])  # type: ignore[assignment]
+                return spec
+        return None
+
+
+_finder = _Finder()
+
+
+def when_imported(name: str, patch: Patch) -> None:
+    """Call `patch` on the module now if it is loaded, and whenever it is imported from here on."""
+    if _finder not in sys.meta_path:
+        sys.meta_path.insert(0, _finder)
+    if name not in _finder.patches:
+        _finder.patches[name] = patch
+        if (module := sys.modules.get(name)) is not None:
+            patch(module)

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from trialrun._intercept.import_hook import when_imported
-from trialrun._intercept.install import install_key_guard
+from trialrun._intercept.install import install_key_guard, when_imported
 from trialrun._runtime.context import current_context
 from trialrun._runtime.credentials import KEY_VARIABLES, PLACEHOLDER_KEY
 

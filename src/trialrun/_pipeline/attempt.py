@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 
 from trialrun._core.calls import Call, Source
 from trialrun._core.errors import ProviderError
-from trialrun._core.messages import Message, renamed
-from trialrun._core.named import NamedList
+from trialrun._core.messages import Message, NamedList, renamed
 from trialrun._core.redaction import redact
 from trialrun._core.text import printable
 from trialrun._core.usage import Usage

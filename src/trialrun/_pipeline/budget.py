@@ -5,8 +5,23 @@ It comes before mocks and cassettes, so that a replay is refused just where the 
 
 from __future__ import annotations
 
+import re
+from typing import TYPE_CHECKING
+
+from trialrun._core.jsonish import to_json
+from trialrun._core.text import printable
+from trialrun._core.usage import Charge, Usage, estimate_tokens
 from trialrun._pipeline.attempt import Attempt, Proceed
-from trialrun._pipeline.charges import estimate, settle_at_the_end
+from trialrun._pipeline.prices import cost_of
+
+if TYPE_CHECKING:
+    from trialrun._runtime.interfaces import Settle
+
+# Sums of prices are floats, and spending exactly the cap is allowed.
+ROUNDING = 1e-12
+# An image or a file is billed by what it shows, which is far less than the length of its encoding.
+_ENCODED = r"[A-Za-z0-9+/_-]{2000,}"
+_TOKENS_PER_ATTACHMENT = 1500
 
 
 async def budget(attempt: Attempt, proceed: Proceed) -> Attempt:
@@ -16,3 +31,57 @@ async def budget(attempt: Attempt, proceed: Proceed) -> Attempt:
         for each in budgets:
             settle_at_the_end(attempt, each._reserve(expected))
     return await proceed(attempt)
+
+
+def estimate(attempt: Attempt, *, priced: bool) -> Charge:
+    usage = Usage(_input_tokens(attempt), output_limit(attempt))
+    return _charge(attempt, usage, price(attempt, usage) if priced else 0.0)
+
+
+def settle_at_the_end(attempt: Attempt, settle: Settle) -> None:
+    attempt.on_end(lambda: settle(_used(attempt) if attempt.is_call else None))
+
+
+def price(attempt: Attempt, usage: Usage) -> float | None:
+    """The cost of this usage on the call's model, also before there is a reply. None when it is unknown."""
+    if attempt.is_mocked or attempt.is_stubbed:
+        return 0.0
+    return cost_of(attempt, None if attempt.call._kind == "opaque" else usage)
+
+
+def output_limit(attempt: Attempt) -> int:
+    return attempt.route.codec.output_limit(attempt.route.body)
+
+
+def unpriced(model: str, cap: str) -> str:
+    return printable(
+        f"{cap} cannot cap a call to {model}, whose price is unknown. Add the line `{model} INPUT OUTPUT`, in USD per "
+        "million tokens, to llm_prices, or to TRIALRUN_PRICES outside pytest."
+    )
+
+
+def _used(attempt: Attempt) -> Charge:
+    call, usage = attempt.call, attempt.call.usage
+    if call.error is not None and not call._abandoned:
+        return _charge(attempt, Usage(), 0.0)
+    if not usage.input_tokens:
+        # A stream may report no usage, and counting it as nothing would let a loop of them run for ever.
+        written = call.reply.text + call.reply.reasoning + "".join(map(repr, call.reply.tool_calls))
+        usage = Usage(_input_tokens(attempt), output_limit(attempt) if call._abandoned else estimate_tokens(written))
+    return _charge(attempt, usage, price(attempt, usage) if call.cost is None else call.cost)
+
+
+def _charge(attempt: Attempt, usage: Usage, usd: float | None) -> Charge:
+    return Charge(usage.input_tokens + usage.output_tokens, usd, attempt.call._agent, attempt.call.model)
+
+
+def _input_tokens(attempt: Attempt) -> int:
+    call = attempt.call
+    if call._kind == "opaque":
+        parts: list[object] = [attempt.route.body]
+    else:
+        parts = [vars(tool) for tool in call.tools]
+        for message in call.messages:
+            parts += [message.text, *map(repr, message.tool_calls), *message._attachments]
+    text, attachments = re.subn(_ENCODED, "", to_json(parts))
+    return estimate_tokens(text) + attachments * _TOKENS_PER_ATTACHMENT

@@ -15,7 +15,7 @@ from trialrun._core.errors import RunBudgetSpent
 from trialrun._core.text import dollars
 from trialrun._core.usage import Charge, Usage
 from trialrun._pipeline.attempt import Attempt, Proceed
-from trialrun._pipeline.charges import ROUNDING, estimate, output_limit, price, settle_at_the_end, unpriced
+from trialrun._pipeline.budget import ROUNDING, estimate, output_limit, price, settle_at_the_end, unpriced
 from trialrun._runtime.awaiting import pause
 
 if TYPE_CHECKING:

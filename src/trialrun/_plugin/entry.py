@@ -68,7 +68,7 @@ def pytest_configure(config: pytest.Config) -> None:
     register = config.pluginmanager.register
     register(results, "trialrun-results")
     if len(chosen.flagged_models) > 1:
-        from trialrun._plugin.collect.compared_models import ComparedModels
+        from trialrun._plugin.collect.variants import ComparedModels
 
         register(ComparedModels(chosen.flagged_models), "trialrun-compared-models")
     if config.option.llm_shard:

@@ -10,7 +10,6 @@ from typing import Any
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, to_json, without
 from trialrun._core.messages import Message, Tool, read_tool_call, split_content
 from trialrun._core.usage import Usage
-from trialrun._protocols.call_ids import with_accepted_ids
 from trialrun._protocols.codec import (
     MODEL_IN_PATH,
     ChatCodec,
@@ -23,6 +22,7 @@ from trialrun._protocols.codec import (
     merged,
     split_data_url,
     system_text,
+    with_accepted_ids,
 )
 from trialrun._protocols.payload import Payload, sse
 

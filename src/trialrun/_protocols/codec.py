@@ -1,10 +1,10 @@
-"""What every wire format must be able to do."""
+"""What every wire format must be able to do, and the helpers that several share."""
 
 from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 from trialrun._core.calls import Kind
@@ -18,6 +18,8 @@ SCHEMA_HEADING = "Your answer must fit this JSON schema:"
 GAVE_UP = "the provider gave up part-way"
 # Google's APIs name the model in the path, and the method after it.
 MODEL_IN_PATH = r"/(?:tunedModels|models|endpoints)/(?P<model>[^/]+):"
+# Anthropic limits the characters, and OpenAI the length.
+_ACCEPTED = r"[A-Za-z0-9_-]{1,40}"
 
 
 @dataclass
@@ -212,3 +214,29 @@ def split_data_url(url: str) -> tuple[str, str] | None:
     """The media type and base64 data of a `data:` address."""
     match = re.fullmatch(r"data:([^;,]+);base64,(.*)", url, re.DOTALL)
     return (match[1], match[2]) if match else None
+
+
+def with_accepted_ids(messages: list[Message], protocol: str) -> list[Message]:
+    """An id that is missing, malformed or taken is replaced, in its result too. The protocol's own turns are kept."""
+    taken: set[str] = set()
+    unanswered: dict[str, list[str]] = {}
+    fitted: list[Message] = []
+    for position, message in enumerate(messages):
+        if message.tool_calls:
+            calls = []
+            # Some histories hold each of a turn's parallel calls as a message of its own.
+            unanswered = unanswered if fitted and fitted[-1].tool_calls else {}
+            for number, call in enumerate(message.tool_calls):
+                fits = protocol in message._verbatim or (re.fullmatch(_ACCEPTED, call.id) and call.id not in taken)
+                calls.append(call if fits else replace(call, id=f"call_{position}_{number}"))
+                taken.add(calls[-1].id)
+                unanswered.setdefault(call.id, []).append(calls[-1].id)
+            fitted.append(replace(message, tool_calls=calls))
+        elif message.role == "tool" and (ids := unanswered.get(message.tool_call_id)):
+            new_id = ids.pop(0)
+            fitted.append(
+                message if new_id == message.tool_call_id else replace(message, tool_call_id=new_id, _verbatim={})
+            )
+        else:
+            fitted.append(message)
+    return fitted

@@ -18,8 +18,18 @@ from trialrun._core.jsonish import (
 )
 from trialrun._core.messages import Message, ToolCall, read_openai_message, read_openai_tool
 from trialrun._core.usage import Usage
-from trialrun._protocols.call_ids import with_accepted_ids
-from trialrun._protocols.codec import GAVE_UP, ChatCodec, Endpoint, Fields, Reply, Request, Sent, fragments, merged
+from trialrun._protocols.codec import (
+    GAVE_UP,
+    ChatCodec,
+    Endpoint,
+    Fields,
+    Reply,
+    Request,
+    Sent,
+    fragments,
+    merged,
+    with_accepted_ids,
+)
 from trialrun._protocols.payload import Payload, sse
 
 _OFFERS = ("tools", "functions")

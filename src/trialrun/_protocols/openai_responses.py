@@ -9,7 +9,6 @@ from typing import Any
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, to_json, without
 from trialrun._core.messages import Message, ToolCall, read_openai_tool, read_tool_call, split_content
 from trialrun._core.usage import Usage
-from trialrun._protocols.call_ids import with_accepted_ids
 from trialrun._protocols.codec import (
     GAVE_UP,
     ChatCodec,
@@ -21,6 +20,7 @@ from trialrun._protocols.codec import (
     fragments,
     image_url,
     merged,
+    with_accepted_ids,
 )
 from trialrun._protocols.payload import Payload, sse
 

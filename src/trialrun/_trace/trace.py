@@ -11,6 +11,7 @@ from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UnfinishedRunError, UsageError
 from trialrun._core.messages import (
     Message,
+    NamedList,
     Tool,
     ToolCall,
     read_openai_tool,
@@ -18,7 +19,6 @@ from trialrun._core.messages import (
     shared_prefix,
     to_messages,
 )
-from trialrun._core.named import NamedList
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
 from trialrun._runtime.context import current_journal

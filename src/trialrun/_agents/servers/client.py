@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trialrun._agents.servers.content import with_result
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_text
-from trialrun._core.messages import Tool, ToolCall
-from trialrun._core.named import NamedList
+from trialrun._core.messages import NamedList, Tool, ToolCall
 from trialrun._core.text import suggest
 from trialrun._runtime.awaiting import MustAwait, offload, run_blocking
 from trialrun._runtime.reporting import record_error

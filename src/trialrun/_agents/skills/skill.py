@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from trialrun._agents.skills import front_matter
 from trialrun._agents.skills.bundle import list_files, portable
 from trialrun._core.errors import UsageError
-from trialrun._runtime.locating import locate
+from trialrun._runtime.files import locate
 from trialrun._runtime.reporting import warn
 
 _FILE_NAMES = ("SKILL.md", "skill.md")

@@ -13,7 +13,7 @@ from trialrun._cases.ids import case_ids
 from trialrun._cases.load import read_entries
 from trialrun._cases.source import Entry, Source, quoted
 from trialrun._core.errors import UsageError
-from trialrun._runtime.locating import locate
+from trialrun._runtime.files import locate
 
 _LIST = Source("The list given to @cases", "item")
 _PARAM = type(pytest.param())

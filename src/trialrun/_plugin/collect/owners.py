@@ -7,11 +7,11 @@ from typing import Any
 
 import pytest
 
-from trialrun._cassettes.naming import file_name, module_folder
+from trialrun._cassettes.store import file_name, module_folder
 from trialrun._core.commands import command_line
 from trialrun._core.redaction import redact
 from trialrun._models.model import configured_judge
-from trialrun._plugin.collect.compared_models import compared_model, flagged_model, name_without_model
+from trialrun._plugin.collect.variants import compared_model, flagged_model, name_without_model
 from trialrun._runtime.files import shown
 
 

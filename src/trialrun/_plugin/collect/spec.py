@@ -11,10 +11,9 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.numbers import check_number
 from trialrun._core.redaction import redact
-from trialrun._plugin.collect.compared_models import compared_model, flagged_model
 from trialrun._plugin.collect.orphans import Orphans
 from trialrun._plugin.collect.owners import owner_name, stored_name
-from trialrun._plugin.collect.variants import Variants, check_compare
+from trialrun._plugin.collect.variants import Variants, check_compare, compared_model, flagged_model
 from trialrun._plugin.marker import alone_takes_llm, family_of, llm_marks, marker_options
 from trialrun._results.building import TestMetadata
 from trialrun._results.golden import golden_path, read_golden

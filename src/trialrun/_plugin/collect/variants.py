@@ -1,23 +1,65 @@
-"""Sorting a test's parameters into its variant, which is what is being compared, and its case."""
+"""Variants, which are what a test compares: models from a repeated `--llm-model`, and some of its parameters.
+
+The rest of its parameters make its case.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._core.redaction import redact
 from trialrun._core.text import digest, shorten, suggest
-from trialrun._plugin.collect.compared_models import MODEL_FLAG
 from trialrun._plugin.compat import id_parts
-from trialrun._plugin.marker import family_of, label_of, params_of
+from trialrun._plugin.marker import family_of, label_of, llm_marks, params_of, uses_our_fixtures
 
+# A parameter that no test function takes.
+MODEL_FLAG = "--llm-model"
 _USUAL_NAMES = ("model", "system_prompt", "prompt_name", "skill", "server", "version", MODEL_FLAG)
 _LABEL_LENGTH = 60
+
+
+class ComparedModels:
+    def __init__(self, specs: Sequence[str]) -> None:
+        self._specs = specs
+
+    # Last, so that the model ends the test's id.
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None, None, None]:
+        yield
+        if llm_marks(metafunc.definition) or uses_our_fixtures(metafunc.definition):
+            metafunc.fixturenames.append(MODEL_FLAG)
+            metafunc.parametrize(MODEL_FLAG, self._specs, ids=[_id(spec) for spec in self._specs])
+
+
+def compared_model(node: object) -> str | None:
+    spec: str | None = params_of(node).get(MODEL_FLAG)
+    return spec
+
+
+def flagged_model(item: pytest.Item) -> str | None:
+    """A test that cannot be parametrized, such as unittest's, gets the first."""
+    return compared_model(item) or next(iter(item.config.option.llm_model), None)
+
+
+def name_without_model(node: Any) -> str:
+    """One cassette serves a test on all models, so a comparison reuses the recordings of runs on one model."""
+    name: str = node.name
+    if (spec := compared_model(node)) is None:
+        return name
+    suffix = f"{_id(spec)}]"
+    return name.removesuffix(f"[{suffix}") if name.endswith(f"[{suffix}") else name[: -len(suffix) - 1] + "]"
+
+
+def _id(spec: str) -> str:
+    """With nothing in it that pytest would escape."""
+    return quote(spec, safe=":/@+=")
 
 
 class _Part(NamedTuple):

@@ -20,7 +20,7 @@ from trialrun._plugin.concurrent.output import OutputCapture
 from trialrun._plugin.marker import family_of, llm_marks
 from trialrun._plugin.run.event_loop import EventLoop
 from trialrun._plugin.run.hooks import Trials
-from trialrun._plugin.run.series import Series
+from trialrun._plugin.run.trials import Series
 from trialrun._results.plans import Plan
 
 # Jobs that have ended keep their fixtures until their turn. This many times the limit may wait behind a slow one.

@@ -18,8 +18,7 @@ import pytest
 from trialrun._core.checks import CheckResult, recently_shown
 from trialrun._plugin import compat
 from trialrun._plugin.run.event_loop import is_async_body
-from trialrun._plugin.run.series import Series
-from trialrun._plugin.run.trial import Trial, TrialAhead
+from trialrun._plugin.run.trials import Series, Trial, TrialAhead
 from trialrun._runtime.context import close_concurrent_trial, concurrent_trials, enter_concurrent_trial
 
 if TYPE_CHECKING:

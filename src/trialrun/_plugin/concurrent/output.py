@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 from trialrun._plugin.compat import between_tests, log_capture, replaced
-from trialrun._plugin.run.trial import TrialAhead
+from trialrun._plugin.run.trials import TrialAhead
 from trialrun._runtime.context import current_context
 
 

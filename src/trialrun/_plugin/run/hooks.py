@@ -17,12 +17,10 @@ from trialrun._plugin import compat
 from trialrun._plugin.collect.spec import Specs
 from trialrun._plugin.marker import llm_marks
 from trialrun._plugin.run import outcomes, postconditions
-from trialrun._plugin.run.failures import describe_comparison
-from trialrun._plugin.run.repeats import TimeLimits, run_trials
+from trialrun._plugin.run.outcomes import describe_comparison
 from trialrun._plugin.run.reported import METADATA, RESULT
-from trialrun._plugin.run.series import Series
 from trialrun._plugin.run.shared_fixtures import SharedFixtures
-from trialrun._plugin.run.trial import Trial, TrialAhead
+from trialrun._plugin.run.trials import Series, TimeLimits, Trial, TrialAhead, run_trials
 from trialrun._results.building import TestMetadata, TestResult
 from trialrun._results.serialization import encode
 from trialrun._runtime.context import begin_fixture_setup, current_context, end_fixture_setup

@@ -12,8 +12,7 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten
 from trialrun._models.providers import parse_spec
-from trialrun._plugin.run.series import Series
-from trialrun._plugin.run.trial import Trial
+from trialrun._plugin.run.trials import Series, Trial
 from trialrun._runtime.context import current_config
 from trialrun._runtime.journal import Journal
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from trialrun._cassettes.naming import file_name, module_folder
 from trialrun._cassettes.recorder import Recorder
-from trialrun._cassettes.store import CassetteFile, Owner
+from trialrun._cassettes.store import CassetteFile, Owner, file_name, module_folder
 from trialrun._intercept.placeholder_keys import keys_for_replay
 from trialrun._plugin.collect.owners import owner_name
 from trialrun._plugin.compat import fixture_definitions

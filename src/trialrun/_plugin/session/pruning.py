@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from trialrun._blocks.cassette import NAMED_FOLDER
-from trialrun._cassettes.naming import cassettes_folder, module_folder
-from trialrun._cassettes.store import Owner, read_cassette
+from trialrun._cassettes.store import Owner, cassettes_folder, module_folder, read_cassette
 from trialrun._core.errors import CassetteError
 from trialrun._plugin.collect.orphans import is_written, unowned
 from trialrun._plugin.collect.owners import cassette_path, function_of, owner_name

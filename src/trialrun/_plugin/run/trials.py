@@ -1,26 +1,31 @@
-"""The trials of one test, and the single report that they add up to."""
+"""A test's trials: one of them, the series and the one report that they add up to, and running an item again."""
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from trialrun._cassettes.recorder import Recorder
 from trialrun._cassettes.store import CassetteFile, Owner
+from trialrun._core.checks import Verdict
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import to_json
 from trialrun._core.text import digest, plural, printable
 from trialrun._plugin.collect.owners import cassette_path, record_command
 from trialrun._plugin.collect.spec import TestSpec
+from trialrun._plugin.compat import forget_fixtures, renew, run_phase
 from trialrun._plugin.marker import params_of
 from trialrun._plugin.run import outcomes
-from trialrun._plugin.run.failures import describe_failure
+from trialrun._plugin.run.outcomes import describe_failure
 from trialrun._plugin.run.reported import ERROR_KIND
-from trialrun._plugin.run.trial import Trial
-from trialrun._results.building import TestResult
+from trialrun._results.building import TestResult, build_trial
+from trialrun._results.record import Failure, Outcome, TrialRecord
+from trialrun._runtime.context import ConcurrentTrial, owned_by
 from trialrun._runtime.journal import Journal
 
 if TYPE_CHECKING:
@@ -28,6 +33,73 @@ if TYPE_CHECKING:
 
 # After so many errors in a row, more trials would only wait for the same outage.
 _PATIENCE = 3
+
+
+class Trial:
+    def __init__(self, number: int, journal: Journal, recorder: Recorder, tracer: TraceWriter | None) -> None:
+        self.number = number
+        self.journal = journal
+        self.recorder = recorder
+        self.outcome: Outcome = "passed"
+        self.failure: Failure | None = None
+        self.error: BaseException | None = None
+        # The report of the set-up if that did not pass, or else of the body.
+        self.report: pytest.TestReport | None = None
+        # None until the body has run.
+        self.verdicts: list[Verdict] | None = None
+        self.last_comparison: str | None = None
+        self.failed_a_subtest = False
+        self._reported: list[BaseException] = []
+        self._tracer = tracer
+        self._owner = owned_by(journal=journal, recorder=recorder)
+
+    def errors_for(self, report: pytest.TestReport) -> list[BaseException]:
+        """The recorded errors that this phase must answer for."""
+        if report.when == "setup" and report.passed:
+            # The body may yet get the same request through.
+            return []
+        errors: list[BaseException] = list(self.journal.errors)
+        if report.when == "teardown":
+            return [error for error in errors if error not in self._reported]
+        self._reported += errors
+        return errors
+
+    def note(self, report: pytest.TestReport, error: BaseException | None) -> None:
+        outcome = outcomes.outcome_of(report, error)
+        if outcome != "passed" and (self.outcome == "passed" or (outcome == "error" and self.outcome != "error")):
+            self.outcome, self.error = outcome, error
+            if outcome != "skipped":
+                self.failure = describe_failure(error, report, self.last_comparison, self.journal.verdicts)
+                self.failure.crash &= outcome == "failed"
+
+    def close(self, *, ran_to_the_end: bool) -> None:
+        with self._owner:
+            self.journal.settle()
+            if self._tracer is not None:
+                self._tracer.flush()
+            self.recorder.close(passed=ran_to_the_end and self.outcome == "passed" and not self.journal.errors)
+        if self.outcome == "passed" and self.verdicts is None:
+            # As under --setup-only.
+            self.outcome = "skipped"
+
+    def to_record(self) -> TrialRecord:
+        return build_trial(
+            self.journal, number=self.number, outcome=self.outcome, failure=self.failure, verdicts=self.verdicts or ()
+        )
+
+
+class TrialAhead(ConcurrentTrial):
+    """What the context knows of a trial that `--llm-jobs` runs beside others."""
+
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial.journal)
+        self.trial = trial
+        # What it has printed, logged and warned, as functions that do so again. None once pytest has reached it.
+        self.held_output: list[Callable[[], object]] | None = []
+
+    def take_output(self, *, and_stop: bool = False) -> list[Callable[[], object]]:
+        taken, self.held_output = self.held_output or [], None if and_stop else []
+        return taken
 
 
 class Series:
@@ -194,3 +266,80 @@ def _summary(trial: Trial) -> str:
 def _most_common(trials: list[Trial]) -> Trial:
     counts = Counter(map(_summary, trials))
     return max(trials, key=lambda trial: counts[_summary(trial)])
+
+
+class TimeLimits:
+    """Keeps pytest-timeout's limit a limit on each trial."""
+
+    def __init__(self) -> None:
+        self._item: pytest.Item | None = None
+        self._settings: Any = None
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
+        self._item, self._settings = item, settings
+
+    def seconds(self, item: pytest.Item) -> float | None:
+        return self._settings.timeout if self._item is item else None
+
+    def restart(self, item: pytest.Item, *, in_body: bool = False) -> None:
+        """A limit on the body alone has no timer outside it."""
+        if self._item is item and (in_body or not self._settings.func_only):
+            item.config.hook.pytest_timeout_cancel_timer(item=item)
+            item.config.hook.pytest_timeout_set_timer(item=item, settings=self._settings)
+
+
+def run_trials(
+    series: Series,
+    nextitem: pytest.Item | None,
+    time_limits: TimeLimits,
+    conclude: Callable[[pytest.TestReport], None],
+) -> None:
+    """Other plugins see one set-up, one call and one teardown reported. `conclude` gets the last before they do."""
+    item: Any = series.item
+    log = item.ihook.pytest_runtest_logreport
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    markers, properties = list(item.own_markers), list(item.user_properties)
+    seconds, teardowns = 0.0, []
+    try:
+        while True:
+            if renew(item):
+                item.own_markers[:], item.user_properties[:] = markers, properties
+            setup = run_phase(item, "setup")
+            if len(series.trials) == 1:
+                log(report=setup if setup.when == "setup" else _passed_setup(setup))
+            else:
+                seconds += setup.duration
+            if setup.passed:
+                seconds += run_phase(item, "call").duration
+            if series.is_finished():
+                break
+            # With the parent as the next item, pytest tears down this test's own fixtures and no others.
+            teardowns.append(run_phase(item, "teardown", nextitem=item.parent))
+            seconds += teardowns[-1].duration
+            forget_fixtures(item)
+            time_limits.restart(item)
+        if series.trials[0].verdicts is not None or setup.passed or len(series.trials) > 1:
+            log(report=_as_call(series.verdict(), seconds))
+        stopping = item.session.shouldfail or item.session.shouldstop
+        teardowns.append(run_phase(item, "teardown", nextitem=None if stopping else nextitem))
+    finally:
+        forget_fixtures(item)
+    teardown = next((report for report in teardowns if report.failed), teardowns[-1])
+    conclude(teardown)
+    log(report=teardown)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def _passed_setup(failed_trial: pytest.TestReport) -> pytest.TestReport:
+    setup = copy.copy(failed_trial)
+    setup.when, setup.outcome, setup.longrepr = "setup", "passed", None
+    return setup
+
+
+def _as_call(report: pytest.TestReport, seconds: float) -> pytest.TestReport:
+    """A later trial's set-up has to be reported as part of the call, since the first one's has been sent."""
+    if report.when == "setup" and report.failed and not hasattr(report, ERROR_KIND):
+        setattr(report, ERROR_KIND, "lasting")
+    report.when, report.duration = "call", seconds
+    return report
