@@ -11,14 +11,12 @@ import dataclasses
 import functools
 import importlib
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import pytest
-
-PYTEST_SOURCE = str(Path(pytest.__file__).parents[1] / "_pytest")
 
 _IN_MODULES = (
     "_pytest._code.code:ReprEntry ReprExceptionInfo ReprFileLocation ReprTraceback",
@@ -75,11 +73,12 @@ def unsupported(name: str) -> str:
 # Starting up
 
 
-def skip_assertion_rewriting(config: pytest.Config) -> None:
+def skip_assertion_rewriting() -> None:
     """pytest rewrites every module of a plugin's package. Ours have no assertion, and it doubles their import time."""
-    hook = getattr(config.pluginmanager, "rewrite_hook", None)
-    getattr(hook, "_must_rewrite", set()).discard("trialrun")
-    getattr(hook, "_marked_for_rewrite_cache", {}).clear()
+    for finder in sys.meta_path:
+        if hasattr(finder, "_marked_for_rewrite_cache"):
+            getattr(finder, "_must_rewrite", set()).discard("trialrun")
+            finder._marked_for_rewrite_cache.clear()
 
 
 def flags_taken(parser: pytest.Parser) -> set[str]:
@@ -270,6 +269,11 @@ def replaced(holder: object, name: str, value: object) -> Iterator[None]:
 
 
 # Reports
+
+
+def source_folder() -> str:
+    """Where pytest's own code is."""
+    return str(sys.modules["_pytest"].__path__[0])
 
 
 def failure_without_frames(item: pytest.Item, message: str) -> Any:

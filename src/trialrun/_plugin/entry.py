@@ -36,12 +36,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Pa
 
 
 def _start(config: pytest.Config, flags: Any) -> None:
-    compat.skip_assertion_rewriting(config)
+    # Again, for a pytest that starts after this package was imported.
+    compat.skip_assertion_rewriting()
     config.stash[RESULTS] = results = Results(config)
     chosen = options.read_config(config, flags, Config(new_run_id()))
     options.for_the_run(config, running(Context(chosen, session=results)))
     if chosen.mode == "replay" and "--no-cassette" not in config.invocation_params.args:
-        from trialrun._plugin.collect.import_keys import KeysForImports
+        from trialrun._plugin.import_keys import KeysForImports
 
         keys = KeysForImports()
         config.add_cleanup(keys.withdraw)

@@ -1,7 +1,5 @@
 """The options of a run: pytest's flags and ini keys, or their defaults outside pytest."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

@@ -16,9 +16,9 @@ from trialrun._models.model import Model, default_model
 from trialrun._plugin import compat
 from trialrun._plugin.collect.spec import Specs
 from trialrun._plugin.marker import llm_marks
+from trialrun._plugin.reported import METADATA, RESULT
 from trialrun._plugin.run import outcomes, postconditions
 from trialrun._plugin.run.outcomes import describe_comparison
-from trialrun._plugin.run.reported import METADATA, RESULT
 from trialrun._plugin.run.shared_fixtures import SharedFixtures
 from trialrun._plugin.run.trials import Series, TimeLimits, Trial, TrialAhead, run_trials
 from trialrun._results.building import TestMetadata, TestResult

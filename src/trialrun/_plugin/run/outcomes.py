@@ -16,7 +16,7 @@ from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, Provid
 from trialrun._core.redaction import redact
 from trialrun._core.text import printable, shorten
 from trialrun._plugin.collect.owners import cassette_path
-from trialrun._plugin.run.reported import ERROR_KIND, FATAL
+from trialrun._plugin.reported import ERROR_KIND, FATAL
 from trialrun._plugin.run.tracebacks import describe_error, rewrite_text
 from trialrun._results.record import Failure, Outcome
 from trialrun._runtime.context import current_config

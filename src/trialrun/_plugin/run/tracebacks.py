@@ -13,7 +13,7 @@ import pytest
 
 from trialrun._core.checks import explain_assertion
 from trialrun._core.errors import TrialrunError
-from trialrun._plugin.compat import PYTEST_SOURCE, failure_without_frames
+from trialrun._plugin.compat import failure_without_frames, source_folder
 
 _PACKAGE = str(Path(__file__).parents[2] / "_")
 _LIBRARIES = (_PACKAGE, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")))
@@ -21,7 +21,7 @@ _LIBRARIES = (_PACKAGE, "<", *(sysconfig.get_path(name) for name in ("stdlib", "
 
 def is_library(path: str) -> bool:
     """The example suite is in the package, but is a user's code."""
-    installed = path.startswith((*_LIBRARIES, PYTEST_SOURCE)) or "site-packages" in path or "dist-packages" in path
+    installed = path.startswith((*_LIBRARIES, source_folder())) or "site-packages" in path or "dist-packages" in path
     return installed and not path.startswith(f"{_PACKAGE}demo")
 
 

@@ -20,9 +20,9 @@ from trialrun._plugin.collect.owners import cassette_path, record_command
 from trialrun._plugin.collect.spec import TestSpec
 from trialrun._plugin.compat import forget_fixtures, renew, run_phase
 from trialrun._plugin.marker import params_of
+from trialrun._plugin.reported import ERROR_KIND
 from trialrun._plugin.run import outcomes
 from trialrun._plugin.run.outcomes import describe_failure
-from trialrun._plugin.run.reported import ERROR_KIND
 from trialrun._results.building import TestResult, build_trial
 from trialrun._results.record import Failure, Outcome, TrialRecord
 from trialrun._runtime.context import ConcurrentTrial, owned_by

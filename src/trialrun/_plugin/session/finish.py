@@ -15,8 +15,8 @@ from trialrun._core.errors import UsageError
 from trialrun._core.text import printable
 from trialrun._plugin import compat
 from trialrun._plugin.options import read_budget
+from trialrun._plugin.reported import ReportedTest
 from trialrun._plugin.run.outcomes import plain_failure
-from trialrun._plugin.run.reported import ReportedTest
 from trialrun._report.outputs import FORMATS, keep_as_last_run, write_reports
 from trialrun._report.terminal import summary_lines
 from trialrun._results.building import TestMetadata, build_test, build_totals, build_trial

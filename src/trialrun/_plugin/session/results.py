@@ -16,7 +16,7 @@ import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._plugin import compat
-from trialrun._plugin.run.reported import ERROR_KIND, FATAL, METADATA, PHASES, ReportedTest
+from trialrun._plugin.reported import ERROR_KIND, FATAL, METADATA, PHASES, ReportedTest
 from trialrun._runtime.context import current_config, current_context
 
 if TYPE_CHECKING:

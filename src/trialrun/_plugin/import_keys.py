@@ -13,8 +13,7 @@ import pytest
 from trialrun._intercept.placeholder_keys import placeholder_keys, without_placeholder_keys
 from trialrun._runtime.credentials import KEY_VARIABLES, PLACEHOLDER_KEY
 
-_NAMES_A_KEY = re.compile("|".join(KEY_VARIABLES).encode())
-_USES_TRIALRUN = re.compile(rb"trialrun|mark\.llm|\(.*\b(?:llm|trace)\b")
+_USES_TRIALRUN = rb"trialrun|mark\.llm|\(.*\b(?:llm|trace)\b"
 
 
 class KeysForImports:
@@ -33,7 +32,8 @@ class KeysForImports:
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         """A module that is not ours and looks at a key itself, as `skipif` on a missing key does, sees the truth."""
         source = collector.path.read_bytes() if isinstance(collector, pytest.Module) else b""
-        if _NAMES_A_KEY.search(source) and b"skip" in source and not _USES_TRIALRUN.search(source):
+        looks_at_a_key = b"skip" in source and any(name.encode() in source for name in KEY_VARIABLES)
+        if looks_at_a_key and not re.search(_USES_TRIALRUN, source):
             with without_placeholder_keys():
                 return (yield)
         return (yield)
