@@ -162,3 +162,8 @@ def test_a_hash_is_not_taken_for_a_uuid():
 def test_only_a_tick_of_the_clock_may_part_two_equal_values(recorded, sent, matches):
     with configured(ignore=compile_patterns("llm_ignore", [r"\d[\d :-]+"])):
         assert (key(saying(recorded)) == key(saying(sent))) == matches
+
+
+def test_a_date_in_the_models_name_renumbers_no_placeholder():
+    asked = saying("Write to <<redacted:2>>") | {"model": "gpt-4o-2024-08-06"}
+    assert key_request(Route(OPENAI_CHAT, asked)).request == asked

@@ -1,7 +1,8 @@
 import random
+from types import SimpleNamespace
 
 import pytest
-from genai_prices import data
+from genai_prices import data, data_snapshot
 from support.provider import Raw
 
 from trialrun import Model, Usage
@@ -74,3 +75,14 @@ def test_a_later_run_prices_a_call_without_loading_the_library(project, provider
     """)
     for is_loaded in (True, False):
         assert f"PRICED 0.022234 {is_loaded}" in project.run("-s", "--llm-mode=live", fresh_process=True).text
+
+
+def test_prices_that_the_program_gave_the_library_are_not_kept():
+    kept = {}
+    cache = SimpleNamespace(get=kept.get, set=kept.__setitem__)
+    data_snapshot.set_custom_snapshot(data_snapshot.DataSnapshot(list(data.providers), from_auto_update=False))
+    try:
+        assert price_list.PriceList(cache).cost(["gpt-5-mini"], "", Usage(7816, 10140)) == 0.022234
+    finally:
+        data_snapshot.set_custom_snapshot(None)
+    assert kept == {}

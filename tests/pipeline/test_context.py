@@ -1,12 +1,15 @@
 import contextvars
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from trialrun import Budget, step
 from trialrun._runtime.context import (
     ConcurrentTrial,
+    begin_fixture_setup,
     close_concurrent_trial,
     current_context,
+    end_fixture_setup,
     enter_concurrent_trial,
     owned_by,
 )
@@ -53,3 +56,13 @@ def test_a_concurrent_trial_gets_no_owner_that_another_opened(journal):
             assert (context.journal, context.mock, context.concurrent_trial) == (journal, None, trial)
     close_concurrent_trial(trial)
     assert task.run(current_context).concurrent_trial is None
+
+
+def test_the_innermost_step_of_fixtures_wins_where_only_the_outer_was_inherited():
+    with ExitStack() as fixtures:
+        begin_fixture_setup()
+        fixtures.enter_context(step(agent="outer"))
+        task = contextvars.copy_context()
+        fixtures.enter_context(step(agent="inner"))
+        end_fixture_setup()
+        assert task.run(current_context).labels.agent == "inner"

@@ -6,6 +6,8 @@ import pytest
 from support.upstream import URL, Upstream, call, cassette_at, refusal, reply, response
 
 from trialrun import Budget, TrialrunError, mock_llm
+from trialrun._pipeline.wire import WireRequest
+from trialrun._protocols.routes import plain_request
 from trialrun._runtime.context import configured
 
 
@@ -47,3 +49,9 @@ def test_no_secret_is_logged(logged):
                     Upstream(scripted, url=url, headers={"x-api-key": "secret"}), text="secret", model="ft:acme-secret"
                 )
     assert [line.split()[0] for line in logged() if "secret" not in line] == ["ft:<<redacted>>"] * 3
+
+
+def test_a_request_that_is_no_model_call_is_logged_without_its_path(logged):
+    url = "https://chat.test/bot1:secret/send"
+    call(Upstream(response({}), url=url), WireRequest(plain_request("POST", url, b"", ""), url, is_own=True))
+    assert logged()[0].startswith("POST to chat.test (subject) answered")

@@ -5,7 +5,7 @@ import threading
 import pytest
 from support.upstream import Upstream, call, cassette_at, events, read_all, refusal, reply, request, response
 
-from trialrun import Budget, BudgetExceeded, CassetteError, CassetteMiss, Tracer, mock_llm
+from trialrun import Budget, BudgetExceeded, CassetteError, CassetteMiss, Model, ProviderError, Tracer, mock_llm
 from trialrun._cassettes import store
 from trialrun._pipeline import retry
 from trialrun._pipeline.handle import handle, stages
@@ -207,3 +207,26 @@ def test_only_an_answer_to_the_same_conversation_makes_up_for_an_error(journal, 
     call(Upstream(refusal(500)), retries=0)
     call(Upstream(reply()), **later)
     assert (journal.errors == []) == is_cleared
+
+
+@pytest.mark.parametrize("is_blocking", [False, True])
+@pytest.mark.parametrize("step", ["address", "send"])
+@pytest.mark.parametrize("error", [ValueError("bad URL"), asyncio.CancelledError()])
+def test_whatever_a_front_door_raises_is_an_error_and_holds_no_budget(journal, is_blocking, step, error):
+    async def failing():
+        raise error
+
+    upstream = Upstream()
+    vars(upstream).update({"is_blocking": is_blocking, step: failing})
+    with Budget(tokens=150):
+        with pytest.raises(type(error)):
+            call(upstream, body={"max_tokens": 100})
+        assert len(journal.errors) == 1
+        call(Upstream(reply()), body={"max_tokens": 100})
+
+
+@pytest.mark.parametrize("url", ["http://[::1/v1", "http://127.0.0.1:None/v1"])
+def test_a_malformed_base_url_is_an_error_even_if_swallowed(journal, url):
+    with pytest.raises((ValueError, ProviderError)):
+        Model("openai:m", base_url=url).complete("hi")
+    assert [type(error) for error in journal.errors] == [ProviderError]

@@ -127,3 +127,23 @@ def test_the_default_judge_is_the_default_model_with_a_warning(project, provider
     assert "grading its own" not in project.run().text
     project.run("--llm-judge=openai:flag")
     assert models(project) == ["gpt-5-mini", "env", "flag"]
+
+
+def test_llm_is_a_model_for_other_hooks_and_follows_a_fixtures_variable(project):
+    project.ini(llm_model=None)
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+        @pytest.hookimpl(wrapper=True, trylast=True)
+        def pytest_runtest_setup(item):
+            yield
+            assert item.funcargs["llm"].complete
+        """,
+    )
+    project.tests("""
+        @pytest.fixture(autouse=True)
+        def chosen(monkeypatch): monkeypatch.setenv("TRIALRUN_MODEL", "openai:chosen")
+        def test_it(llm): assert llm.spec == "openai:chosen" and llm.complete("hi")
+    """)
+    project.run().assert_outcomes(passed=1)

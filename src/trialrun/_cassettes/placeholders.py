@@ -35,7 +35,8 @@ _UUID = re.compile(
 _TO_THE_SECOND = re.compile(r"(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?")
 # Turns every hex digit into 0, after which the outline of a UUID is found far more quickly than by a regex.
 _SHAPE = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
-_BARE_UUID_SHAPE = b"0" * 32
+_BARE_UUID_SHAPE = b"0" * 20
+_MIDDLE_OF_A_UUID = r"-[0-9a-fA-F]{4}-|[47][0-9a-f]{19}"
 _PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
 _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
@@ -65,6 +66,10 @@ class Placeholders:
         return bool(config.ignore or config.redact) or b"-0000-" in shape or _BARE_UUID_SHAPE in shape
 
     def hide_in_request(self, body: JsonObject) -> JsonObject:
+        config = current_config()
+        # Rewriting also renumbers a placeholder that a request already holds, so stored keys depend on when it happens.
+        if not (config.ignore or config.redact or re.search(_MIDDLE_OF_A_UUID, repr(body))):
+            return body
         return dict(rewrite(body, self._request_edits, self._fields, in_data=self._is_data))
 
     def hide_in_reply(self, payload: Payload) -> Payload:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from trialrun._core.calls import Call, Source
 from trialrun._core.errors import ProviderError
@@ -74,7 +74,8 @@ class Attempt:
 
     @property
     def host(self) -> str:
-        return urlsplit(self.url).netloc.rpartition("@")[2]
+        """With its port. `urlsplit` raises on a malformed URL, whose error has to name it all the same."""
+        return re.split("[/?#]", self.url.partition("//")[2])[0].rpartition("@")[2]
 
     @property
     def may_be_held(self) -> bool:
@@ -136,17 +137,16 @@ class Attempt:
                 raise
 
     def _write_log(self, reason: str) -> None:
-        """No prompt, reply, header or query, any of which may hold a secret that redaction does not know."""
+        """No prompt, reply, header, path or query, any of which may hold a secret that redaction does not know."""
         why = f"{self.not_replayed}, and {reason}" if self.stage == "send" else reason
         verb = "answered" if self.is_call else "stopped"
-        line = f"{self._target()} ({self.call._role}) {verb} by the {self.stage} stage: {why}"
+        target = self.route.model or f"{self.route.body['method']} to {self.host}"
+        line = f"{target} ({self.call._role}) {verb} by the {self.stage} stage: {why}"
         _log.debug("%s", printable(redact(line)))
 
-    def _target(self) -> str:
-        return self.route.model or f"{self.route.body['method']} {self.route.body['path']}"
-
     def _explain(self, fault: Fault) -> ProviderError:
-        return provider_error(fault, self._target(), "mock_llm" if self.is_mocked else self.host, self.route.body)
+        target = self.route.model or f"{self.route.body['method']} {self.route.body['path']}"
+        return provider_error(fault, target, "mock_llm" if self.is_mocked else self.host, self.route.body)
 
 
 def is_mocked(request: WireRequest, context: Context) -> bool:

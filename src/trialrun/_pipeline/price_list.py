@@ -62,6 +62,8 @@ class PriceList:
         key = _key(name, host)
         with self._lock:
             if key not in self._rates and self._cache is not None:
+                if not _has_its_own_prices():
+                    return _VARIES
                 self._rates[key] = _ask_the_library(name, host)
                 # pytest only warns if it cannot write, but warnings may be errors, and a reply is waiting.
                 with suppress(OSError, Warning):
@@ -96,12 +98,19 @@ def _cost(rates: Any, name: str, host: str | None, usage: Usage) -> Decimal | No
     return sum((Decimal(rate) * count for rate, count in zip(rates[1:], counts, strict=True)), Decimal())
 
 
+def _has_its_own_prices() -> bool:
+    """Prices that the user's program has given the library must not outlast this run."""
+    from genai_prices import data, data_snapshot
+
+    return data_snapshot.get_snapshot().providers is data.providers
+
+
 def _ask_the_library(name: str, host: str | None) -> object:
     if (request := _calculate(name, host, Usage())) is None:
         return _UNLISTED
     each = [_calculate(name, host, usage) for usage in _ONE_OF_EACH]
     # A list of prices goes by the date or the hour.
-    if None in each or isinstance(request.model.prices, list) or request.auto_update_timestamp:
+    if None in each or isinstance(request.model.prices, list):
         return _VARIES
     tiers = [tier.start for price in vars(request.model_price).values() for tier in getattr(price, "tiers", ())]
     rates = [request.total_price, *(one.total_price - request.total_price for one in each)]

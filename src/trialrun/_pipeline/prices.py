@@ -6,7 +6,6 @@ import functools
 import math
 import os
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from trialrun._core.errors import UsageError
 from trialrun._core.usage import Usage
@@ -82,11 +81,11 @@ def _models(attempt: Attempt) -> list[str]:
 
 def _runs_locally(attempt: Attempt) -> bool:
     """Ollama is known by its API, its port or its replies, and its cloud models are not free."""
-    address = urlsplit(attempt.url)
-    if attempt.route.model.endswith("cloud") or address.hostname == "ollama.com":
+    name = attempt.host.lower().partition(":")[0]
+    if attempt.route.model.endswith("cloud") or name == "ollama.com":
         return False
     says_so = attempt.request.is_free or (attempt.reply is not None and attempt.reply.is_local)
-    return says_so or attempt.route.codec.is_local or address.port == _OLLAMA_PORT
+    return says_so or attempt.route.codec.is_local or attempt.host.endswith(f":{_OLLAMA_PORT}")
 
 
 def overridden_cost(attempt: Attempt, usage: Usage | None) -> float | None:

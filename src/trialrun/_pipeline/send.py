@@ -22,7 +22,13 @@ async def send(attempt: Attempt, proceed: Proceed) -> Attempt:
 
     def exchange_in_thread() -> None:
         if turn.acquire(blocking=False):
-            run_blocking(_exchange(attempt))
+            try:
+                run_blocking(_exchange(attempt))
+            except BaseException as error:
+                if not (attempt.has_ended or isinstance(error, NotMeasuredError)):
+                    attempt.give_up(error)
+                attempt.end(f"it raised {type(error).__name__}", is_call=False)
+                raise
 
     try:
         await offload(exchange_in_thread)
@@ -36,18 +42,16 @@ async def send(attempt: Attempt, proceed: Proceed) -> Attempt:
 
 
 async def _exchange(attempt: Attempt) -> Attempt:
-    if attempt.request.is_own:
-        prepare_price(attempt)
     started = time.perf_counter()
     try:
+        if attempt.request.is_own:
+            prepare_price(attempt)
         response = await attempt.upstream.send()
     except NetworkError as error:
         return end_with_fault(attempt, error.fault, started)
     except BaseException as error:
-        if isinstance(error, NotMeasuredError) and attempt.request.is_own:
-            # A local model that cannot be loaded, say. No request was made.
-            attempt.end(f"it raised {type(error).__name__}", is_call=False)
-        else:
+        # Otherwise it is a local model that cannot be loaded, say, and no request was made.
+        if not (isinstance(error, NotMeasuredError) and attempt.request.is_own):
             end_with_fault(attempt, fault_of(error), started)
         raise
     attempt.is_stubbed = attempt.is_stubbed or response.is_stubbed

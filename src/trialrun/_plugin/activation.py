@@ -13,7 +13,7 @@ from trialrun._pipeline.prices import price_overrides
 from trialrun._plugin import compat
 from trialrun._plugin.collect.spec import Specs
 from trialrun._plugin.marker import llm_marks
-from trialrun._plugin.run.event_loop import EventLoop, has_async_code
+from trialrun._plugin.run.event_loop import EventLoop
 from trialrun._plugin.run.hooks import Trials
 from trialrun._plugin.run.shared_fixtures import SharedFixtures
 from trialrun._plugin.session.results import RESULTS
@@ -35,8 +35,7 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
     register(trials, "trialrun-trials")
     register(trials.time_limits, "trialrun-time-limits")
     loop = EventLoop(config, lambda: trials.running is not None)
-    if has_async_code(llm_tests):
-        register(loop, "trialrun-event-loop")
+    register(loop, "trialrun-event-loop")
     # A replay never waits, and these flags are for stepping through one test at a time.
     stepping = any(config.getoption(name, False) for name in ("usepdb", "trace", "setupshow"))
     if current_config().jobs > 1 and current_config().mode != "replay" and not stepping:

@@ -133,7 +133,9 @@ def _sum(chain: _Chain) -> Context:
     budgets: dict[Limit, None] = {}
     observers: dict[Observer, None] = {}
     labels = None
-    for block in (*(_owners if trial is None else ()), *_of_fixtures, *chain.blocks):
+    # A fixture's scope may be inherited too, and must keep its first place or an outer step would win over an inner.
+    inherited = dict.fromkeys((*_of_fixtures, *chain.blocks)) if _of_fixtures else chain.blocks
+    for block in (*(_owners if trial is None else ()), *inherited):
         values = block.values
         if block.is_owner:
             owners |= values

@@ -53,7 +53,7 @@ def note_credentials(url: str, headers: Iterable[tuple[str, str]]) -> None:
             values += [cookie for pair in pairs if len(cookie := pair.partition("=")[2].strip()) >= 12]
         elif is_query_credential(name) or name.lower().endswith(("-key", "-token")):
             values += [] if "idempotency" in name.lower() else value.split()[-1:]
-    note_secrets(values)
+    note_secrets(value for value in values if value != PLACEHOLDER_KEY)
 
 
 def carries_placeholder(url: str, headers: Iterable[tuple[str, str]]) -> bool:

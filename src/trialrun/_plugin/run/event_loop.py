@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from trialrun._plugin.compat import fixture_definitions, replaced, requesting_test
-from trialrun._plugin.marker import family_of
+from trialrun._plugin.compat import replaced, requesting_test
 
 if TYPE_CHECKING:
     import asyncio
@@ -41,7 +40,8 @@ class EventLoop:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, object, object]:
         function = fixturedef.func
-        if not (_is_async_fixture(function) and self._in_llm_test()) or self.is_claimed(requesting_test(request)):
+        is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        if not (is_async and self._in_llm_test()) or self.is_claimed(requesting_test(request)):
             return (yield)
         if inspect.ismethod(function) and isinstance(request.instance, type(function.__self__)):
             function = function.__func__.__get__(request.instance)
@@ -89,21 +89,6 @@ class EventLoop:
         finish.set_result(None)
         self.run(asyncio.wait([task]))
         task.result()
-
-
-def has_async_code(llm_tests: list[pytest.Item]) -> bool:
-    for item in {family_of(item)[0] for item in llm_tests}:
-        fixtures = [each.func for overrides in fixture_definitions(item).values() for each in overrides]
-        # With `request`, it may ask for any fixture as it runs.
-        if isinstance(item, pytest.Function) and (
-            is_async_body(item.obj) or any(map(_is_async_fixture, fixtures)) or "request" in item.fixturenames
-        ):
-            return True
-    return False
-
-
-def _is_async_fixture(function: object) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
 def is_async_body(body: Callable[..., Any]) -> bool:

@@ -12,7 +12,7 @@ import pytest
 from trialrun._core.errors import BudgetExceeded, GuardError, ParseError, TrialrunWarning
 from trialrun._core.text import printable
 from trialrun._intercept.placeholder_keys import keys_for_replay
-from trialrun._models.model import Model, default_model
+from trialrun._models.model import Model, configured_spec, default_model
 from trialrun._plugin import compat
 from trialrun._plugin.collect.spec import Specs
 from trialrun._plugin.marker import llm_marks
@@ -93,16 +93,18 @@ class Trials:
             self._keys = ExitStack()
             self._keys.enter_context(keys_for_replay())
         self.running = trial = self._series.begin_trial()
+        # pytest takes longer to run the `llm` fixture than a replay takes, and skips one that has a value.
         if fills_llm := self._series.spec.alone_takes_llm:
-            # pytest takes longer to run the `llm` fixture than a replay takes, and skips one that has a value.
-            compat.set_argument(item, "llm", None)
+            spec_before = configured_spec()
+            compat.set_argument(item, "llm", default_model() or Model())
         begin_fixture_setup()
         try:
             yield
         finally:
             end_fixture_setup()
             self._shared_fixtures.inform(item, trial.journal)
-        if fills_llm:
+        # Another fixture may have set TRIALRUN_MODEL.
+        if fills_llm and configured_spec() != spec_before:
             compat.set_argument(item, "llm", default_model() or Model())
         if self._series.spec.problem is not None:
             raise self._series.spec.problem
