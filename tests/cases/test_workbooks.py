@@ -83,9 +83,9 @@ def test_a_far_cell_with_only_a_format_is_ignored(load):
 
 
 @pytest.mark.parametrize("number", [b"1", b"2", b"9999999999"])
-def test_a_row_out_of_order_is_refused_and_not_skipped(refusal, number):
+def test_a_row_out_of_order_is_not_skipped(load, number):
     data = edited(workbook([*ROWS, ["b", "ho"]]), b'<row r="3"', b'<row r="%s"' % number)
-    assert "is out of order" in refusal(data, "cases.xlsx")
+    assert [list(case.values()) for case in load(data, "cases.xlsx")] == [ROWS[1], ["b", "ho"]]
 
 
 def test_hidden_rows_and_a_wrong_declared_size_lose_nothing(load):

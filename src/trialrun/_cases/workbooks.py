@@ -36,6 +36,7 @@ from trialrun._core.text import shorten, suggest
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PART = "xl/workbook.xml"
 _CALCULATE_ON_OPENING = re.compile(rb'fullCalcOnLoad="(1|true)"')
+_ROW_NUMBER = re.compile(rb"""(<(?:\w+:)?row\b[^<>]*?)\sr\s*=\s*["'][^"']*["']""")
 _ROW, _FORMULA, _MERGED = (f"{{{SHEET_MAIN_NS}}}{name}" for name in ("row", "f", "mergeCell"))
 
 # How xlsx spells the control characters that XML cannot hold.
@@ -64,21 +65,28 @@ def read_workbook(data: bytes, sheet: str | None, source: Source) -> Iterator[En
 
 
 def _chosen_rows(data: bytes, name: str | None, source: Source) -> tuple[list[Row], Source]:
-    with ZipFile(BytesIO(data)) as archive:
+    with ZipFile(BytesIO(data)) as archive, warnings.catch_warnings():
         _refuse_bomb(archive, len(data), source)
         settings = archive.read(_WORKBOOK_PART) if _WORKBOOK_PART in archive.namelist() else b""
-    with warnings.catch_warnings():
         # These are about styles and extensions that would be lost on saving.
         warnings.filterwarnings("ignore", module="openpyxl")
         # What `load_workbook` calls. Unlike the workbook, it can say which part of the archive holds a sheet.
-        reader: Any = ExcelReader(BytesIO(data), read_only=True, data_only=True, keep_links=False)
+        reader: Any = ExcelReader(_without_row_numbers(archive), read_only=True, data_only=True, keep_links=False)
         with closing(reader.archive):
             reader.read()
             parts = {sheet.name: relation.target for sheet, relation in reader.parser.find_sheets()}
             candidates = reader.wb.worksheets if name is None else [_named_sheet(reader.wb, name, source)]
-            sheet = _only_sheet([_Sheet(each, reader.archive.open(parts[each.title])) for each in candidates], source)
+            sheet = _only_sheet([_Sheet(each, archive.open(parts[each.title])) for each in candidates], source)
             source = Source(f"{source.name}, sheet {sheet.title!r}", "row")
             return sheet.rows(source, awaits_calculation=bool(_CALCULATE_ON_OPENING.search(settings))), source
+
+
+def _without_row_numbers(archive: ZipFile) -> BytesIO:
+    """A copy for openpyxl, which silently skips a row that is out of order, and counts its way up to a far one."""
+    with ZipFile(copy := BytesIO(), "w") as unnumbered:
+        for name in dict.fromkeys(archive.namelist()):
+            unnumbered.writestr(name, _ROW_NUMBER.sub(rb"\1", archive.read(name)))
+    return copy
 
 
 def _refuse_bomb(archive: ZipFile, packed: int, source: Source) -> None:
@@ -120,10 +128,11 @@ class _Sheet:
         self.title: str = worksheet.title
         self.is_hidden: bool = worksheet.sheet_state != "visible"
         self._worksheet = worksheet
-        self._widths: dict[int, int] = {}
+        # The number and the width of each row, in the file's order.
+        self._rows: list[tuple[int, int]] = []
         self._formulas: set[tuple[int, int]] = set()
         self._merged: list[CellRange] = []
-        number = highest = 0
+        number = 0
         with xml:
             # openpyxl has read the start of this XML with defusedxml, so it declares no entities.
             for _, element in iterparse(xml):
@@ -131,28 +140,26 @@ class _Sheet:
                     self._merged.append(CellRange(element.attrib["ref"]))
                 elif element.tag == _ROW:
                     number = int(float(element.get("r", number + 1)))
-                    self._note_cells(number, element)
-                    # openpyxl silently skips a row that is out of order, and counts its way up to a far one.
-                    if number > MAX_CELLS or (number <= highest and any(map(len, element))):
-                        raise ValueError(f"row {number} of sheet {self.title!r} is out of order")
-                    highest = max(highest, number)
+                    self._note_row(number, element)
                     element.clear()
 
-    def _note_cells(self, number: int, row: Element) -> None:
-        column = 0
+    def _note_row(self, number: int, row: Element) -> None:
+        column = width = 0
         for cell in row:
             column = coordinate_to_tuple(cell.attrib["r"])[1] if cell.get("r") else column + 1
             if len(cell):
-                self._widths[number] = max(column, self._widths.get(number, 0))
+                width = max(column, width)
             if cell.find(_FORMULA) is not None:
                 self._formulas.add((number, column))
+        self._rows.append((number, width))
 
     def _cells(self) -> Iterator[tuple[int, tuple[Any, ...]]]:
         # Some programs declare the wrong size, and openpyxl would stop there.
         self._worksheet.reset_dimensions()
-        for number, cells in enumerate(self._worksheet.iter_rows(max_col=max(self._widths.values(), default=1)), 1):
-            if number in self._widths:
-                yield number, cells[: self._widths[number]]
+        widest = max((width for _, width in self._rows), default=0) or 1
+        for (number, width), cells in zip(self._rows, self._worksheet.iter_rows(max_col=widest), strict=True):
+            if width:
+                yield number, cells[:width]
 
     def has_content(self) -> bool:
         texts = (_cell_text(cell.value, "") for _, cells in self._cells() for cell in cells)
