@@ -20,9 +20,10 @@ ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PINS = ROOT / "requirements-dev.txt"
 LOWEST = ROOT / "requirements-lowest.txt"
-# Those on the MCP SDK, on pydantic, and on pytest's private parts.
+# Those on the MCP SDK, on pydantic, on pytest's private parts, and on the libraries that price, decode and import.
 VERSION_BOUND = (
     "mcp_ or real_servers or test_agent.py or test_endings or ends_green or structured or test_trials or another_plugin"
+    " or test_compat or test_costs or test_decoding or test_surface"
 )
 IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
 EVERYTHING = "@modelcontextprotocol/server-everything@2026.8.31"
