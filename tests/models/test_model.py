@@ -8,7 +8,7 @@ from support.provider import Raw, event_stream, fault
 from trialrun import Message, Model, ParseError, ProviderError, Usage, UsageError
 from trialrun._models import providers
 from trialrun._pipeline import retry, throttle
-from trialrun._pipeline.throttle import RateLimit
+from trialrun._pipeline.rate_limit import RateLimit
 from trialrun._protocols.codec import Reply
 
 

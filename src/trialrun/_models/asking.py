@@ -15,7 +15,7 @@ from trialrun._models.upstream import upstream_for
 from trialrun._pipeline.attempt import Attempt
 from trialrun._pipeline.cassette import is_recorded
 from trialrun._pipeline.handle import handle
-from trialrun._pipeline.throttle import RateLimit
+from trialrun._pipeline.rate_limit import RateLimit
 from trialrun._pipeline.wire import WireRequest
 from trialrun._protocols.codec import SCHEMA_HEADING, OutputSchema, Reply, Request
 from trialrun._protocols.responses import Fault

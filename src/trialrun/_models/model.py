@@ -14,7 +14,7 @@ from trialrun._models.arguments import checked_options, conversation_of, known_a
 from trialrun._models.asking import Target, ask
 from trialrun._models.providers import Access, parse_spec
 from trialrun._models.replies import Completion, read_result, shape_for
-from trialrun._pipeline.throttle import shared_limit
+from trialrun._pipeline.rate_limit import shared_limit
 from trialrun._protocols.codec import Reply, Request, merged
 from trialrun._runtime.awaiting import MustAwait, run_blocking
 from trialrun._runtime.context import current_config, current_context, current_journal

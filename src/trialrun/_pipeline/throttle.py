@@ -9,9 +9,7 @@ from __future__ import annotations
 import functools
 import random
 import threading
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from time import monotonic
 
 from trialrun._core.jsonish import to_json
@@ -19,6 +17,7 @@ from trialrun._core.usage import estimate_tokens
 from trialrun._pipeline.attempt import Attempt, Proceed
 from trialrun._pipeline.breaker import is_hopeless, trip
 from trialrun._pipeline.faults import LONGEST_WAIT
+from trialrun._pipeline.rate_limit import RateLimit
 from trialrun._protocols.responses import Fault
 from trialrun._runtime.awaiting import pause
 
@@ -31,7 +30,6 @@ _CROWD = 8
 _SMALLEST_GAP = 0.002
 # Its own generator, so that a retry does not disturb a test's seeded `random`.
 _jitter = random.Random()
-_MINUTE = 60.0
 
 
 async def throttle(attempt: Attempt, proceed: Proceed) -> Attempt:
@@ -162,44 +160,3 @@ def backoff_for(attempt: Attempt) -> Backoff:
 @functools.lru_cache(maxsize=256)
 def _backoff(run: str, host: str) -> Backoff:
     return Backoff()
-
-
-@dataclass
-class Booking:
-    """When a call may start, and its tokens: an estimate at first, to be corrected when the reply says."""
-
-    start: float
-    tokens: int
-
-
-class RateLimit:
-    """Requests are spaced evenly, as providers also limit bursts. Tokens are counted over a sliding minute."""
-
-    def __init__(self, rpm: float | None, tpm: float | None) -> None:
-        self._gap = _MINUTE / rpm if rpm else 0.0
-        self._tpm = tpm
-        self._bookings: deque[Booking] = deque()
-        self._next_start = float("-inf")
-        self._lock = threading.Lock()
-
-    def book(self, tokens: int, now: float) -> Booking:
-        with self._lock:
-            booking = Booking(max(now, self._next_start), tokens)
-            if self._tpm is not None:
-                held = sum(earlier.tokens for earlier in self._bookings)
-                # A call larger than the whole limit goes once the minute is empty.
-                while self._bookings and (
-                    held + tokens > self._tpm or self._bookings[0].start + _MINUTE <= booking.start
-                ):
-                    oldest = self._bookings.popleft()
-                    held -= oldest.tokens
-                    booking.start = max(booking.start, oldest.start + _MINUTE)
-                self._bookings.append(booking)
-            self._next_start = booking.start + self._gap
-            return booking
-
-
-@functools.cache
-def shared_limit(spec: str, base_url: str | None, rpm: float | None, tpm: float | None, workers: int) -> RateLimit:
-    """One limit for every `Model` with these settings, since each test tends to build its own."""
-    return RateLimit(rpm and rpm / workers, tpm and tpm / workers)

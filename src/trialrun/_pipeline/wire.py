@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from trialrun._core.calls import Role
-    from trialrun._pipeline.throttle import RateLimit
+    from trialrun._pipeline.rate_limit import RateLimit
     from trialrun._protocols.codec import Reply
     from trialrun._protocols.responses import Fault
     from trialrun._protocols.routes import Route
