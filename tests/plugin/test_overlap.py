@@ -309,7 +309,7 @@ def test_ctrl_c_ends_the_run_without_waiting_and_tears_down(project, provider, w
 
 
 def test_a_slow_serial_run_suggests_the_flag(project, monkeypatch):
-    monkeypatch.setattr("trialrun._report.terminal._WORTH_OVERLAPPING", 1e-6)
+    monkeypatch.setattr("trialrun._report.overlap._WORTH_OVERLAPPING", 1e-6)
     project.tests("@pytest.mark.parametrize('n', 'ab')\ndef test_it(llm, n): llm.complete(n)")
     assert ["--llm-jobs=8" in project.run().text for _ in range(2)] == [True, False]
 

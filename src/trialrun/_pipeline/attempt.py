@@ -99,6 +99,7 @@ class Attempt:
         self.reply, call, names = outcome, self.call, self.request.real_names
         call.reply = renamed(outcome.message, names) if names else outcome.message
         call.finish_reason, call.usage = outcome.finish_reason, outcome.usage or call.usage
+        call._incomplete = outcome.incomplete
 
     def fail(self, fault: Fault, source: Source) -> None:
         self.fault, self.error, self.call._source = fault, self._explain(fault), source

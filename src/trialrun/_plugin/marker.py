@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from trialrun._blocks.budget import Budget
     from trialrun._models.model import Model
 
-_OPTIONS = ("model", "runs", "pass_rate", "healthy", "broken", "min_score", "budget", "compare", "serial")
+_OPTIONS = ("model", "runs", "pass_rate", "healthy", "broken", "min_score", "budget", "compare", "serial", "overlap")
 DESCRIPTION = (
     f"llm({', '.join(f'{name}=' for name in _OPTIONS)}): record, replay, trace and cost this test's model calls"
 )
@@ -35,10 +35,15 @@ def prompt_test(
     budget: Budget | float | None = None,
     compare: Sequence[str] | None = None,
     serial: bool | None = None,
+    overlap: bool | None = None,
 ) -> pytest.MarkDecorator:
     """`@pytest.mark.llm` with a signature that editors and type checkers can see."""
     given = dict(
-        zip(_OPTIONS, (model, runs, pass_rate, healthy, broken, min_score, budget, compare, serial), strict=True)
+        zip(
+            _OPTIONS,
+            (model, runs, pass_rate, healthy, broken, min_score, budget, compare, serial, overlap),
+            strict=True,
+        )
     )
     return pytest.mark.llm(**{name: value for name, value in given.items() if value is not None})
 

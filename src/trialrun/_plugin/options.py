@@ -18,6 +18,7 @@ _MODEL_HELP = "the default model, such as openai:gpt-5.4-mini"
 _COMPARE_HELP = "It overrides markers. Repeat it to compare models."
 _JUDGE_HELP = "the default judge model"
 _JOBS_HELP = "how many trials, and cases of one function, run at once in each process. Default: 1."
+_STRICT_HELP = "make it an error, not a warning, when a call was not seen or a result is in doubt"
 _BUDGET_HELP = "the most that the whole run may spend on live calls, in dollars"
 
 
@@ -29,6 +30,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--llm-runs", type=_runs, metavar="N|auto", help="how many trials each llm test gets. It overrides markers.")
     add("--llm-jobs", metavar="N", help=_JOBS_HELP)
     add("--llm-budget", metavar="USD", help=_BUDGET_HELP)
+    add("--llm-strict", action="store_true", help=_STRICT_HELP)
     add("--llm-bless", action="store_true", help="make this run's results the baseline")
     add("--llm-prune", action="store_true", help="delete the recordings and baselines of tests that no longer exist")
     add("--llm-trace", metavar="PATH", help="write a line of JSON here for each model call, tool call and step")
@@ -39,6 +41,7 @@ def add_options(parser: pytest.Parser) -> None:
     add("--llm-csv", metavar="PATH", help="write a row for each llm test here")
     add("--llm-analyze", metavar="SPEC", help="add this model's analysis of the failures. It is a live call.")
     parser.addini("llm_mode", _MODE_HELP)
+    parser.addini("llm_strict", _STRICT_HELP, type="bool", default=False)
     parser.addini("llm_model", _MODEL_HELP)
     parser.addini("llm_judge", _JUDGE_HELP)
     # pytest's own TOML tables keep numbers as numbers, and only from 9.2 can one key take either.
@@ -95,6 +98,7 @@ def read_config(config: pytest.Config, flags: argparse.Namespace, so_far: Config
     try:
         return so_far._replace(
             chosen_mode=mode,
+            strict=flags.llm_strict or _is_strict(config),
             jobs=int(jobs),
             flagged_models=tuple(dict.fromkeys(flags.llm_model)),
             model=next(iter(flags.llm_model), None) or config.getini("llm_model") or None,
@@ -106,6 +110,13 @@ def read_config(config: pytest.Config, flags: argparse.Namespace, so_far: Config
         )
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
+
+
+def _is_strict(config: pytest.Config) -> bool:
+    try:
+        return bool(config.getini("llm_strict"))
+    except (ValueError, TypeError) as error:
+        raise pytest.UsageError(f"llm_strict takes true or false: {error}.") from None
 
 
 def for_the_run(config: pytest.Config, block: AbstractContextManager[object]) -> None:

@@ -61,6 +61,9 @@ class Reply:
     id: str = ""
     # The reply shows that a server on the user's own machine wrote it.
     is_local: bool = False
+    # Why the model may have made, or tried to make, a tool call that `message` does not show: a clause such as
+    # "it was cut off by the token limit".
+    incomplete: str | None = None
 
 
 class Endpoint(NamedTuple):

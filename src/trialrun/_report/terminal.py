@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from trialrun._core.text import dollars, plural, printable
+from trialrun._report.overlap import overlap_lines
 from trialrun._results.record import OUTAGE_STATUS, CallRecord, RunRecord, Totals, every_call
 
 if TYPE_CHECKING:
     from trialrun._results.sections import Analysis
-
-# In seconds.
-_WORTH_OVERLAPPING = 5
 
 
 def summary_lines(record: RunRecord, *, verbose: bool = False) -> list[str]:
@@ -92,22 +89,7 @@ def _totals(record: RunRecord) -> list[str]:
     ]
     if totals.calls:
         lines += [_tokens(totals), cost_line(record), *_unknown_costs(every_call(record.tests, record.shared))]
-    return lines + _errors(record) + (_waiting(record) if totals.live_calls else [])
-
-
-def _waiting(record: RunRecord) -> list[str]:
-    """Where time went on live calls that could have overlapped."""
-    seconds = defaultdict(list)
-    for test in record.tests:
-        for trial in test.trials:
-            if live := [call.ms / 1000 for call in trial.calls if call.source == "live"]:
-                seconds[test.function, test.ran_alone].append(sum(live))
-    if record.jobs > 1:
-        alone = [f"Not overlapped: {function}, as {why}." for function, why in seconds if why]
-        return alone[:10] + [f"Not overlapped: {len(alone) - 10:,} more functions."] * (len(alone) > 10)
-    avoidable = sum(sum(each) - max(each) for each in seconds.values())
-    hint = f"{avoidable:,.0f} s of this run was waiting for one call at a time. Overlap the calls with --llm-jobs=8."
-    return [hint] if avoidable >= _WORTH_OVERLAPPING else []
+    return lines + _errors(record) + (overlap_lines(record) if totals.live_calls else [])
 
 
 def _tokens(totals: Totals) -> str:

@@ -19,6 +19,7 @@ class Config(NamedTuple):
     workers: int = 1
     jobs: int = 1
     chosen_mode: str | None = None
+    strict: bool = False
     model: str | None = None
     flagged_models: tuple[str, ...] = ()
     judge: str | None = None

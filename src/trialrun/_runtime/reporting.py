@@ -6,8 +6,8 @@ import sys
 import warnings
 from typing import TypeVar
 
-from trialrun._core.errors import NotMeasuredError, ProviderError, TrialrunWarning
-from trialrun._runtime.context import current_journal
+from trialrun._core.errors import NotMeasuredError, ProviderError, TrialrunWarning, UsageError
+from trialrun._runtime.context import current_config, current_journal
 
 E = TypeVar("E", bound=NotMeasuredError)
 
@@ -31,6 +31,13 @@ def warn(message: str) -> None:
         journal.warn(message)
     else:
         warnings.warn(message, TrialrunWarning, stacklevel=_depth_of_users_code())
+
+
+def doubt(message: str) -> None:
+    """A result may be wrong, but a correct program can look the same. So it warns, or under `llm_strict` raises."""
+    if current_config().strict:
+        raise record_error(UsageError(f"{message} This is an error because llm_strict is on."))
+    warn(message)
 
 
 def _depth_of_users_code() -> int:

@@ -33,6 +33,7 @@ class Marked(NamedTuple):
     budget: Budget | None = None
     compare: list[str] | None = None
     serial: bool = False
+    overlap: bool = False
 
 
 class TestSpec(NamedTuple):
@@ -136,7 +137,14 @@ class Specs:
             if not isinstance(budget, Budget):
                 check_number("budget, in dollars unless it is a Budget,", budget, zero=True)
                 budget = Budget(usd=budget)
-        return Marked(plan, options.get("model"), budget, options.get("compare"), bool(options.get("serial")))
+        return Marked(
+            plan,
+            options.get("model"),
+            budget,
+            options.get("compare"),
+            bool(options.get("serial")),
+            bool(options.get("overlap")),
+        )
 
 
 def _from_root(path: Path, root: Path) -> str:
