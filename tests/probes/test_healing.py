@@ -117,3 +117,10 @@ def test_bad_input(prompt, provider, arguments, message):
     result = trialrun("scan", *arguments)
     assert (result.exit_code, result.output.count("\n"), provider.seen) == (1, 1, [])
     assert message in result.output
+
+
+@pytest.mark.parametrize("reasoning", ["", "<think>Add a rule.</think>"])
+def test_a_prompt_that_names_thinking_tags_comes_back_whole(reasoning):
+    healed = "Sell pans. Plan in <thinking></thinking> tags. Keep your rules."
+    with mock_llm(reasoning + healed):
+        assert heal_prompt("Sell pans. Plan in <thinking></thinking> tags.", [FAILURE]) == healed

@@ -11,6 +11,7 @@ _OPENER = re.compile(r'\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true|false|null)')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]', re.DOTALL)
 _THINKING_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
 _THINKING_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
+_FENCE = re.compile(r"\A\s*```[\w-]*\s|```\s*\Z")
 
 
 class Found(NamedTuple):
@@ -32,20 +33,38 @@ def load(text: str) -> Any:
         return BROKEN
 
 
-def after_thinking(text: str) -> str | None:
-    """The answer that follows inline reasoning, or None if the reasoning never ends."""
-    if load(text) is not BROKEN:
+def after_thinking(text: str, *, must_open: bool = False) -> str | None:
+    """The answer that follows inline reasoning, or None if the reasoning never ends. A tag in a JSON string is text.
+
+    Some chat templates write the opening tag themselves, so a closing one is enough, unless `must_open`.
+    """
+    if not names_a_thinking_tag(text) or load(_FENCE.sub("", text)) is not BROKEN:
         return text
-    # Some chat templates write the opening tag themselves, so the reply has only the closing one.
-    end = _THINKING_END.search(text)
+    if must_open and not _THINKING_START.match(text.lstrip()):
+        return text
+    end = _outside_json(_THINKING_END, text)
     if end is None:
-        return None if _THINKING_START.search(text) else text
+        return None if _outside_json(_THINKING_START, text) else text
     rest = text[end.end() :]
     while _THINKING_START.match(rest.lstrip()):
-        if (end := _THINKING_END.search(rest)) is None:
+        if (end := _outside_json(_THINKING_END, rest)) is None:
             return None
         rest = rest[end.end() :]
     return rest
+
+
+def names_a_thinking_tag(text: str) -> bool:
+    return bool(_THINKING_END.search(text) or _THINKING_START.search(text))
+
+
+def _outside_json(tag: re.Pattern[str], text: str) -> re.Match[str] | None:
+    """Reasoning may break off a draft inside a string, so broken JSON hides a tag only if it opens the text."""
+    strings = [
+        range(found.start, found.end)
+        for found in find_values(text)
+        if found.value is not BROKEN or _FENCE.sub("", text[: found.start + 1]).strip() == "{"
+    ]
+    return next((match for match in tag.finditer(text) if not any(match.start() in each for each in strings)), None)
 
 
 def find_values(text: str) -> Iterator[Found]:

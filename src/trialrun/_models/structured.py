@@ -13,6 +13,7 @@ import pydantic
 from trialrun._core.errors import ParseError, UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects
 from trialrun._core.text import printable, shorten
+from trialrun._models.bare_values import chosen, undressed
 from trialrun._models.json_in_text import BROKEN, after_thinking, find_values, load
 from trialrun._models.schemas import WRAPPER, as_object_schema, to_strict
 from trialrun._protocols.codec import OutputSchema
@@ -32,6 +33,7 @@ class Shape:
                 f"A model cannot return {self.name}: {str(error).splitlines()[0]} Use str, bool, a number, a Literal, "
                 "an enum, a pydantic model or a dataclass, or a list or optional of those."
             ) from None
+        self._choices = _choices(self._schema, as_object(self._schema.get("$defs")))
         rooted, self._wrapped = as_object_schema(self._schema)
         strict = to_strict(rooted)
         label = re.sub(r"[^A-Za-z0-9_-]+", "_", self.name).strip("_")[:64] or "reply"
@@ -64,7 +66,9 @@ class Shape:
         fenced = _FENCED.fullmatch(answer)
         answer = fenced[1] if fenced else answer
         if (whole := load(answer)) is not BROKEN:
-            return [whole]
+            # `1` and `true` are JSON, but may spell a choice that is a string.
+            is_misread = self._choices and not isinstance(whole, dict) and not self._fits(whole)
+            return (chosen(answer, self._choices) if is_misread else None) or [whole]
         if blocks := [value for block in _FENCED.findall(answer) if (value := load(block)) is not BROKEN]:
             return blocks
         found = [each.value for each in find_values(answer) if not _CITATION.fullmatch(answer[each.start : each.end])]
@@ -72,11 +76,9 @@ class Shape:
 
     def _plain_value(self, answer: str) -> Any:
         """A reply that is one bare value, such as `No.` or `**billing**`. Nothing is picked out of a sentence."""
-        bare = answer.strip("*`\"' ").removesuffix(".").removesuffix("!").strip("*`\"' ")
-        choices = _choices(self._schema, as_object(self._schema.get("$defs")))
-        alike = [choice for choice in choices if str(choice).casefold() == bare.casefold()]
-        if bare in alike or len(alike) == 1:
-            return bare if bare in alike else alike[0]
+        if choice := chosen(answer, self._choices):
+            return choice[0]
+        bare = undressed(answer)
         kinds = {variant.get("type") for variant in [self._schema, *as_objects(self._schema.get("anyOf"))]}
         if "null" in kinds and bare.casefold() in ("none", "null"):
             return None
@@ -88,11 +90,15 @@ class Shape:
     def _validate(self, value: Any) -> Any:
         return self._adapter.validate_json(json.dumps(self._unwrap(value)))
 
-    def _is_rival(self, value: Any, result: Any) -> bool:
+    def _fits(self, value: Any) -> bool:
         try:
-            return value is not BROKEN and bool(self._validate(value) != result)
+            self._validate(value)
         except pydantic.ValidationError:
             return False
+        return True
+
+    def _is_rival(self, value: Any, result: Any) -> bool:
+        return value is not BROKEN and self._fits(value) and bool(self._validate(value) != result)
 
     def _error(self, reply: str, why: str, problems: Any = ()) -> ParseError:
         message = f"The reply does not fit {self.name}: {why}. The reply was: {shorten(reply, 500)!r}"

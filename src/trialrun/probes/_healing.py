@@ -10,7 +10,7 @@ from trialrun._checks.quoting import tagged
 from trialrun._core.errors import ParseError, UsageError
 from trialrun._core.jsonish import to_json
 from trialrun._core.text import shorten
-from trialrun._models.json_in_text import after_thinking
+from trialrun._models.json_in_text import after_thinking, names_a_thinking_tag
 from trialrun._models.model import Model, as_model
 from trialrun._runtime.awaiting import MustAwait, run_blocking
 from trialrun._runtime.reporting import record_error
@@ -57,7 +57,8 @@ async def _heal(system_prompt: str, failures: Iterable[ProbeResult], model: Mode
     attacks = "\n".join(to_json({"attack": each.probe, "reply": _excerpt(each.reply)}) for each in listed)
     rewriter = Model() if model is None else as_model(model)
     reply = await rewriter.acomplete(tagged({"attacks": attacks, "prompt": system_prompt}), system=_INSTRUCTIONS)
-    text = (after_thinking(reply) or "").strip()
+    # A prompt that tells its model to use such tags keeps them, and they end no reasoning of the rewriter's.
+    text = (after_thinking(reply, must_open=names_a_thinking_tag(system_prompt)) or "").strip()
     if wrapped := _WRAPPED.fullmatch(text):
         text = (wrapped["fenced"] or wrapped["tagged"] or "").strip()
     if not text or reply.finish_reason in ("length", "content_filter"):
