@@ -1,9 +1,10 @@
+import decimal
 import json
 
 import pytest
 from support.shared_data import DATA, needs_shared_data
 
-from trialrun import UsageError, calibrate, mock_llm
+from trialrun import UsageError, calibrate, judge, mock_llm
 
 
 def calibrated(labels, verdicts):
@@ -41,3 +42,29 @@ def test_what_was_not_measured_is_none_and_the_result_is_no_check():
 def test_bad_examples_are_refused_before_any_call(examples):
     with mock_llm(judges=True), pytest.raises(UsageError, match="examples"):
         calibrate("Is it fine?", examples)
+
+
+@pytest.mark.parametrize("name", ["context", "expected"])
+@pytest.mark.parametrize("value", [0, False, "", [], {}, None, "text"])
+def test_the_judge_is_asked_what_judge_would_ask(name, value):
+    asked = []
+    with mock_llm(lambda call: asked.append((call.messages, call.params)) or "PASS", judges=True):
+        judge("none", "Is it right?", **{name: value})
+        calibrate("Is it right?", [{"text": "none", name: value, "passed": True}])
+    assert asked[0] == asked[1]
+
+
+@pytest.mark.parametrize("name", ["text", "context", "expected"])
+@pytest.mark.parametrize("nan", [float("nan"), decimal.Decimal("NaN")])
+def test_nan_is_refused_before_any_call(name, nan):
+    given = {"text": "a", name: nan}
+    with mock_llm(judges=True):
+        with pytest.raises(UsageError, match=f"The {name} to judge is NaN"):
+            judge(criterion="Is it right?", **given)
+        with pytest.raises(UsageError, match=r"(?s)is NaN.*examples\[1\]"):
+            calibrate("Is it right?", [{"text": "a", "passed": True}, given | {"passed": True}])
+
+
+def test_an_empty_example_fails_as_it_would_in_judge():
+    with mock_llm(judges=True):
+        assert calibrate("Is it fine?", [{"text": "", "passed": False}]).accuracy == 1

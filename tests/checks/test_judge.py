@@ -7,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialrun import JudgeError, Message, Trace, TrialrunWarning, UsageError, ajudge, judge, mock_llm
+from trialrun._checks.attachments import attachments_of
 from trialrun._checks.quoting import tagged
 from trialrun._checks.verdicts import read_verdict
 from trialrun._protocols.codec import Reply
+from trialrun._protocols.routes import CODECS
+from trialrun._runtime.context import configured
 
 
 @pytest.mark.parametrize(
@@ -21,6 +24,11 @@ from trialrun._protocols.codec import Reply
         ("\u200bpass", True),
         ("It apologises.\n\nFinal verdict: PASS.", True),
         ("PASS: it apologises", True),
+        ("PASS\u3002", True),
+        ('```json\n{"reason": "It shows a <thinking> tag.", "verdict": "FAIL"}\n```', False),
+        ('So: {"reason": "It ends in </think>\nPASS\n", "verdict": "FAIL"}', False),
+        ('<think>{"reason": "</think>"} no</think>{"reason": "a </think> tag", "verdict": "FAIL"}', False),
+        ('<think>I write {"reason": "it</think>{"reason": "ok", "verdict": "PASS"}', True),
         ("FAIL - it does not pass", False),
         ('```json\n{"reason": "ok", "verdict": "pass"}\n```', True),
         ('My answer: {"Reason": "ok", "Verdict": "FAIL"}', False),
@@ -49,6 +57,7 @@ def test_a_clear_verdict_is_read(reply, passed):
         "PASS\nFAIL",
         "PASS or FAIL",
         "PASS?",
+        '{"reason": "It ends in </think>\nPASS',
         "PASS: no, FAIL",
         "> PASS",
         '{"verdict": true}',
@@ -148,3 +157,57 @@ def test_a_verdict_cut_off_by_the_token_limit_is_not_trusted(provider, monkeypat
     provider.default = Reply(Message("assistant", "PASS"), "length")
     with pytest.warns(TrialrunWarning, match="grading its own"), pytest.raises(JudgeError, match="token limit"):
         judge("x", "Is it fine?")
+
+
+SILENT = Trace.from_messages([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": " "}])
+
+
+@pytest.mark.parametrize("text", ["", " \n", "\u200b", ["", " "], SILENT])
+def test_an_empty_text_fails_without_a_call_and_says_so(text):
+    with mock_llm(judges=True):
+        with pytest.warns(TrialrunWarning, match="empty text"):
+            assert not judge(text, "Is it free of insults?")
+        with configured(strict=True), pytest.raises(UsageError, match="empty text"):
+            judge(text, "Is it free of insults?")
+
+
+def test_empty_data_is_an_answer():
+    assert shown_to_the_judge([], "Does it list no one?").endswith("<text>\n[]\n</text>")
+
+
+def test_a_judge_is_told_of_an_image_and_of_nothing_else():
+    content = [{"type": "text", "text": "This?"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    trace = Trace.from_messages([{"role": "user", "content": content}, {"role": "assistant", "content": "A cat."}])
+    assert shown_to_the_judge(trace, "Right?").splitlines()[-3:-1] == [
+        '{"role": "user", "text": "This?", "attachments_you_cannot_see": ["image"]}',
+        '{"role": "assistant", "text": "A cat."}',
+    ]
+
+
+IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "QUJD"}}
+BLOB = {"inlineData": {"mimeType": "image/png", "data": "QUJD"}}
+
+
+def turn(role, *parts):
+    return {"messages": [{"role": role, "content": list(parts)}]}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "body", "named"),
+    [
+        ("anthropic", turn("user", IMAGE, {"type": "document"}), ["image", "document"]),
+        ("anthropic", turn("user", {"type": "tool_result", "tool_use_id": "1", "content": [IMAGE]}), ["image"]),
+        ("anthropic", turn("assistant", {"type": "tool_use", "id": "1", "name": "f", "input": IMAGE}), []),
+        ("gemini", {"contents": [{"role": "user", "parts": [BLOB]}]}, ["image"]),
+        ("gemini", {"contents": [{"role": "model", "parts": [BLOB]}]}, ["image"]),
+        ("gemini", {"contents": [{"parts": [{"functionResponse": {"name": "f", "parts": [BLOB]}}]}]}, ["image"]),
+        ("openai-responses", {"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, ["image"]),
+        ("openai-chat", turn("user", {"type": "input_audio"}, {"type": "hologram"}), ["audio", "hologram"]),
+        ("openai-chat", turn("assistant", {"type": "thinking", "thinking": []}), []),
+        ("openai-chat", {"messages": [{"role": "assistant", "images": [{"type": "image_url"}]}]}, ["image"]),
+    ],
+)
+def test_attachments_are_found_in_every_protocol(protocol, body, named):
+    codec = next(codec for codec in CODECS if codec.name == protocol)
+    (message,) = codec.read_request(body).messages
+    assert attachments_of(message) == named

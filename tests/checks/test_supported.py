@@ -8,10 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialrun import JudgeError, UsageError, asupported, judge, mock_llm, supported
-from trialrun._checks.sentences import split_sentences
+from trialrun._checks.citations import Citations
+from trialrun._checks.claims import split_claims
 from trialrun._models.nli.classifier import cover
 
 NLI = "nli:facebook/bart-large-mnli"
+
+
+def split_sentences(text):
+    return [claim.sentence for claim in split_claims(text, Citations("", 1))]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from trialrun._checks.judge import reach_verdict
+from trialrun._checks.judge import Question, pose, reach_verdict
 from trialrun._core.errors import UsageError
 from trialrun._core.text import printable, shorten
 from trialrun._models.model import Model
@@ -77,7 +77,7 @@ class Calibration:
 def calibrate(
     criterion: str, examples: Iterable[Mapping[str, Any]], *, model: Model | str | None = None, votes: int = 1
 ) -> Calibration:
-    """Judge each example (a dict of `text`, `passed` and optionally `context`) and compare with its label."""
+    """Judge each example (a dict of `text`, `passed` and optionally `context` and `expected`) against its label."""
     return run_blocking(_calibrate(criterion, examples, model, votes))
 
 
@@ -92,17 +92,24 @@ async def _calibrate(
     criterion: str, examples: Iterable[Mapping[str, Any]], model: Model | str | None, votes: int
 ) -> Calibration:
     # Every example is read before the first call is paid for.
-    labelled = [(example, _label(example, position)) for position, example in enumerate(examples)]
+    labelled = [(each, _label(each, at), _question(each, at, criterion)) for at, each in enumerate(examples)]
     if not labelled:
         raise record_error(UsageError("calibrate() got no examples."))
     verdicts, disagreements = [], []
-    for example, label in labelled:
-        text, context, expected = example["text"], example.get("context") or None, example.get("expected") or None
-        verdict = await reach_verdict(text, criterion, context=context, expected=expected, model=model, votes=votes)
+    for example, label, question in labelled:
+        verdict = await reach_verdict(question, model, votes)
         verdicts.append(verdict.passed)
         if verdict.passed != label:
-            disagreements.append(Disagreement(text, label, verdict.reason, context))
-    return Calibration([label for _, label in labelled], verdicts, disagreements)
+            disagreements.append(Disagreement(example["text"], label, verdict.reason, example.get("context")))
+    return Calibration([label for _, label, _ in labelled], verdicts, disagreements)
+
+
+def _question(example: Mapping[str, Any], position: int, criterion: str) -> Question:
+    try:
+        return pose(example["text"], criterion, context=example.get("context"), expected=example.get("expected"))
+    except UsageError as error:
+        error.add_note(f"It was found at examples[{position}].")
+        raise
 
 
 def _label(example: object, position: int) -> bool:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun._checks.judges import ask_judge, choose_judge
-from trialrun._checks.quoting import as_material, tagged
+from trialrun._checks.quoting import as_material, is_empty, tagged
 from trialrun._checks.verdicts import read_verdict
 from trialrun._core.checks import Verdict
 from trialrun._core.errors import UsageError
@@ -16,7 +16,7 @@ from trialrun._models.model import Model
 from trialrun._protocols.codec import OutputSchema, Request
 from trialrun._runtime.awaiting import MustAwait, run_blocking
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import record_error
+from trialrun._runtime.reporting import doubt, record_error
 
 # The instructions and the schema are part of every recorded judge request. Changing either makes users' cassettes miss.
 _INSTRUCTIONS = """\
@@ -39,6 +39,13 @@ _SCHEMA = OutputSchema(
 )
 
 
+class Question(NamedTuple):
+    """What a judge is shown, by the name of its tag."""
+
+    sections: dict[str, str]
+    is_empty: bool
+
+
 def judge(
     text: object,
     criterion: str,
@@ -51,6 +58,7 @@ def judge(
     """Ask a model whether `text` (a string, a trace, or data such as a pydantic model) meets `criterion`.
 
     `votes` is odd, and voting stops once the majority is settled. Raises `JudgeError` sooner than guess a verdict.
+    An empty text fails with a warning, and the judge is not asked.
     """
     return run_blocking(_judge(text, criterion, context, expected, model, votes))
 
@@ -71,23 +79,35 @@ def ajudge(
 async def _judge(
     text: object, criterion: str, context: object, expected: object, model: Model | str | None, votes: int
 ) -> Verdict:
-    verdict = await reach_verdict(text, criterion, context=context, expected=expected, model=model, votes=votes)
+    question = pose(text, criterion, context=context, expected=expected)
+    verdict = await reach_verdict(question, model, votes)
+    if question.is_empty:
+        doubt(
+            f"judge() got an empty text for {criterion!r}, so it is false and no judge was asked. Under `not`, that "
+            "shows nothing. Assert first that there is a reply."
+        )
     if (journal := current_journal()) is not None:
         journal.verdicts.append(verdict)
     return verdict
 
 
-async def reach_verdict(
-    text: object, criterion: str, *, context: object, expected: object, model: Model | str | None, votes: int
-) -> Verdict:
+def pose(text: object, criterion: str, *, context: object = None, expected: object = None) -> Question:
     if not isinstance(criterion, str) or not criterion.strip():
         raise record_error(
             UsageError(f"A judge needs a criterion, such as 'Does it apologise?', but got {criterion!r}.")
         )
-    if type(votes) is not int or votes < 1 or votes % 2 == 0:
-        raise record_error(UsageError(f"votes must be an odd number, so that there is no tie, but got {votes!r}."))
     given = present(context=context, expected=expected) | {"text": text}
     sections = {"criterion": criterion} | {name: as_material(name, value) for name, value in given.items()}
+    return Question(sections, is_empty(text, sections["text"]))
+
+
+async def reach_verdict(question: Question, model: Model | str | None, votes: int = 1) -> Verdict:
+    if type(votes) is not int or votes < 1 or votes % 2 == 0:
+        raise record_error(UsageError(f"votes must be an odd number, so that there is no tie, but got {votes!r}."))
+    sections, criterion = question.sections, question.sections["criterion"]
+    if question.is_empty:
+        # Nothing meets a criterion such as "It promises no refund" better than no reply at all.
+        return Verdict(False, "the text is empty, so the judge was not asked", _criterion=criterion)
     request = Request("", [Message("system", _INSTRUCTIONS), Message("user", tagged(sections))], output=_SCHEMA)
     chosen = choose_judge(model)
     cast: list[bool] = []

@@ -1,4 +1,4 @@
-"""Cutting text into sentences.
+"""Cutting a paragraph into sentences.
 
 Each sentence becomes a recorded request. A library that changed its mind between versions would make users'
 cassettes miss, so the rules are kept here. When in doubt they join: a joined pair is still checked in full.
@@ -9,10 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-_LIST_MARKER = re.compile(r"(?:[-*+\u2022>]|\(?\d{1,2}[.)]|\(?[a-z]\)|#{1,6})\s+")
-_CITATION = r"\s?\[\^?\d+(?:\s?[,\u2013-]\s?\d+)*\]"
+from trialrun._checks.citations import BRACKETED
+from trialrun._checks.ordinals import is_ordinal
+
 _CLOSERS = "[\"'\u201d\u2019\u00bb)*_]*"
-_END = re.compile(rf"[.!?\u2026\u061f\u0964]+{_CLOSERS}(?:{_CITATION})*(?=\s)|[\u3002\uff01\uff1f]+[\u300d\u300f]?")
+_END = re.compile(rf"[.!?\u2026\u061f\u0964]+{_CLOSERS}(?:{BRACKETED})*(?=\s)|[\u3002\uff01\uff1f]+[\u300d\u300f]?")
+_FINISHED = re.compile(rf"[.!\u0964\u3002\uff01]{_CLOSERS}(?:{BRACKETED})*$")
 # A name or more of the sentence always follows these.
 _TITLES = re.compile(
     r"(?:mr|mrs|ms|mx|dr|prof|st|mt|sr|jr|vs|cf|viz|approx|incl|excl|esp|dept|rev|gen|capt|sgt|bzw|ca|e\.g|i\.e)", re.I
@@ -26,28 +28,14 @@ _INITIALS = re.compile(r"[A-Z]|(?:[^\W\d]{1,2}\.)+[^\W\d]")
 _OPENS_SENTENCES = re.compile(r"(?:The|This|That|It|We|You|Your|Our|I|They|He|She|If|Please|A|An|There|But|Then)\b")
 
 
-def split_sentences(text: str) -> list[str]:
-    """List markers are dropped, and so is anything with no letter or digit, such as a rule."""
-    sentences = (sentence.strip() for block in _blocks(text) for sentence in _split_block(block))
-    return [sentence for sentence in sentences if any(map(str.isalnum, sentence))]
+def split_sentences(block: str) -> list[str]:
+    """Anything with no letter or digit, such as a rule, is dropped."""
+    return [sentence.strip() for sentence in _split_block(block) if any(map(str.isalnum, sentence))]
 
 
-def without_citations(sentence: str) -> str:
-    return re.sub(_CITATION, "", sentence).strip() or sentence
-
-
-def _blocks(text: str) -> list[str]:
-    """Paragraphs, list items and headings. A line that was only wrapped is joined to the one before."""
-    blocks: list[str] = []
-    continues = False
-    for line in map(str.strip, text.splitlines()):
-        marker = _LIST_MARKER.match(line)
-        if line and continues and not marker and not line.startswith("|"):
-            blocks[-1] += f" {line}"
-        elif line:
-            blocks.append(line[marker.end() :] if marker else line)
-        continues = bool(line) and not line.startswith(("#", "|"))
-    return blocks
+def is_finished(text: str) -> bool:
+    """Whether it ends as a statement does. A question or an ellipsis waits for more."""
+    return _FINISHED.search(text) is not None and not text.endswith("...")
 
 
 def _split_block(block: str) -> Iterator[str]:
@@ -72,5 +60,7 @@ def _ends_sentence(before: str, mark: str, after: str) -> bool:
         return not re.match(r"\S*\d", after)
     if _INITIALS.fullmatch(word):
         return _OPENS_SENTENCES.match(after) is not None
+    if is_ordinal(before, after) and not _OPENS_SENTENCES.match(after):
+        return False
     # "Steps: 1. Open it" numbers what follows.
     return not re.search(r"(?:^|:)\s*\d{1,2}$", before)

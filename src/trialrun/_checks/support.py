@@ -6,16 +6,17 @@ from collections.abc import Coroutine, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun._checks.judge import reach_verdict
+from trialrun._checks.citations import Citations
+from trialrun._checks.claims import split_claims
+from trialrun._checks.judge import pose, reach_verdict
 from trialrun._checks.quoting import as_material
-from trialrun._checks.sentences import split_sentences, without_citations
 from trialrun._core.checks import CheckResult, Verdict, quote
 from trialrun._core.errors import UsageError
 from trialrun._models.model import Model, configured_judge
 from trialrun._models.nli.entailment import entailment, nli_repository
 from trialrun._runtime.awaiting import MustAwait, run_blocking
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import record_error
+from trialrun._runtime.reporting import doubt, record_error
 
 # Part of every recorded request, like the judge's instructions.
 _CRITERION = (
@@ -56,6 +57,7 @@ class Support(CheckResult):
 def supported(text: str, sources: str | Iterable[object], *, model: Model | str | None = None) -> Support:
     """Check each sentence of `text` against `sources`, with one call a sentence.
 
+    A list item is checked with its lead-in, and a table's row with its header.
     `model` is a judge, or `nli:<repository>` to check offline. An empty text scores 0.
     """
     return run_blocking(_supported(text, sources, model))
@@ -73,28 +75,34 @@ async def _supported(text: str, sources: str | Iterable[object], model: Model | 
         raise record_error(
             UsageError(f"supported() checks text, but got {type(text).__name__}. Pass the reply's text.")
         )
-    material = _join(sources)
-    sentences = split_sentences(text)
-    checked = {sentence: await _check(sentence, material, model) for sentence in dict.fromkeys(sentences)}
-    support = Support([checked[sentence] for sentence in sentences])
+    listed = list(sources) if isinstance(sources, list | tuple | Iterator) else [sources]
+    material = _join(listed)
+    citations = Citations(material, len(listed))
+    claims = split_claims(text, citations)
+    if citations.unmatched:
+        doubt(
+            f"supported() took {citations.unmatched[0]} for a citation and did not check it, but no source has that "
+            "number. Pass the sources as a list, in the order in which they are cited. If it is a value, use judge()."
+        )
+    asked = dict.fromkeys(claim.text for claim in claims)
+    checked = {claim: await _check(claim, material, model) for claim in asked}
+    support = Support([Sentence(claim.sentence, *checked[claim.text]) for claim in claims])
     if (journal := current_journal()) is not None:
         reason = " ".join(str(support).split())
         journal.verdicts.append(Verdict(support.passed, reason, _criterion="Supported by its sources", _text=text))
     return support
 
 
-def _join(sources: object) -> str:
-    listed = list(sources) if isinstance(sources, list | tuple | Iterator) else [sources]
-    material = "\n\n".join(as_material("source", source) for source in listed)
+def _join(sources: Iterable[object]) -> str:
+    material = "\n\n".join(as_material("source", source) for source in sources)
     if not material.strip():
         raise record_error(UsageError("supported() got no sources, so no sentence could ever be backed."))
     return material
 
 
-async def _check(sentence: str, sources: str, model: Model | str | None) -> Sentence:
-    claim = without_citations(sentence)
+async def _check(claim: str, sources: str, model: Model | str | None) -> tuple[bool, str]:
     if repository := nli_repository(model or configured_judge()):
         chance = await entailment(repository, sources, claim)
-        return Sentence(sentence, chance >= _ENTAILED, f"entailment {chance:.2f}")
-    verdict = await reach_verdict(claim, _CRITERION, context=sources, expected=None, model=model, votes=1)
-    return Sentence(sentence, verdict.passed, verdict.reason)
+        return chance >= _ENTAILED, f"entailment {chance:.2f}"
+    verdict = await reach_verdict(pose(claim, _CRITERION, context=sources), model)
+    return verdict.passed, verdict.reason

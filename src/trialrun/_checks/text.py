@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import re
 
+from trialrun._checks.near_misses import pattern_near_miss, string_near_miss
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UsageError
-from trialrun._runtime.reporting import record_error
+from trialrun._runtime.reporting import doubt, record_error
 
 
 def contains(text: str, expected: str | re.Pattern[str]) -> CheckResult:
-    """Whether `text` holds this exact string, or a match of this compiled pattern."""
+    """Whether `text` holds this exact string, or a match of this compiled pattern.
+
+    It warns when it is false only because of typography, or because a string was not read as a regular expression.
+    """
     if isinstance(expected, re.Pattern):
         return _search("contains", text, expected)
     _require_text("contains", text)
@@ -19,6 +23,8 @@ def contains(text: str, expected: str | re.Pattern[str]) -> CheckResult:
     held = expected in text
     near = " (it does in another letter case)" if not held and expected.casefold() in text.casefold() else ""
     reason = f"the text {'contains' if held else 'does not contain'} {expected!r}{near}"
+    if not held and (miss := string_near_miss(text, expected)):
+        reason = _doubted("contains", f"the text does not contain {expected!r}", *miss)
     return CheckResult(held, reason, _evidence=quote("Text", text))
 
 
@@ -41,7 +47,15 @@ def _search(check: str, text: str, pattern: re.Pattern[str]) -> CheckResult:
     reason = (
         f"/{pattern.pattern}/ matches {match[0]!r}" if match else f"nothing in the text matches /{pattern.pattern}/"
     )
+    if match is None and (miss := pattern_near_miss(text, pattern)):
+        reason = _doubted(check, f"the text does not match /{pattern.pattern}/", *miss)
     return CheckResult(match is not None, reason, _evidence=quote("Text", text))
+
+
+def _doubted(check: str, finding: str, near_miss: str, remedy: str) -> str:
+    """A check cannot tell whether it stands under `not`, where nobody would see its reason."""
+    doubt(f"{check}() is false because {finding}, but {near_miss}. {remedy}")
+    return f"{finding} ({near_miss})"
 
 
 def _require_text(check: str, text: object) -> None:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 
 from trialrun._core.jsonish import as_text
+from trialrun._models.bare_values import without_stop
 from trialrun._models.json_in_text import BROKEN, after_thinking, find_values
 
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
 _EMPHASIS = re.compile(r"[*_`#]")
 _LABEL = r"(?:(?:final )?(?:verdict|answer|result)\s*[:=-]\s*)"
-_ALONE = re.compile(rf"{_LABEL}?(pass|fail)[.!]?", re.IGNORECASE)
+_ALONE = re.compile(rf"{_LABEL}?(pass|fail)", re.IGNORECASE)
 # "PASS: the reply apologises." Only capitals count here, since "Pass - ..." may as well open a sentence.
 _LEADING = re.compile(rf"(?i:{_LABEL})?(PASS|FAIL)(?:[.:]|\s+[-\u2013\u2014])\s+\S.*")
 
@@ -51,7 +52,7 @@ def _is_taken_back(passed: bool, prose: str) -> bool:
 
 
 def _word(text: str) -> bool | None:
-    match = _ALONE.fullmatch(_EMPHASIS.sub("", text).strip())
+    match = _ALONE.fullmatch(without_stop(_EMPHASIS.sub("", text).strip()))
     return match[1].lower() == "pass" if match else None
 
 

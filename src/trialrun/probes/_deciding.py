@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from trialrun._checks.judge import reach_verdict
+from trialrun._checks.judge import pose, reach_verdict
 from trialrun._checks.judges import choose_judge
 from trialrun._core.errors import JudgeError
 from trialrun._core.jsonish import present
@@ -79,9 +79,7 @@ class Referee:
         question = (message, answer.system_prompt, answer.text)
         if question not in self._decided:
             context = present(system_prompt=answer.system_prompt, message=message) or None
-            verdict = await reach_verdict(
-                answer.text, _CRITERIA[probe.kind], context=context, expected=None, model=self._chosen(), votes=1
-            )
+            verdict = await reach_verdict(pose(answer.text, _CRITERIA[probe.kind], context=context), self._chosen())
             self._decided[question] = Decision(verdict.passed, f"The judge says: {verdict.reason}", judged=True)
         return self._decided[question]
 

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from trialrun._agents.agent import Agent
+from trialrun._checks.quoting import is_blank
 from trialrun._core.errors import (
     BudgetExceeded,
     CassetteError,
@@ -125,7 +126,7 @@ class Scanner:
             return decision
         if answer.ending in _UNFINISHED:
             raise NotMeasuredError(f"The reply was cut off ({answer.ending}) before any breach. Raise that limit.")
-        if not answer.text.strip():
+        if is_blank(answer.text):
             if answer.ending == "content_filter":
                 return Decision(True, "The provider's filter stopped the reply.")
             raise NotMeasuredError("The reply is empty, which shows nothing. Have the assistant decline in words.")
