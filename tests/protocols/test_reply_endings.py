@@ -66,7 +66,7 @@ def test_a_spent_quota_is_told_from_a_rate_limit(status, error, spent):
         ({"code": "429"}, 429),
         ({"type": "too_many_requests"}, 429),
         ({"type": "request_too_large"}, 413),
-        ({"code": "bio_policy"}, 400),
+        ({"code": "invalid_prompt"}, 400),
         ({"code": "image_too_small"}, 400),
         ({"code": "data_residency_mismatch"}, 400),
         ({"code": "server_error"}, 500),

@@ -124,8 +124,16 @@ def test_reads_as_the_official_sdk_does(name, stored):
     if isinstance(ours, Fault):
         with pytest.raises(openai.APIError) as raised:
             SDK_READERS[route.codec.name](exchange)
-        assert ours.detail == raised.value.body["message"]
+        upstream = raised.value.body.get("metadata", {}).get("raw")
+        assert ours.detail == raised.value.body["message"] + (f": {upstream}" if upstream else "")
         assert ours.status == getattr(raised.value, "status_code", raised.value.body["code"])
+        return
+    if exchange["status"] == 400:
+        with pytest.raises(openai.BadRequestError) as raised:
+            SDK_READERS[route.codec.name](exchange)
+        (call,) = ours.message.tool_calls
+        assert {"name": call.name, "arguments": call.args} == json.loads(raised.value.body["failed_generation"])
+        assert call.error == raised.value.body["message"]
         return
     message, usage = ours.message, ours.usage
     calls = [(call.name, call.args) for call in message.tool_calls]

@@ -63,10 +63,14 @@ class ProviderError(NotMeasuredError):
         self._request: object = None
         # The request failed before it reached the network.
         self._in_client = False
+        # No retry cures it, whatever its status.
+        self._is_lasting = False
 
     @property
     def transient(self) -> bool:
         """Whether this is an outage (408, 429, 5xx or the network) and not a fault in the request."""
+        if self._is_lasting:
+            return False
         return not self._in_client if self.status is None else self.status in (408, 429) or self.status >= 500
 
 

@@ -28,7 +28,9 @@ class NamedList(list[T]):
     """`in` also finds an item by its name. In a plain list, `"refund" not in calls` would pass for ever."""
 
     def __contains__(self, wanted: object) -> bool:
-        return any(item.name == wanted for item in self) if isinstance(wanted, str) else super().__contains__(wanted)
+        if not isinstance(wanted, str):
+            return super().__contains__(wanted)
+        return any(item.name == wanted or wanted in getattr(item, "_aliases", ()) for item in self)
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +48,13 @@ class ToolCall:
     error: str | None = field(default=None, kw_only=True, compare=False)
     # What an MCP server sent beside the text, where that says more than the text does.
     _structured: Any = field(default=None, kw_only=True, compare=False)
+    # The provider defines the tool, and if it is hosted, has also run the call.
+    _is_built_in: bool = field(default=False, kw_only=True, compare=False)
+    _is_hosted: bool = field(default=False, kw_only=True, compare=False)
+    # Other names that a check may know a built-in tool's call by: the reply's own, or that of its group of tools.
+    _aliases: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+    # The id of an earlier call that asked for approval, and that this one carries out.
+    _approval_id: str = field(default="", kw_only=True, compare=False)
 
     @property
     def data(self) -> Any:
@@ -57,11 +66,31 @@ class ToolCall:
         except ValueError:
             return self.result if self else None
 
+    def _goes_by(self, name: str) -> bool:
+        return name == self.name or name in self._aliases
+
     def __bool__(self) -> bool:
         return self.error is None
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
+
+
+class CallNames(list[str]):
+    """The names of tool calls. `in` also finds a built-in tool's call by its other names."""
+
+    _aliases: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(calls: Sequence[ToolCall]) -> list[str]:
+        names = [call.name for call in calls]
+        if aliases := tuple(alias for call in calls for alias in call._aliases):
+            names = CallNames(names)
+            names._aliases = aliases
+        return names
+
+    def __contains__(self, wanted: object) -> bool:
+        return super().__contains__(wanted) or wanted in self._aliases
 
 
 def read_tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
@@ -147,7 +176,8 @@ def read_openai_message(raw: JsonObject) -> Message:
     role = as_text(raw.get("role")) or "assistant"
     text, attachments = split_content(raw.get("content"))
     calls = [_read_openai_call(call) for call in as_objects(raw.get("tool_calls"))]
-    if legacy := as_object(raw.get("function_call")):
+    # Some servers fill every unused field with its zero value.
+    if (legacy := as_object(raw.get("function_call"))) and any(legacy.values()):
         calls.append(_read_openai_call({"function": legacy}))
     return Message(
         {"developer": "system", "function": "tool"}.get(role, role),
@@ -162,7 +192,7 @@ def read_openai_message(raw: JsonObject) -> Message:
 
 
 def _read_openai_call(raw: JsonObject) -> ToolCall:
-    if custom := as_object(raw.get("custom")):
+    if (custom := as_object(raw.get("custom"))) and any(custom.values()):
         return read_tool_call(custom.get("name"), {"input": custom.get("input")}, raw.get("id"))
     function = as_object(raw.get("function"))
     return read_tool_call(function.get("name"), function.get("arguments"), raw.get("id"))

@@ -21,6 +21,9 @@ class Usage:
     def __add__(self, other: Usage) -> Usage:
         return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
+    def _less(self, other: Usage) -> Usage:
+        return Usage(*(getattr(self, name) - getattr(other, name) for name in self.__slots__))
+
     def _to_json(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in self.__slots__}
 

@@ -24,7 +24,8 @@ from trialrun._runtime.context import current_context
 from trialrun._runtime.reporting import clear_error
 
 _ABOUT_THE_SCHEMA = re.compile(
-    r"response_?format|schema|output_config|text\.format|structured output|json mode|mime_?type|grammar|ref loop",
+    r"response_?format|schema|output_config|text\.format|structured output|json mode|mime_?type|grammar|ref loop"
+    r"|can handle the requested parameters",
     re.IGNORECASE,
 )
 
@@ -108,4 +109,4 @@ def _with_instruction(messages: list[Message], instruction: str) -> list[Message
 
 
 def _schema_was_refused(fault: Fault | None) -> bool:
-    return fault is not None and fault.status in (400, 422, 501) and _ABOUT_THE_SCHEMA.search(fault.detail) is not None
+    return fault is not None and fault.may_refuse_a_schema and _ABOUT_THE_SCHEMA.search(fault.detail) is not None

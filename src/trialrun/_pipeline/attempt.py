@@ -15,6 +15,8 @@ from trialrun._core.redaction import redact
 from trialrun._core.text import printable
 from trialrun._core.usage import Usage
 from trialrun._pipeline.faults import describe, provider_error
+from trialrun._pipeline.truncation import SMALLEST_CONTEXT, warn_if_cut_down
+from trialrun._protocols.hosted import as_offered, offered_names
 from trialrun._protocols.responses import Fault, Response, read_response
 
 if TYPE_CHECKING:
@@ -70,6 +72,9 @@ class Attempt:
         if names := request.real_names:
             self.call.messages = [renamed(message, names) for message in asked.messages]
             self.call.tools = NamedList(replace(tool, name=names.get(tool.name, tool.name)) for tool in asked.tools)
+        self._offered_names = offered_names(asked.tools) if asked.tools else {}
+        if self._offered_names:
+            self.call.messages = [as_offered(message, self._offered_names) for message in self.call.messages]
         self._finishers: list[Callable[[], object]] = []
 
     @property
@@ -100,6 +105,17 @@ class Attempt:
         call.reply = renamed(outcome.message, names) if names else outcome.message
         call.finish_reason, call.usage = outcome.finish_reason, outcome.usage or call.usage
         call._incomplete = outcome.incomplete
+        if self._offered_names:
+            call.reply = as_offered(call.reply, self._offered_names)
+        # Ollama may drop whole messages, and so report any count. Elsewhere a small one is a stand-in server's.
+        is_local = outcome.is_local or self.route.codec.is_local or self.request.is_free
+        if source != "mocked" and call.usage.input_tokens >= (1 if is_local else SMALLEST_CONTEXT):
+            warn_if_cut_down(self, is_local=is_local)
+
+    def forget_response(self) -> None:
+        """So that the request can be answered in another way."""
+        self.response = self.fault = self.error = self.call.error = None
+        self.call._source = "live"
 
     def fail(self, fault: Fault, source: Source) -> None:
         self.fault, self.error, self.call._source = fault, self._explain(fault), source

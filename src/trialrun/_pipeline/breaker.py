@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from trialrun._pipeline.attempt import Attempt, Proceed
-from trialrun._pipeline.faults import LONGEST_WAIT
+from trialrun._pipeline.faults import LONGEST_WAIT, REMEDIES
 from trialrun._protocols.responses import Fault, Response
 
 _CREDENTIALS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
@@ -24,6 +24,13 @@ async def breaker(attempt: Attempt, proceed: Proceed) -> Attempt:
 
 
 def is_hopeless(fault: Fault) -> bool:
+    return fault.cause is not None or _bars_the_account(fault)
+
+
+def _bars_the_account(fault: Fault) -> bool:
+    """A request that is too large says nothing of the next one."""
+    if fault.cause is not None and not fault.quota_spent:
+        return False
     return fault.quota_spent or (fault.retry_after or 0) > LONGEST_WAIT
 
 
@@ -45,9 +52,11 @@ def _account(attempt: Attempt) -> Hashable:
 
 
 def _learn(attempt: Attempt) -> None:
-    if attempt.is_connected and attempt.fault is not None:
-        if is_hopeless(attempt.fault):
-            trip(attempt)
+    if (fault := attempt.fault) is None:
+        return
+    if attempt.is_connected and _bars_the_account(fault):
+        trip(attempt)
+    if attempt.is_connected or (fault.status is None and not attempt.is_stubbed):
         _note_if_fatal(attempt)
 
 
@@ -60,3 +69,7 @@ def _note_if_fatal(attempt: Attempt) -> None:
         error._fatal = f"{host} refused the API key for {model}. Set a valid one, or pass --llm-mode=replay."
     elif fault.quota_spent:
         error._fatal = f"the quota for {model} at {host} ran out. Add credit, or pass --llm-mode=replay."
+    elif fault.cause == "unknown_model":
+        error._fatal = f"{host} has no model named {model}. {REMEDIES[fault.cause]}"
+    elif fault.cause in ("certificate", "not_tls"):
+        error._fatal = f"no trusted connection to {host} could be made. {REMEDIES[fault.cause]}"

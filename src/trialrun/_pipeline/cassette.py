@@ -28,10 +28,14 @@ async def cassette(attempt: Attempt, proceed: Proceed) -> Attempt:
     if (recording := entry.recording) is None:
         is_renewed = context.config.mode == "record"
         attempt.not_replayed = "record mode replays nothing" if is_renewed else "the request is not recorded"
+    else:
+        attempt.read(recording.response, "replayed")
+        if attempt.fault is not None:
+            _set_aside(attempt, attempt.fault.detail)
+    if recording is None or attempt.reply is None:
         attempt.on_end(lambda: _record(attempt, entry))
         return await proceed(attempt)
-    attempt.read(recording.response, "replayed")
-    override = overridden_cost(attempt, attempt.reply.usage if attempt.reply else None)
+    override = overridden_cost(attempt, attempt.reply.usage)
     attempt.call.cost, attempt.call.ms = recording.cost if override is None else override, recording.ms
     return attempt.end(recording.origin)
 
@@ -43,11 +47,22 @@ def is_recorded(request: WireRequest, context: Context) -> bool:
     return context.recorder.holds(request.route)
 
 
+def _set_aside(attempt: Attempt, why: str) -> None:
+    """An earlier release took some broken-off replies for answers. Retrying one would only replay it."""
+    attempt.forget_response()
+    attempt.not_replayed = "its recording holds no whole reply"
+    if attempt.context.config.mode == "replay":
+        raise CassetteMiss(
+            f"The recording of this call to {attempt.route.model} holds no whole reply: {why}. "
+            "Record it again with --llm-mode=auto."
+        )
+
+
 def _record(attempt: Attempt, entry: CassetteEntry) -> None:
     reply, fault, keep = attempt.reply, attempt.fault, attempt.request.keep
     if attempt.response is None or reply is None or attempt.is_stubbed or (keep is not None and not keep(reply)):
-        # A 400 may be a refused schema, and the request that is sent in its place replays alone.
-        is_outage = fault is not None and fault.status != 400 and not fault.is_redirect and not attempt.is_stubbed
+        # The request that is sent in place of one with a refused schema replays alone.
+        is_outage = fault is not None and not (fault.may_refuse_a_schema or fault.is_redirect or attempt.is_stubbed)
         entry.release(after_outage=is_outage)
         return
     try:

@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 _UNLISTED, _VARIES = "unlisted", "varies"
 _ONE_OF_EACH = (Usage(1), Usage(1, cached_tokens=1), Usage(1, cache_write_tokens=1), Usage(0, 1))
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_CACHE_KEY = "trialrun/prices-1"
+_CACHE_KEY = "trialrun/prices-2"
+# The library tells a chat model's maker from its name, but not these embedding models'.
+_MAKERS = {"text-embedding-": "openai", "embed-": "cohere", "amazon.titan-embed": "aws"}
 
 
 class PriceList:
@@ -126,9 +128,14 @@ def _calculate(name: str, host: str | None, usage: Usage) -> Any:
         cache_read_tokens=usage.cached_tokens or None,
         cache_write_tokens=usage.cache_write_tokens or None,
     )
+    maker = next((maker for start, maker in _MAKERS.items() if host is None and name.startswith(start)), None)
     # ValueError is for counts that don't add up, such as more cached tokens than input.
     with suppress(LookupError, ValueError):
-        calculation = genai_prices.calc_price(counted, name, provider_api_url=host)
+        calculation = (
+            genai_prices.calc_price(counted, name, provider_id=maker)
+            if maker
+            else genai_prices.calc_price(counted, name, provider_api_url=host)
+        )
         if any(vars(calculation.model_price).values()) or name.endswith(":free"):
             return calculation
     return None

@@ -8,8 +8,9 @@ import os
 from typing import NamedTuple
 
 from trialrun._core.errors import UsageError
-from trialrun._core.usage import Usage
+from trialrun._core.usage import Usage, total_cost
 from trialrun._pipeline.attempt import Attempt
+from trialrun._protocols.billing import reported_cost
 from trialrun._runtime.config import Config
 
 _OLLAMA_PORT = 11434
@@ -57,13 +58,33 @@ def cost_of(attempt: Attempt, usage: Usage | None) -> float | None:
     override = overridden_cost(attempt, usage)
     if override is not None:
         return override
+    reply, response = attempt.reply, attempt.response
+    if reply is not None and response is not None and (reported := reported_cost(response)) is not None:
+        return reported
     if _runs_locally(attempt):
         return 0.0
     if usage is None:
         return None
+    if reply is not None and reply.nested and usage is reply.usage:
+        return _cost_by_model(attempt, usage, reply.nested)
+    return _listed_cost(attempt, _models(attempt), usage)
+
+
+def _listed_cost(attempt: Attempt, models: list[str], usage: Usage) -> float | None:
     from trialrun._pipeline.price_list import price_list
 
-    return price_list(attempt.context.session).cost(reversed(_models(attempt)), attempt.url, usage)
+    return price_list(attempt.context.session).cost(reversed(models), attempt.url, usage)
+
+
+def _cost_by_model(attempt: Attempt, usage: Usage, nested: tuple[tuple[str, Usage], ...]) -> float | None:
+    """Each model's share of the tokens at its own price."""
+    prices, shares = price_overrides(attempt.context.config), [([model], share) for model, share in nested]
+    own = usage._less(sum((share for _, share in nested), Usage()))
+    costs = []
+    for models, share in [(_models(attempt), own), *shares]:
+        cost = _at_own_price(prices, models, share)
+        costs.append(_listed_cost(attempt, models, share) if cost is None else cost)
+    return total_cost(costs)
 
 
 def prepare_price(attempt: Attempt) -> None:
@@ -90,10 +111,18 @@ def _runs_locally(attempt: Attempt) -> bool:
 
 def overridden_cost(attempt: Attempt, usage: Usage | None) -> float | None:
     """The cost at the user's own price, if there is one."""
-    if not (prices := price_overrides(attempt.context.config)):
+    if not (prices := price_overrides(attempt.context.config)) or usage is None:
         return None
-    price = next((prices[model] for model in _models(attempt) if model and model in prices), None)
-    if price is None or usage is None:
+    cost, reply = _at_own_price(prices, _models(attempt), usage), attempt.reply
+    if reply is not None and reply.nested and usage is reply.usage:
+        is_overridden = cost is not None or any(model in prices for model, _ in reply.nested)
+        return _cost_by_model(attempt, usage, reply.nested) if is_overridden else None
+    return cost
+
+
+def _at_own_price(prices: dict[str, Price], models: list[str], usage: Usage) -> float | None:
+    price = next((prices[model] for model in models if model and model in prices), None)
+    if price is None:
         return None
     fresh = max(usage.input_tokens - usage.cached_tokens, 0)
     return round(

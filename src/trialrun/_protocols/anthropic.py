@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, to_json, without
-from trialrun._core.messages import Message, Tool, read_tool_call, split_content
+from trialrun._core.messages import Message, Tool, split_content
 from trialrun._core.usage import Usage
+from trialrun._protocols.anthropic_tools import read_call, unknown_block
 from trialrun._protocols.codec import (
+    GAVE_UP,
     MODEL_IN_PATH,
     ChatCodec,
     Endpoint,
@@ -24,6 +26,7 @@ from trialrun._protocols.codec import (
     system_text,
     with_accepted_ids,
 )
+from trialrun._protocols.endings import BROKEN_OFF, DOUBT, GARBLED_STREAM, unlisted, why_incomplete
 from trialrun._protocols.payload import Payload, sse
 
 _NAME = "anthropic"
@@ -48,7 +51,8 @@ class Anthropic(ChatCodec):
     name = _NAME
     endpoints = (
         Endpoint("/messages", ("messages",)),
-        Endpoint(MODEL_IN_PATH + "(?:rawPredict|streamRawPredict)", ("anthropic_version",)),
+        # Vertex counts tokens at the address of a model named "count-tokens".
+        Endpoint(MODEL_IN_PATH + "(?<!/count-tokens:)(?:rawPredict|streamRawPredict)", ("anthropic_version",)),
     )
     token_count_path = "/messages/count_tokens"
     fields = Fields(
@@ -112,15 +116,23 @@ class Anthropic(ChatCodec):
         )
         return merged(body, request.params)
 
+    def error_in(self, body: JsonObject) -> object:
+        reason = body.get("stop_reason")
+        return super().error_in(body) or (f"{GAVE_UP} ({reason})" if reason in BROKEN_OFF else None)
+
     def read_reply(self, body: JsonObject) -> Reply:
-        reason = as_text(body.get("stop_reason"))
-        return Reply(
-            _read_assistant(as_objects(body.get("content"))),
-            _FINISH_REASONS.get(reason, reason or "stop"),
-            _read_usage(as_object(body.get("usage"))),
-            as_text(body.get("model")),
-            as_text(body.get("id")),
-        )
+        said = str(body.get("stop_reason") or "stop")
+        reason, blocks = _FINISH_REASONS.get(said, said), as_objects(content := body.get("content"))
+        message = _read_assistant(blocks)
+        reply = Reply(message, reason, None, as_text(body.get("model")), as_text(body.get("id")))
+        reply.incomplete = why_incomplete(reason, message) or unknown_block(blocks) or unlisted(content, blocks)
+        if usage := as_object(body.get("usage")):
+            reply.usage = _read_usage(usage)
+            if "iterations" in usage:
+                extra = _billed_apart(as_objects(usage["iterations"]))
+                reply.usage = sum((share for _, share in extra), reply.usage)
+                reply.nested = tuple((model, share) for model, share in extra if model)
+        return reply
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
         blocks = _write_blocks(reply.message) or [{"type": "text", "text": ""}]
@@ -140,22 +152,34 @@ class Anthropic(ChatCodec):
 
     def join_stream(self, events: list[Any]) -> JsonObject | None:
         body: JsonObject = {}
-        blocks: dict[int, JsonObject] = {}
-        ended = False
+        blocks: list[JsonObject] = []
+        # Some gateways give every block the same index, so an index means the latest block that had it.
+        latest: dict[int, JsonObject] = {}
+        ended = is_garbled = False
         for event in as_objects(events):
             kind, index = event.get("type"), as_count(event.get("index"))
             if kind == "message_start":
                 body = dict(as_object(event.get("message")))
+                # A call that the provider's own code makes comes whole, in the first event.
+                blocks += copy.deepcopy(as_objects(body.get("content")))
             elif kind == "content_block_start":
-                blocks[index] = copy.deepcopy(as_object(event.get("content_block")))
+                latest[index] = copy.deepcopy(as_object(event.get("content_block")))
+                blocks.append(latest[index])
             elif kind == "content_block_delta":
-                _append_delta(blocks.setdefault(index, {}), as_object(event.get("delta")))
+                if index not in latest:
+                    latest[index] = {}
+                    blocks.append(latest[index])
+                _append_delta(latest[index], as_object(event.get("delta")))
             elif kind == "message_delta":
                 usage = as_object(body.get("usage")) | present(**as_object(event.get("usage")))
                 body |= {**as_object(event.get("delta")), "usage": usage}
+            elif "content_block" in event or "delta" in event:
+                is_garbled = True
             # Nothing of the reply follows its stop reason, and LiteLLM hangs up there.
             ended = ended or kind == "message_stop" or bool(body.get("stop_reason"))
-        return body | {"content": [_with_parsed_input(block) for block in blocks.values()]} if ended else None
+        if is_garbled or any("partial_json" in block and block.get("type") in ("text", "thinking") for block in blocks):
+            body[DOUBT] = GARBLED_STREAM
+        return body | {"content": [_with_parsed_input(block) for block in blocks]} if ended else None
 
     def write_error(self, status: int, message: str) -> JsonObject:
         return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
@@ -187,12 +211,7 @@ def _read_result(block: JsonObject) -> Message:
 
 
 def _read_assistant(blocks: list[JsonObject]) -> Message:
-    calls = [
-        read_tool_call(block.get("name"), block.get("input"), block.get("id"))
-        for block in blocks
-        # Server tools and hosted MCP tools count too.
-        if as_text(block.get("type")).endswith("tool_use")
-    ]
+    calls = [read_call(block, blocks) for block in blocks if as_text(block.get("type")).endswith("tool_use")]
     reasoning = "\n\n".join(as_text(block.get("thinking")) for block in blocks if block.get("type") == "thinking")
     return Message("assistant", split_content(blocks)[0], calls, reasoning=reasoning, _verbatim={_NAME: blocks})
 
@@ -261,24 +280,29 @@ def _split_block(block: JsonObject) -> tuple[JsonObject, list[JsonObject]]:
     return block, []
 
 
-def _read_usage(usage: JsonObject) -> Usage | None:
-    if not usage:
-        return None
-    # Compacting the context is billed, but left out of the totals.
-    compactions = [each for each in as_objects(usage.get("iterations")) if each.get("type") == "compaction"]
-
-    def total(field: str) -> int:
-        return sum(as_count(each.get(field)) for each in [usage, *compactions])
-
+def _read_usage(usage: JsonObject) -> Usage:
     # Unlike the other protocols, input_tokens here leaves out what was read from or written to the cache.
-    read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
+    read, written = as_count(usage.get("cache_read_input_tokens")), as_count(usage.get("cache_creation_input_tokens"))
     return Usage(
-        total("input_tokens") + read + written,
-        total("output_tokens"),
+        as_count(usage.get("input_tokens")) + read + written,
+        as_count(usage.get("output_tokens")),
         read,
         as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
         written,
     )
+
+
+def _billed_apart(steps: list[JsonObject]) -> list[tuple[str, Usage]]:
+    """The steps that the totals leave out, with any model that they name: all but the answering model's messages."""
+    fallback = next((step.get("model") for step in steps if step.get("type") == "fallback_message"), None)
+
+    def is_apart(step: JsonObject) -> bool:
+        if step.get("type") not in ("message", "fallback_message"):
+            return True
+        # A model that declined before it wrote anything is not billed.
+        return bool(fallback and step.get("output_tokens")) and step.get("model") not in (None, fallback)
+
+    return [(as_text(step.get("model")), _read_usage(step)) for step in steps if is_apart(step)]
 
 
 def _write_usage(usage: Usage) -> JsonObject:

@@ -64,6 +64,8 @@ class Reply:
     # Why the model may have made, or tried to make, a tool call that `message` does not show: a clause such as
     # "it was cut off by the token limit".
     incomplete: str | None = None
+    # The shares of `usage` that other models ran up on the provider's side, each with that model's name.
+    nested: tuple[tuple[str, Usage], ...] = ()
 
 
 class Endpoint(NamedTuple):
@@ -164,6 +166,10 @@ class Codec(ABC):
 
     def is_reply(self, body: JsonObject) -> bool:
         return any(body.get(field) is not None for field in self.reply_fields)
+
+    def is_whole_reply(self, body: JsonObject) -> bool:
+        """Whether an object is a reply by itself, and not the first piece of a stream."""
+        return self.is_reply(body)
 
     def error_in(self, body: JsonObject) -> object:
         """The error that a body, or an event of a stream, reports under a status of 200. None if it has none."""

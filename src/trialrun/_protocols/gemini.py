@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from trialrun._core.jsonish import (
@@ -16,9 +17,10 @@ from trialrun._core.jsonish import (
     to_json,
     without,
 )
-from trialrun._core.messages import Message, Tool, read_tool_call
+from trialrun._core.messages import Message, Tool
 from trialrun._core.usage import Usage
 from trialrun._protocols.codec import (
+    GAVE_UP,
     MODEL_IN_PATH,
     ChatCodec,
     Endpoint,
@@ -32,6 +34,8 @@ from trialrun._protocols.codec import (
     split_data_url,
     system_text,
 )
+from trialrun._protocols.endings import DOUBT, FURTHER_CHOICES, GARBLED_STREAM, unlisted, why_empty, why_incomplete
+from trialrun._protocols.gemini_tools import calls_in_metadata, read_calls, unknown_field
 from trialrun._protocols.payload import Payload, sse
 
 _NAME = "gemini"
@@ -42,6 +46,9 @@ _FILTERED = (
 _FINISH_REASONS = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"} | dict.fromkeys(
     _FILTERED, "content_filter"
 )
+# These say nothing of the model: the server's reply was broken, the request was, or the account is barred.
+_FAILURES = {"MALFORMED_RESPONSE": 500, "MISSING_THOUGHT_SIGNATURE": 400, "PUP_LIMITED_DISABLED": 403}
+_METADATA = ("groundingMetadata", "urlContextMetadata")
 # Google's stand-in for calls that Gemini did not make: "skip_thought_signature_validator", in base64.
 _NO_SIGNATURE = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 _ERROR_STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED", 503: "UNAVAILABLE"}
@@ -121,17 +128,38 @@ class Gemini(ChatCodec):
         )
         return merged(body, request.params)
 
+    def is_whole_reply(self, body: JsonObject) -> bool:
+        """A stream's pieces look like whole replies, and joining serves for both."""
+        return False
+
+    def error_in(self, body: JsonObject) -> object:
+        reason = as_text(first_object(body.get("candidates")).get("finishReason"))
+        failure = {"code": _FAILURES[reason], "message": f"{GAVE_UP} ({reason})"} if reason in _FAILURES else None
+        return super().error_in(body) or failure
+
     def read_reply(self, body: JsonObject) -> Reply:
-        candidate = first_object(body.get("candidates"))
-        message = _read_model_turn(_parts(candidate.get("content")))
-        reason = as_text(candidate.get("finishReason")) or "STOP"
+        candidate = first_object(candidates := body.get("candidates"))
+        parts = _parts(content := as_object(candidate.get("content")))
+        message = _read_model_turn(parts)
+        asks_for_tools = any(not call._is_hosted for call in message.tool_calls)
+        if not candidate.keys().isdisjoint(_METADATA):
+            used = calls_in_metadata(candidate, message.tool_calls)
+            message = replace(message, tool_calls=[*used, *message.tool_calls])
+        reason = str(candidate.get("finishReason") or "STOP")
         reason = "content_filter" if _blocked(body) else _FINISH_REASONS.get(reason, reason.lower())
+        usage = _read_usage(as_object(body.get("usageMetadata")))
+        is_empty = not message.text and not any(_holds_data(part) for part in parts)
         return Reply(
             message,
-            "tool_calls" if message.tool_calls and reason == "stop" else reason,
-            _read_usage(as_object(body.get("usageMetadata"))),
+            "tool_calls" if asks_for_tools and reason == "stop" else reason,
+            usage,
             as_text(body.get("modelVersion")),
             as_text(body.get("responseId")),
+            incomplete=why_incomplete(reason, message)
+            or (FURTHER_CHOICES if candidates and candidates != [candidate] else None)
+            or unknown_field(parts)
+            or (None if [content.get("parts")] == parts else unlisted(content.get("parts"), parts))
+            or (why_empty(reason, usage, silence=2) if is_empty else None),
         )
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
@@ -160,15 +188,25 @@ class Gemini(ChatCodec):
         body: JsonObject = {}
         parts: list[JsonObject] = []
         reason = None
+        metadata: dict[str, JsonObject] = {}
         for chunk in as_objects(events):
             body |= chunk
             for candidate in as_objects(chunk.get("candidates")):
-                if not candidate.get("index"):
-                    parts += _parts(candidate.get("content"))
-                    reason = candidate.get("finishReason") or reason
+                if candidate.get("index"):
+                    body[DOUBT] = FURTHER_CHOICES
+                    continue
+                given = as_object(candidate.get("content")).get("parts")
+                if isinstance(given, list) and given != as_objects(given):
+                    body[DOUBT] = GARBLED_STREAM
+                parts += _objects(given)
+                reason = candidate.get("finishReason") or reason
+                for name in _METADATA:
+                    if found := as_object(candidate.get(name)):
+                        metadata[name] = metadata.get(name, {}) | found
         if not reason and not _blocked(body):
             return None
-        return body | {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]}
+        content = {"role": "model", "parts": parts}
+        return body | {"candidates": [{"content": content, "finishReason": reason, **metadata}]}
 
     def write_error(self, status: int, message: str) -> JsonObject:
         return {"error": {"code": status, "message": message, "status": _ERROR_STATUSES.get(status, "UNKNOWN")}}
@@ -194,12 +232,18 @@ def _text(parts: list[JsonObject], *, thoughts: bool = False) -> str:
     return "".join(as_text(part.get("text")) for part in parts if bool(part.get("thought")) == thoughts)
 
 
+def _holds_data(part: JsonObject) -> bool:
+    return any(without(part, "text", "thought", "thoughtSignature").values())
+
+
 def _blocked(body: JsonObject) -> bool:
     return bool(as_object(body.get("promptFeedback")).get("blockReason"))
 
 
 def _read_tools(group: JsonObject) -> list[Tool]:
-    return [
+    """Any other field of the group switches on the built-in tool of that name."""
+    built_in = present(**without(group, "functionDeclarations", "function_declarations"))
+    return [Tool(name) for name in built_in] + [
         Tool(
             as_text(tool.get("name")),
             as_text(tool.get("description")),
@@ -237,8 +281,7 @@ def _read_result(part: JsonObject) -> Message:
 
 
 def _read_model_turn(parts: list[JsonObject]) -> Message:
-    asked = [as_object(call) for part in parts if (call := _field(part, "functionCall"))]
-    calls = [read_tool_call(call.get("name"), call.get("args"), call.get("id")) for call in asked]
+    calls = read_calls(parts)
     return Message("assistant", _text(parts), calls, reasoning=_text(parts, thoughts=True), _verbatim={_NAME: parts})
 
 

@@ -9,6 +9,7 @@ from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, 
 from trialrun._core.messages import Message, read_openai_message, read_openai_tool
 from trialrun._core.usage import Usage
 from trialrun._protocols.codec import Codec, Endpoint, Fields, Reply, Request, fragments
+from trialrun._protocols.endings import DOUBT, GARBLED_STREAM, unlisted, why_empty, why_incomplete
 from trialrun._protocols.payload import Payload
 
 
@@ -23,7 +24,6 @@ class OllamaChat(Codec):
         fragments=("content", "thinking", "response"),
     )
     streams_by_default = is_local = True
-    reply_fields = ("done",)
 
     def output_limit(self, body: JsonObject) -> int:
         return as_count(as_object(body.get("options")).get("num_predict"))
@@ -41,11 +41,23 @@ class OllamaChat(Codec):
             stream=body.get("stream") is not False,
         )
 
+    def is_reply(self, body: JsonObject) -> bool:
+        """When its runner dies, Ollama answers with what it has so far, and `done` is false."""
+        return bool(body.get("done"))
+
     def read_reply(self, body: JsonObject) -> Reply:
-        message = _read_message(_said(body))
-        reason = "tool_calls" if message.tool_calls else as_text(body.get("done_reason")) or "stop"
+        message = _read_message(said := _said(body))
+        ending = as_text(body.get("done_reason")) or "stop"
         usage = Usage(as_count(body.get("prompt_eval_count")), as_count(body.get("eval_count")))
-        return Reply(message, reason, usage, as_text(body.get("model")))
+        reply = Reply(message, "tool_calls" if message.tool_calls else ending, usage, as_text(body.get("model")))
+        # A request with no prompt only loads or unloads the model.
+        if ending not in ("load", "unload"):
+            reply.incomplete = (
+                why_incomplete(ending, message)
+                or unlisted(said.get("tool_calls"), as_objects(said.get("tool_calls")))
+                or (None if message.text or message.tool_calls or message.reasoning else why_empty(ending, usage))
+            )
+        return reply
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
         usage = reply.usage or Usage()
@@ -64,12 +76,15 @@ class OllamaChat(Codec):
 
     def join_stream(self, events: list[Any]) -> JsonObject | None:
         lines = as_objects(events)
-        if not lines or not lines[-1].get("done"):
+        last = next((line for line in reversed(lines) if line.get("done")), None)
+        if last is None:
             return None
         pieces = [_said(line) for line in lines]
         message = {field: "".join(as_text(piece.get(field)) for piece in pieces) for field in ("content", "thinking")}
-        calls = [call for piece in pieces for call in as_objects(piece.get("tool_calls"))]
-        return lines[-1] | {"message": {**message, "tool_calls": calls}}
+        given = [piece["tool_calls"] for piece in pieces if piece.get("tool_calls")]
+        calls = [call for each in given for call in as_objects(each)]
+        doubt = {DOUBT: GARBLED_STREAM} if any(each != as_objects(each) for each in given) else {}
+        return last | {"message": {**message, "tool_calls": calls}, **doubt}
 
     def write_error(self, status: int, message: str) -> JsonObject:
         return {"error": message}

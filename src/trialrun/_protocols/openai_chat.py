@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from trialrun._core.jsonish import (
@@ -16,8 +17,9 @@ from trialrun._core.jsonish import (
     to_json,
     without,
 )
-from trialrun._core.messages import Message, ToolCall, read_openai_message, read_openai_tool
+from trialrun._core.messages import Message, ToolCall, read_openai_message, read_openai_tool, read_tool_call
 from trialrun._core.usage import Usage
+from trialrun._protocols.chat_stream import CONTENT_PARTS, join_chunks
 from trialrun._protocols.codec import (
     GAVE_UP,
     ChatCodec,
@@ -30,11 +32,21 @@ from trialrun._protocols.codec import (
     merged,
     with_accepted_ids,
 )
+from trialrun._protocols.endings import (
+    BROKEN_OFF,
+    FURTHER_CHOICES,
+    GARBLED,
+    SYNONYMS,
+    unknown_part,
+    unlisted,
+    why_empty,
+    why_incomplete,
+)
+from trialrun._protocols.hosted import ran
 from trialrun._protocols.payload import Payload, sse
 
 _OFFERS = ("tools", "functions")
-# Fields that some servers repeat in every chunk. All other strings in a delta are fragments to append.
-_REPEATED = ("role", "id", "type", "name", "format")
+_SERVER_TOOL_COUNTS = ("server_tool_use", "server_tool_use_details")
 
 
 class OpenAIChat(ChatCodec):
@@ -92,27 +104,42 @@ class OpenAIChat(ChatCodec):
     def is_reply(self, body: JsonObject) -> bool:
         return body.get("choices") not in (None, [])
 
+    def is_whole_reply(self, body: JsonObject) -> bool:
+        choice = first_object(body.get("choices"))
+        return "message" in choice and "delta" not in choice
+
     def error_in(self, body: JsonObject) -> object:
         choice = first_object(body.get("choices"))
-        gave_up = choice.get("finish_reason") == "error" or body.get("status") == "failed"
-        return super().error_in(body) or choice.get("error") or (GAVE_UP if gave_up else None)
+        reason = _finish_reason(choice)
+        if error := super().error_in(body) or choice.get("error"):
+            return None if reason in GARBLED else error
+        if reason in BROKEN_OFF:
+            return GAVE_UP if reason == "error" else f"{GAVE_UP} ({reason})"
+        return GAVE_UP if body.get("status") == "failed" else None
 
     def read_reply(self, body: JsonObject) -> Reply:
-        choice = first_object(body.get("choices"))
+        choice = first_object(choices := body.get("choices"))
         said = as_object(choice.get("message"))
         raw = {name: value for name, value in said.items() if value is not None and name != "annotations"}
         message = read_openai_message({**raw, "role": "assistant"})
-        reason = "content_filter" if raw.get("refusal") else as_text(choice.get("finish_reason"))
-        if message.tool_calls and reason not in ("length", "content_filter"):
-            reason = "tool_calls"
-        usage = as_object(body.get("usage")) or as_object(as_object(body.get("x_groq")).get("usage"))
+        ending = "content_filter" if raw.get("refusal") else _finish_reason(choice)
+        reason = "tool_calls" if message.tool_calls and ending not in ("length", "content_filter") else ending
+        if "executed_tools" in raw:
+            executed = [_read_executed(each) for each in as_objects(raw["executed_tools"])]
+            message = replace(message, tool_calls=[*executed, *message.tool_calls])
+        counts = as_object(body.get("usage")) or as_object(as_object(body.get("x_groq")).get("usage"))
+        usage = _read_usage(counts)
         return Reply(
             message,
             reason or "stop",
-            _read_usage(usage),
+            usage,
             as_text(body.get("model")),
             as_text(body.get("id")),
             is_local=body.get("system_fingerprint") == "fp_ollama",
+            incomplete=why_incomplete(ending, message)
+            or (FURTHER_CHOICES if choices != [choice] else None)
+            or _unread(raw, message, counts)
+            or (None if message.text or any(without(raw, "role").values()) else why_empty(ending, usage)),
         )
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
@@ -125,20 +152,7 @@ class OpenAIChat(ChatCodec):
         return Payload("json", {**envelope, "object": "chat.completion", "choices": [choice], "usage": usage})
 
     def join_stream(self, events: list[Any]) -> JsonObject | None:
-        body: JsonObject = {}
-        message: JsonObject = {}
-        reason = None
-        for chunk in as_objects(events):
-            body |= {name: value for name, value in chunk.items() if value}
-            for choice in as_objects(chunk.get("choices")):
-                if not choice.get("index"):
-                    _append_delta(message, as_object(choice.get("delta")))
-                    reason = choice.get("finish_reason") or reason
-        if not reason and not ("[DONE]" in events and "choices" in body):
-            return None
-        for call in as_objects(message.get("tool_calls")):
-            call.pop("index", None)
-        return body | {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
+        return join_chunks(events)
 
     def _write_message(self, message: Message) -> JsonObject:
         if self.name in message._verbatim:
@@ -149,6 +163,35 @@ class OpenAIChat(ChatCodec):
             calls = [_write_call(call) for call in message.tool_calls]
             return {"role": message.role, "content": message.text or None, "tool_calls": calls}
         return {"role": message.role, "content": message.text}
+
+
+def _finish_reason(choice: JsonObject) -> str:
+    reason = choice.get("finish_reason")
+    if "native_finish_reason" in choice or "provider_specific_fields" in choice:
+        # OpenRouter and LiteLLM turn what they have no word for into "stop" or "error", and keep the original.
+        extra = as_object(choice.get("provider_specific_fields"))
+        native = as_text(choice.get("native_finish_reason") or extra.get("native_finish_reason")).lower()
+        reason = native if native in (*GARBLED, *BROKEN_OFF) else reason
+    if reason == "stop" or not reason:
+        return "stop" if reason else ""
+    word = str(reason).lower()
+    return word if word in BROKEN_OFF else SYNONYMS.get(word, str(reason))
+
+
+def _unread(raw: JsonObject, message: Message, usage: JsonObject) -> str | None:
+    """Why there may be a call that `message` does not show."""
+    for part in message._attachments:
+        if part.get("type") not in CONTENT_PARTS:
+            return unknown_part(part.get("type"))
+    for name in _SERVER_TOOL_COUNTS:
+        if name in usage and any(as_object(usage[name]).values()):
+            return "the gateway ran tools of its own, and does not list their calls"
+    return unlisted(raw["tool_calls"], as_objects(raw["tool_calls"])) if "tool_calls" in raw else None
+
+
+def _read_executed(tool: JsonObject) -> ToolCall:
+    """One of Groq's built-in tools."""
+    return ran(read_tool_call(tool.get("name") or tool.get("type"), tool.get("arguments"), ""), tool.get("output"))
 
 
 def _sendable(raw: JsonObject) -> JsonObject:
@@ -200,35 +243,3 @@ def _write_stream(envelope: JsonObject, reply: Reply, usage: JsonObject, options
     if options.get("include_usage"):
         chunks.append({**envelope, "choices": [], "usage": usage})
     return Payload("sse", [*sse(chunks).data, {"text": "[DONE]"}])
-
-
-def _append_delta(whole: JsonObject, delta: JsonObject) -> None:
-    for name, piece in delta.items():
-        held = whole.get(name)
-        if isinstance(piece, list) and name == "content":
-            piece = "".join(as_text(part.get("text")) for part in as_objects(piece))
-        if isinstance(piece, dict):
-            whole[name] = as_object(held)
-            _append_delta(whole[name], piece)
-        elif isinstance(piece, list):
-            whole[name] = as_objects(held)
-            for item in as_objects(piece):
-                _append_delta(_continued_item(whole[name], item), item)
-        elif isinstance(piece, str) and isinstance(held, str):
-            if not (name in _REPEATED and held and (piece == held or name != "name")):
-                whole[name] = held + piece
-        elif piece is not None:
-            whole[name] = piece
-
-
-def _continued_item(items: list[JsonObject], delta: JsonObject) -> JsonObject:
-    """The list item that a delta extends. Some servers give every tool call index 0, or none, and only a new id."""
-    for item in reversed(items):
-        if item.get("index") == delta.get("index"):
-            new_id = delta.get("id") and item.get("id") and delta["id"] != item["id"]
-            starts_call = as_object(delta.get("function")).get("name")
-            if not (starts_call and (new_id or ("index" not in delta and not delta.get("id")))):
-                return item
-            break
-    items.append({})
-    return items[-1]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from trialrun._core.jsonish import JsonObject, as_count, as_object, as_objects, as_text, present, to_json, without
-from trialrun._core.messages import Message, ToolCall, read_openai_tool, read_tool_call, split_content
+from trialrun._core.messages import Message, ToolCall, split_content
 from trialrun._core.usage import Usage
 from trialrun._protocols.codec import (
     GAVE_UP,
@@ -22,11 +22,13 @@ from trialrun._protocols.codec import (
     merged,
     with_accepted_ids,
 )
+from trialrun._protocols.endings import DOUBT, GARBLED_STREAM, unlisted, why_incomplete
 from trialrun._protocols.payload import Payload, sse
+from trialrun._protocols.responses_tools import is_call, read_call, read_tool, unknown_item
 
 _NAME = "openai-responses"
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
-_UNFINISHED = ("incomplete", "queued", "in_progress", "cancelled")
+_ITEM_EVENTS = ("response.output_item.added", "response.output_item.done")
 _INCOMPLETE = {"max_output_tokens": "length", "content_filter": "content_filter"}
 
 
@@ -69,7 +71,7 @@ class OpenAIResponses(ChatCodec):
         return Request(
             as_text(body.get("model")),
             messages + _read_items(as_objects(body.get("input"))),
-            [read_openai_tool(tool) for tool in tools],
+            [read_tool(tool) for tool in tools],
             without(body, "model", "instructions", "input", "tools"),
             stream=bool(body.get("stream")),
         )
@@ -95,13 +97,20 @@ class OpenAIResponses(ChatCodec):
         if answers and as_object(as_object(body.get("text")).get("format")).get("type") == "json_schema":
             # Commentary may be JSON too, but the SDK parses only the final answer.
             message = replace(message, text=_read_turn(answers).text)
-        unfinished = as_text(body.get("status")) if body.get("status") in _UNFINISHED else ""
+        unfinished = "" if (status := body.get("status")) == "completed" else as_text(status)
         reason = as_text(as_object(body.get("incomplete_details")).get("reason")) or unfinished
         if any(part.get("type") == "refusal" for item in items for part in as_objects(item.get("content"))):
             reason = "content_filter"
         reason = _INCOMPLETE.get(reason, reason) or ("tool_calls" if message.tool_calls else "stop")
         usage = _read_usage(as_object(body.get("usage")))
-        return Reply(message, reason, usage, as_text(body.get("model")), as_text(body.get("id")))
+        reply = Reply(message, reason, usage, as_text(body.get("model")), as_text(body.get("id")))
+        reply.incomplete = why_incomplete(reason, message) or unknown_item(items) or unlisted(body.get("output"), items)
+        if usage and message.tool_calls:
+            # An image that is drawn as SVG is another model's work.
+            drawn = [each for item in items if (each := as_object(item.get("svg_usage")))]
+            reply.nested = tuple((as_text(each.get("model")), _read_usage(each) or Usage()) for each in drawn)
+            reply.usage = sum((share for _, share in reply.nested), usage)
+        return reply
 
     def write_reply(self, reply: Reply, request: Request) -> Payload:
         cut_short = next((reason for reason, ours in _INCOMPLETE.items() if ours == reply.finish_reason), None)
@@ -129,9 +138,17 @@ class OpenAIResponses(ChatCodec):
         if last is None:
             return None
         body = as_object(last.get("response"))
-        # Some servers leave the output out of the last event.
-        done = [event.get("item") for event in chunks if event.get("type") == "response.output_item.done"]
-        return {**body, "output": body.get("output") or done}
+        # Some servers leave the output, or a part of it, out of the last event.
+        added, done = ([event.get("item") for event in chunks if event.get("type") == kind] for kind in _ITEM_EVENTS)
+        output = body.get("output") or done
+        if _count_calls(done) > _count_calls(output):
+            output = done
+        doubt = {DOUBT: GARBLED_STREAM} if _count_calls(added) > _count_calls(output) else {}
+        return {**body, "output": output, **doubt}
+
+
+def _count_calls(items: object) -> int:
+    return sum(map(is_call, as_objects(items)))
 
 
 def _read_items(items: list[JsonObject]) -> list[Message]:
@@ -165,21 +182,13 @@ def _read_turn(items: list[JsonObject]) -> Message:
     calls: list[ToolCall] = []
     for item in items:
         kind = as_text(item.get("type")) or "message"
-        call_id = item.get("call_id") or item.get("id")
         if kind == "message":
             texts.append(split_content(item.get("content"))[0])
         elif kind == "reasoning":
             parts = as_objects(item.get("summary")) or as_objects(item.get("content"))
             thoughts += [as_text(part.get("text")) for part in parts]
-        elif kind == "function_call":
-            calls.append(read_tool_call(item.get("name"), item.get("arguments"), call_id))
-        elif kind == "custom_tool_call":
-            calls.append(read_tool_call(item.get("name"), {"input": item.get("input")}, call_id))
-        elif kind.endswith("_call"):
-            # A built-in or hosted tool. Leaving it out would let `not trace.called("web_search")` always pass.
-            name = item.get("name") or kind.removesuffix("_call")
-            call = read_tool_call(name, item.get("arguments") or as_object(item.get("action")), call_id)
-            calls.append(replace(call, result=as_text(item.get("output")) or None))
+        elif is_call(item):
+            calls.append(read_call(item, items))
     return Message("assistant", "".join(texts), calls, reasoning="\n\n".join(thoughts), _verbatim={_NAME: items})
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 import re
 import time
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, first_object, to_json
 from trialrun._protocols.codec import Codec, Reply
+from trialrun._protocols.endings import DOUBT, GARBLED_STREAM
 from trialrun._protocols.payload import Payload
+from trialrun._protocols.refusals import Cause, as_answer, lasting_cause, upstream_error
 
 # These come with a 429, but no wait lifts them.
 _SPENT_CODES = (
@@ -81,6 +83,13 @@ class Fault:
     key_refused: bool = False
     too_large: bool = False
     in_client: bool = False
+    # Why no retry would cure it, where that is known.
+    cause: Cause | None = None
+
+    @property
+    def may_refuse_a_schema(self) -> bool:
+        """Whether the request was turned down for what it holds."""
+        return self.status in (400, 422, 501) or self.cause == "rejected"
 
     @property
     def is_redirect(self) -> bool:
@@ -90,19 +99,50 @@ class Fault:
 def read_response(codec: Codec, response: Response) -> Reply | Fault:
     payload = response.payload
     if response.status >= 400:
-        return _fault(response, response.status, payload.data)
+        return as_answer(_error_of(payload.data)) or _fault(response, response.status, payload.data)
     if codec.kind == "opaque":
         return codec.read_reply({})
     events = payload.events()
-    body = as_object(payload.data) if events is None else codec.join_stream(events)
+    body = as_object(payload.data) if events is None else _joined(codec, payload, events)
     for candidate in [*(as_objects(events) if events else ()), body or {}]:
         if error := codec.error_in(candidate):
+            if (answer := as_answer(_error_of({"error": error}))) is not None:
+                return _after_a_start(answer, codec, body)
             return _fault(response, _implied_status(error), {"error": error})
     if body is None:
         return Fault(None, "the stream ended before the reply did")
     if not codec.is_reply(body):
         return Fault(502, f"the body is not a reply in the {codec.name} format: {_describe(payload.data) or 'empty'}")
-    return codec.read_reply(body)
+    reply = codec.read_reply(body)
+    if events is not None:
+        reply.incomplete = reply.incomplete or as_text(body.get(DOUBT)) or None
+    return reply
+
+
+def _joined(codec: Codec, payload: Payload, events: list[Any]) -> JsonObject | None:
+    if payload.framing == "ndjson" and events and codec.is_whole_reply(first := as_object(events[0])):
+        # No stream, but a reply to which a gateway has added an object of its own.
+        is_alone = not any(map(codec.is_reply, as_objects(events[1:])))
+        return first if is_alone else first | {DOUBT: "a second reply follows it, and only the first is read"}
+    body = codec.join_stream(events)
+    # An event that is not JSON is a marker, such as [DONE], unless it shows that it was meant to be JSON.
+    is_garbled = any(type(event) is str and ("{" in event or '"' in event) for event in events)
+    return body | {DOUBT: GARBLED_STREAM} if body is not None and is_garbled else body
+
+
+def _after_a_start(answer: Reply, codec: Codec, body: JsonObject | None) -> Reply:
+    """A refusal under a status of 200 may have come when the model had already written something."""
+    if body is not None and codec.is_reply(body) and not answer.message.tool_calls:
+        written = codec.read_reply(body)
+        answer = replace(written, finish_reason=answer.finish_reason, incomplete=answer.incomplete)
+    return replace(answer, incomplete=answer.incomplete or "the provider stopped it part-way")
+
+
+def _error_of(body: object) -> JsonObject:
+    # Gemini sometimes wraps its error in a list, Ollama's is a string, and vLLM's is the body itself.
+    fields = first_object(body) or as_object(body)
+    error = fields.get("error")
+    return {"message": error} if isinstance(error, str) else as_object(error) or fields
 
 
 def _implied_status(error: object) -> int:
@@ -125,16 +165,16 @@ def _labels(error: JsonObject) -> str:
 
 
 def _fault(response: Response, status: int, body: object) -> Fault:
-    # Gemini sometimes wraps its error in a list.
-    error = as_object((first_object(body) or as_object(body)).get("error"))
+    error = _error_of(body)
     # Gemini answers a bad key with a 400.
     bad_key = any(detail.get("reason") == "API_KEY_INVALID" for detail in as_objects(error.get("details")))
     return Fault(
         status,
-        _describe(body),
+        ": ".join(_describe(each) for each in [body, *filter(None, [upstream_error(error)])]),
         _retry_after(response.headers, error),
         quota_spent=_is_quota_spent(status, error),
         key_refused=status == 401 or bad_key,
+        cause=lasting_cause(status, error),
     )
 
 
