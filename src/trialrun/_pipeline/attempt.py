@@ -110,7 +110,7 @@ class Attempt:
         # Ollama may drop whole messages, and so report any count. Elsewhere a small one is a stand-in server's.
         is_local = outcome.is_local or self.route.codec.is_local or self.request.is_free
         if source != "mocked" and call.usage.input_tokens >= (1 if is_local else SMALLEST_CONTEXT):
-            warn_if_cut_down(self, is_local=is_local)
+            warn_if_cut_down(call, self.context, is_local=is_local, is_own=self.request.is_own)
 
     def forget_response(self) -> None:
         """So that the request can be answered in another way."""

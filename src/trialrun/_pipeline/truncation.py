@@ -9,7 +9,8 @@ from trialrun._core.usage import estimate_tokens
 from trialrun._runtime.reporting import warn
 
 if TYPE_CHECKING:
-    from trialrun._pipeline.attempt import Attempt
+    from trialrun._core.calls import Call
+    from trialrun._runtime.context import Context
 
 # No chat model's context is smaller, so a prompt with fewer words was not cut to fit one.
 SMALLEST_CONTEXT = 1000
@@ -21,10 +22,9 @@ _MOST_LETTERS_PER_TOKEN = 12
 _USUAL_CONTEXTS = {2**power - spare for power in range(11, 19) for spare in (0, 1)}
 
 
-def warn_if_cut_down(attempt: Attempt, *, is_local: bool) -> None:
-    """It may run in another thread than the trial's, so it goes by the attempt's own context."""
-    call, context = attempt.call, attempt.context
-    if not _was_cut_down(attempt, is_local):
+def warn_if_cut_down(call: Call, context: Context, *, is_local: bool, is_own: bool) -> None:
+    """It may run in another thread than the trial's, so it is given the context."""
+    if not _was_cut_down(call, is_local):
         return
     message = (
         f"The server read only {call.usage.input_tokens:,} tokens of a longer prompt for {call.model}, so the model "
@@ -32,7 +32,7 @@ def warn_if_cut_down(attempt: Attempt, *, is_local: bool) -> None:
         "OLLAMA_CONTEXT_LENGTH), then record again with --llm-mode=record."
     )
     if context.journal is None:
-        if attempt.request.is_own:
+        if is_own:
             warn(message)
     elif context.config.strict:
         context.journal.record_error(UsageError(f"{message} This is an error because llm_strict is on."))
@@ -40,8 +40,7 @@ def warn_if_cut_down(attempt: Attempt, *, is_local: bool) -> None:
         context.journal.warn(message)
 
 
-def _was_cut_down(attempt: Attempt, is_local: bool) -> bool:
-    call = attempt.call
+def _was_cut_down(call: Call, is_local: bool) -> bool:
     read = call.usage.input_tokens
     text = " ".join([message.text for message in call.messages])
     was_asked_for = call.params.get("truncation") == "auto" or "context_management" in call.params

@@ -133,20 +133,20 @@ class Gemini(ChatCodec):
         return False
 
     def error_in(self, body: JsonObject) -> object:
-        reason = as_text(first_object(body.get("candidates")).get("finishReason"))
+        reason = str(first_object(body.get("candidates")).get("finishReason"))
         failure = {"code": _FAILURES[reason], "message": f"{GAVE_UP} ({reason})"} if reason in _FAILURES else None
         return super().error_in(body) or failure
 
     def read_reply(self, body: JsonObject) -> Reply:
         candidate = first_object(candidates := body.get("candidates"))
-        parts = _parts(content := as_object(candidate.get("content")))
+        parts = _objects(given := as_object(candidate.get("content")).get("parts"))
         message = _read_model_turn(parts)
-        asks_for_tools = any(not call._is_hosted for call in message.tool_calls)
-        if not candidate.keys().isdisjoint(_METADATA):
+        asks_for_tools = message.tool_calls and any(not call._is_hosted for call in message.tool_calls)
+        if "groundingMetadata" in candidate or "urlContextMetadata" in candidate:
             used = calls_in_metadata(candidate, message.tool_calls)
             message = replace(message, tool_calls=[*used, *message.tool_calls])
         reason = str(candidate.get("finishReason") or "STOP")
-        reason = "content_filter" if _blocked(body) else _FINISH_REASONS.get(reason, reason.lower())
+        reason = "content_filter" if _blocked(body) else _FINISH_REASONS.get(reason) or reason.lower()
         usage = _read_usage(as_object(body.get("usageMetadata")))
         is_empty = not message.text and not any(_holds_data(part) for part in parts)
         return Reply(
@@ -158,7 +158,7 @@ class Gemini(ChatCodec):
             incomplete=why_incomplete(reason, message)
             or (FURTHER_CHOICES if candidates and candidates != [candidate] else None)
             or unknown_field(parts)
-            or (None if [content.get("parts")] == parts else unlisted(content.get("parts"), parts))
+            or (None if parts in (given, [given]) else unlisted(given, parts))
             or (why_empty(reason, usage, silence=2) if is_empty else None),
         )
 

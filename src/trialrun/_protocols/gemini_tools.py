@@ -18,6 +18,8 @@ _BY_TOOL_TYPE = {
     "MEDIA_PROCESSING": "mediaProcessing",
 }
 _BY_SOURCE = {"web": "googleSearch", "maps": "googleMaps", "retrievedContext": "fileSearch"}
+# Most parts are like this, and a long conversation is read again at every turn.
+_ONLY_TEXT = ["text"]
 _CALLS = ("functionCall", "toolCall", "executableCode")
 _NO_CALLS = (
     *("text", "thought", "thoughtSignature", "inlineData", "fileData", "mediaResolution", "mediaProcessing"),
@@ -27,7 +29,10 @@ _NO_CALLS = (
 
 def read_calls(parts: list[JsonObject]) -> list[ToolCall]:
     calls: list[ToolCall] = []
-    for part in map(_in_camel_case, parts):
+    for given in parts:
+        if [*given] == _ONLY_TEXT:
+            continue
+        part = _in_camel_case(given)
         if asked := as_object(part.get("functionCall")):
             calls.append(read_tool_call(asked.get("name"), asked.get("args"), asked.get("id")))
         if used := _in_camel_case(as_object(part.get("toolCall"))):
@@ -62,7 +67,10 @@ def calls_in_metadata(candidate: JsonObject, shown: list[ToolCall]) -> list[Tool
 
 def unknown_field(parts: list[JsonObject]) -> str | None:
     """Why these parts may hold a call that is not read. A part has no type, and is known by its fields."""
-    for part in map(_in_camel_case, parts):
+    for given in parts:
+        if [*given] == _ONLY_TEXT:
+            continue
+        part = _in_camel_case(given)
         for name, value in part.items():
             if name in _CALLS:
                 is_blank = not as_object(value) and not any(
