@@ -57,4 +57,5 @@ from ._prompts.guards import input_validator as input_validator
 from ._prompts.guards import output_validator as output_validator
 from ._prompts.versions import registry as registry
 from ._prompts.versions import version as version
+from ._trace.missing import MISSING as MISSING
 from ._trace.trace import Trace as Trace

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.command import trialrun
+from support.layouts import LAYOUTS
 from support.shared_data import DATA, needs_shared_data
 
 from trialrun import Agent, Message, Tool, ToolCall, Trace, Tracer, judge, mock_llm, stub_tools
@@ -171,10 +172,12 @@ LINE = {"format": 1, "run": "r", "kind": "llm", "role": "subject"}
         ("[" * 100_000, "nested too deeply"),
         ('{"messages": 3}', "not a list"),
         ('[{"role": ["user"]}]', "not a message"),
-        ('[{"role": "user", "parts": [{"text": "Hi"}]}]', "not a message"),
+        ('[{"role": "user", "parts": [{"text": "Hi"}]}]', "does not know"),
         ('[{"role": "assistant", "tool_calls": [{"name": "x"}]}]', "no function name"),
         (json.dumps([user("Anyone?")]), "nothing to test"),
-        (json.dumps([user([{"text": "Hi"}]), said("Hello.")]), "nothing to send"),
+        (json.dumps([user([{"text": "Hi"}]), said("Hello.")]), "does not know"),
+        (json.dumps([user([{"type": "image_url"}]), said("Hello.")]), "nothing to send"),
+        (json.dumps({"observations": ["an id"]}), "no generation"),
         (json.dumps(LINE), "content=True"),
         (json.dumps(LINE | {"format": 2}), "Upgrade"),
         (json.dumps(LINE | {"error": "503"}), "no model call that was answered"),
@@ -203,3 +206,45 @@ def test_a_query_or_a_command_is_not_loosened_like_prose(text):
         "q": text,
         "why": str,
     }
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_becomes_the_same_test(project, layout):
+    made = capture(project, LAYOUTS[layout])
+    trace = play(made["test_incident"], [ToolCall("refund", {"id": 7}), "Done."])
+    assert [call.result for call in trace.tool_calls] == ["ok"]
+    with pytest.raises(AssertionError):
+        play(made["test_incident"], ["Done."])
+
+
+def generation(second, sent, output):
+    return {"type": "GENERATION", "traceId": "t", "startTime": f"09:00:0{second}", "input": sent, "output": output}
+
+
+ASK, CALL, RESULT, DONE = user("Refund 7"), *used("refund", {"id": 7}, "ok"), said("Done.")
+OFFERED = [{"type": "function", "function": {"name": "refund", "description": "Pay back."}}]
+GENERATIONS = [
+    generation(2, json.dumps({"messages": [ASK, CALL, RESULT], "tools": OFFERED}), json.dumps(DONE)),
+    {"type": "SPAN", "traceId": "t", "input": {"id": 7}, "output": "ok"},
+    generation(1, [ASK, {"role": "tool", "content": OFFERED[0]}], CALL),
+]
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        {"id": "t", "observations": GENERATIONS},
+        GENERATIONS,
+        {"input": LAYOUTS["responses"][:-1], "tools": OFFERED, "output": LAYOUTS["responses"][-1:]},
+    ],
+    ids=["langfuse-trace", "langfuse-observations", "responses-request"],
+)
+def test_exports_that_wrap_their_messages(project, export):
+    made = capture(project, export)
+    assert made["TOOLS"][0].description == "Pay back."
+    assert [message.text for message in made["TURNS"][0]] == ["Refund 7", "", "ok", "Done."]
+
+
+def test_a_reply_that_was_cut_off_is_pointed_out(project):
+    project.write("incident.json", json.dumps([ASK, DONE | {"stop_reason": "max_tokens"}]))
+    assert "may hide a tool call, as its stop_reason is 'max_tokens'" in trialrun("capture", "incident.json").output

@@ -105,7 +105,7 @@ class Agent:
         run = Run(self._model, toolbox, conversation, self._timeout)
         with step(agent=self.name):
             stop_reason = await run.go(self._max_turns)
-        return AgentResult(run.calls, conversation, stop_reason, self._skills)
+        return AgentResult(run.calls, conversation, stop_reason, self._skills, run.calls[-1])
 
 
 def check_text(option: str, text: object, *, may_be_empty: bool = False) -> None:

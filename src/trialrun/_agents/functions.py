@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -21,6 +23,7 @@ from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import shorten
 from trialrun._runtime.reporting import record_error
+from trialrun._trace.values import with_received
 
 
 def offer_function(function: Callable[..., Any]) -> Offer:
@@ -67,6 +70,16 @@ class _Arguments:
                 named[parameter.name] = getattr(values, field)
         return positional, named
 
+    def copies(self, positional: list[Any], named: dict[str, Any]) -> dict[str, Any]:
+        """What the function gets, by name, for checks to compare with. It may change the originals."""
+        by_position = (each.name for each in self._parameters.values() if each.kind is each.POSITIONAL_ONLY)
+        received = {}
+        for name, value in [*zip(by_position, positional, strict=True), *named.items()]:
+            # What cannot be copied, such as an iterator, is compared as it was sent.
+            with suppress(Exception):
+                received[name] = copy.deepcopy(value)
+        return received
+
 
 def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
@@ -81,13 +94,14 @@ async def _call(function: Callable[..., Any], arguments: _Arguments, call: ToolC
         # Not pydantic's own text, which holds its version and would change the cassette's key.
         problems = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
         return failed(call, f"Invalid arguments. {'; '.join(problems)}")
+    received = arguments.copies(positional, named)
     try:
         returned = await finish(function(*positional, **named), within)
     except Exception as error:
         if _speaks_to_the_test(error):
             raise
-        return failed(call, f"{type(error).__name__}: {error}".removesuffix(": "))
-    return replace(call, result=_as_text(returned, call.name))
+        return with_received(failed(call, f"{type(error).__name__}: {error}".removesuffix(": ")), received)
+    return with_received(replace(call, result=_as_text(returned, call.name)), received)
 
 
 def _speaks_to_the_test(error: BaseException) -> bool:

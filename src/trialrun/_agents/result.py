@@ -12,8 +12,9 @@ from trialrun._core.checks import CheckResult
 from trialrun._core.errors import UnfinishedRunError
 from trialrun._core.messages import Message
 from trialrun._core.text import plural
+from trialrun._trace.expectations import as_made
 from trialrun._trace.pairing import pair_conversation
-from trialrun._trace.trace import Trace
+from trialrun._trace.trace import Trace, refuse_absence
 
 
 class AgentResult(Trace):
@@ -24,16 +25,25 @@ class AgentResult(Trace):
     """
 
     def __init__(
-        self, _calls: Sequence[Call], _conversation: Sequence[Message], _stop_reason: str, _skills: Library
+        self,
+        _calls: Sequence[Call],
+        _conversation: Sequence[Message],
+        _stop_reason: str,
+        _skills: Library,
+        _last: Call | None = None,
     ) -> None:
         super().__init__(_calls)
         self.stop_reason = _stop_reason
         self._conversation = list(_conversation)
         self._skills = _skills
+        # Our own loop takes a reply with no tool call in it for the end of the run.
+        self._last = _last
 
     @property
     def success(self) -> bool:
         """Whether it finished within its limits. That says nothing of whether it did the right thing."""
+        if self.stop_reason == FINISHED and self._last is not None and self._last in self._incomplete_calls():
+            refuse_absence(self._last)
         return self.stop_reason == FINISHED
 
     @property
@@ -54,7 +64,10 @@ class AgentResult(Trace):
                 f"The run stopped early ({self.stop_reason}) before loading the skill {skill.name}, so whether it "
                 "would have is unknown. Raise that limit, or find out what kept the agent from finishing."
             )
-        return self._result(used, f"{'used' if used else 'never loaded'} the skill {skill.name}", self.tool_calls)
+        if not used:
+            self._require_whole_replies()
+        made = [as_made(call) for call in self._known_tool_calls()]
+        return self._result(used, f"{'used' if used else 'never loaded'} the skill {skill.name}", made)
 
     def __bool__(self) -> bool:
         """So that a bare `assert agent.run(...)` can fail."""

@@ -75,7 +75,7 @@ async def _converse(
         # A last message is delivered too: "Yes, go ahead" is the one that makes an agent act.
         latest = await answer(said.text)
         calls += latest._all_calls
-        if not latest.success or said.is_last:
+        if latest.stop_reason != FINISHED or said.is_last:
             stop_reason = latest.stop_reason
             if stop_reason == "max_turns" and not said.is_last and turn < max_turns:
                 # The agent's own limit ended it, with more still to be said.
@@ -91,7 +91,7 @@ async def _converse(
 class _Conversation(AgentResult):
     def _require_chats(self, asked_for: str) -> list[Call]:
         """A function that reaches its agent over the network shows no model call, but its answers can be judged."""
-        return self._chats() if asked_for == "judge()" else super()._require_chats(asked_for)
+        return [] if asked_for == "judge()" and not self._chats() else super()._require_chats(asked_for)
 
 
 def _choose(model: Model | str | None) -> Model:

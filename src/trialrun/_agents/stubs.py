@@ -11,7 +11,7 @@ from trialrun._agents.toolbox import Offer, failed
 from trialrun._core.errors import UsageError
 from trialrun._core.messages import Messages, Tool, ToolCall, to_messages
 from trialrun._core.redaction import REDACTED
-from trialrun._trace.expectations import satisfies
+from trialrun._trace.expectations import as_made
 from trialrun._trace.pairing import pair_conversation
 
 _WORDS_OF_PROSE = 6
@@ -49,7 +49,7 @@ def expectation(recorded: ToolCall) -> ToolCall:
 
 def _fits(call: ToolCall, recorded: ToolCall) -> bool:
     same_names = call.args.keys() == recorded.args.keys()
-    return recorded.result is not None and same_names and satisfies(call, expectation(recorded))
+    return recorded.result is not None and same_names and as_made(call).satisfies(expectation(recorded))
 
 
 def _is_prose(value: object) -> bool:

@@ -1,9 +1,11 @@
-"""The conversations in a trace file, or in a file of OpenAI or Anthropic messages."""
+"""The conversations in a trace file, a file of messages or requests, or an export from Langfuse."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +13,22 @@ from trialrun._authoring.files import read_text
 from trialrun._blocks.tracer import FORMAT
 from trialrun._cases.paths import source_of
 from trialrun._cases.source import Source, quoted
-from trialrun._core.jsonish import JsonObject, as_objects
-from trialrun._core.messages import Message, Tool, read_openai_message, read_openai_tool, split_content
-from trialrun._protocols.anthropic import read_turn
-from trialrun._protocols.routes import ANTHROPIC
+from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text
+from trialrun._core.messages import Message, Tool, split_content
+from trialrun._trace.layouts import read_transcript
+from trialrun._trace.parts import ITEMS
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 _WANTED = 'Give a trace that Tracer or --llm-trace wrote, or a JSON list of messages such as {"role": "user", ...}.'
 
 
 @dataclass
 class Conversation:
+    """`incomplete` says of each reply that may hide a tool call why it may."""
+
     messages: list[Message]
     tools: list[Tool]
+    incomplete: list[str] = field(default_factory=list)
 
     @property
     def dialogue(self) -> list[Message]:
@@ -40,9 +44,23 @@ def read_conversations(path: Path) -> list[Conversation]:
         raise source.error(None, f"it holds no messages. {_WANTED}")
     if all(isinstance(item, dict) and {"format", "kind", "run"} <= item.keys() for item in items):
         return _from_trace(items, source)
-    if all(isinstance(item, list) or (isinstance(item, dict) and "messages" in item) for item in items):
+    if all(map(_is_langfuse, items)):
+        return _from_langfuse(items, source)
+    if all(map(_is_request, items)):
         return [_from_request(item if isinstance(item, dict) else {"messages": item}, source) for item in items]
     return [_from_request({"messages": items}, source)]
+
+
+def _is_langfuse(item: object) -> bool:
+    keys = as_object(item).keys()
+    return bool(keys & {"observations", "traceId"}) and not keys & {"role", "messages"}
+
+
+def _is_request(item: object) -> bool:
+    """A message can be a pair of role and text, and a call in the Responses API has an `input` too."""
+    if isinstance(item, dict):
+        return "messages" in item or ("input" in item and "call_id" not in item and "role" not in item)
+    return isinstance(item, list) and not (item and isinstance(item[0], str))
 
 
 def _json_values(text: str, source: Source) -> list[Any]:
@@ -68,28 +86,57 @@ def _after_space(text: str, at: int) -> int:
 
 
 def _from_request(body: JsonObject, source: Source) -> Conversation:
+    """A request's `messages`, or an `input` and its `output`, as the Responses API and Langfuse have them."""
+    if "messages" not in body:
+        body = _exchange(body)
     if not isinstance(body["messages"], list):
         raise source.error(None, f'"messages" is {quoted(body["messages"])}, not a list. {_WANTED}')
-    messages = [Message("system", text)] if (text := split_content(body.get("system"))[0]) else []
-    for number, raw in enumerate(body["messages"], 1):
-        if not isinstance(raw, dict) or raw.get("role") not in _ROLES or "parts" in raw:
-            raise source.error(None, f"item {number} is {quoted(raw)}, which is not a message. {_WANTED}")
-        if not isinstance(raw.get("content"), str | list | None) or not _lists_objects(raw.get("tool_calls")):
-            raise source.error(None, f"message {number} is in neither OpenAI's layout nor Anthropic's. {_WANTED}")
-        is_anthropic = any(block.get("type") in _ANTHROPIC_BLOCKS for block in as_objects(raw.get("content")))
-        read = read_turn(raw) if is_anthropic else [read_openai_message(raw)]
-        if any(not call.name for message in read for call in message.tool_calls):
-            raise source.error(None, f"message {number} has a tool call with no function name. {_WANTED}")
-        messages += read
-    return Conversation(messages, [_tool(raw) for raw in as_objects(body.get("tools"))])
+    try:
+        read = read_transcript(body["messages"], as_objects(body.get("tools")))
+    except UsageError as error:
+        raise source.error(None, str(error)) from None
+    except RecursionError:
+        raise source.error(None, "a value is nested too deeply. Shorten it.") from None
+    system = split_content(body.get("system") or body.get("instructions"))[0]
+    opening = [Message("system", system)] if system else []
+    return Conversation(opening + read.messages, read.tools or [], list(read.incomplete.values()))
 
 
-def _lists_objects(value: object) -> bool:
-    return value is None or value == as_objects(value)
+def _exchange(body: JsonObject) -> JsonObject:
+    sent, got = _decoded(body.get("input")), _decoded(body.get("output"))
+    # Langfuse puts the whole request there when it has tools.
+    if isinstance(sent, dict) and ("messages" in sent or "input" in sent):
+        body, sent = body | sent, sent.get("messages", sent.get("input"))
+    return body | {"messages": [*_as_messages(sent, "user"), *_as_messages(got, "assistant")]}
 
 
-def _tool(raw: JsonObject) -> Tool:
-    return ANTHROPIC.read_request({"tools": [raw]}).tools[0] if "input_schema" in raw else read_openai_tool(raw)
+def _decoded(value: object) -> object:
+    """Langfuse's exports hold JSON as text. So may a model's answer be, and that stays text."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(value)
+            first = parsed[0] if isinstance(parsed, list) and parsed else parsed
+            keys = as_object(first).keys()
+            is_item = as_object(first).get("type") in ITEMS or {"input", "tools"} <= keys
+            if is_item or keys & {"role", "messages", "tool_calls", "function_call", "lc"}:
+                return parsed
+    return value
+
+
+def _as_messages(value: object, role: str) -> list[object]:
+    if isinstance(value, str):
+        return [{"role": role, "content": value}]
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _from_langfuse(items: list[JsonObject], source: Source) -> list[Conversation]:
+    """Traces with their observations, or the observations alone. Only a generation says what a model did."""
+    observations = [each for item in items for each in as_objects(item.get("observations", [item]))]
+    generations = [each for each in observations if each.get("type") == "GENERATION" and each.get("output")]
+    if not generations:
+        raise source.error(None, "it holds no generation that was answered. Export the trace with its observations.")
+    generations.sort(key=lambda each: as_text(each.get("startTime")))
+    return _joined([(each.get("traceId"), _from_request(each, source)) for each in generations])
 
 
 def _from_trace(lines: list[JsonObject], source: Source) -> list[Conversation]:
@@ -104,13 +151,20 @@ def _from_trace(lines: list[JsonObject], source: Source) -> list[Conversation]:
     ]
     if not calls:
         raise source.error(None, "it holds no model call that was answered. Give the trace of a run that got a reply.")
-    conversations: list[Conversation] = []
-    alike: dict[str, list[Conversation]] = {}
+    requests = []
     for line in calls:
         if not isinstance(line.get("messages"), list) or "reply" not in line:
             raise source.error(None, "it was written without prompts and replies. Trace again with content=True.")
         latest = _from_request({"messages": [*line["messages"], line["reply"]], "tools": line.get("tools")}, source)
-        owner = [line.get(key) for key in ("run", "test", "trial", "agent")]
+        requests.append(([line.get(key) for key in ("run", "test", "trial", "agent")], latest))
+    return _joined(requests)
+
+
+def _joined(requests: Sequence[tuple[object, Conversation]]) -> list[Conversation]:
+    """The conversations that model calls belong to. Each call comes with what tells its owner from others."""
+    conversations: list[Conversation] = []
+    alike: dict[str, list[Conversation]] = {}
+    for owner, latest in requests:
         others = alike.setdefault(repr([owner, latest.dialogue[:1]]), [])
         # A request repeats all that went before it, so the last one of a conversation holds the whole.
         if (earlier := next((each for each in reversed(others) if _continues(latest, each)), None)) is None:
@@ -118,6 +172,7 @@ def _from_trace(lines: list[JsonObject], source: Source) -> list[Conversation]:
             others.append(latest)
         else:
             earlier.messages, earlier.tools = latest.messages, latest.tools or earlier.tools
+            earlier.incomplete += latest.incomplete
     return conversations
 
 

@@ -43,13 +43,17 @@ class Script:
 
 def tidy(conversation: Conversation) -> Script:
     if not any(message.role == "user" and message.text.strip() for message in conversation.messages):
-        raise UsageError("No user message holds text in OpenAI's or Anthropic's layout, so there is nothing to send.")
+        raise UsageError("No user message holds text, so there is nothing to send.")
     notes: list[str] = []
     system = "\n\n".join(redact(message.text) for message in conversation.messages if message.role == "system")
     if not system:
         notes.append("There was no system prompt. If your agent has one, put it in SYSTEM.")
     if count := sum(len(message._attachments) for message in conversation.messages):
         notes.append(f"Left out: {plural(count, 'part')} that held something other than text, such as an image.")
+    notes += [
+        f"A reply may hide a tool call, as {redact(why)}. Check that the test lacks none."
+        for why in dict.fromkeys(conversation.incomplete)
+    ]
     messages = _with_results(conversation.messages, notes)
     turns = _turns(messages, notes)
     tools = {
@@ -67,7 +71,9 @@ def _with_results(recorded: list[Message], notes: list[str]) -> list[Message]:
     paired = pair_conversation(recorded)
     if unanswered := sum(call.result is None for call in paired):
         notes.append(f"No result was recorded for {plural(unanswered, 'tool call')}, so the stub gives an error.")
-    if strays := sum(message.role == "tool" for message in recorded) - (len(paired) - unanswered):
+    # A tool that the provider ran has its result in the call, and no message.
+    built_in = sum(call.result is not None for message in recorded for call in message.tool_calls)
+    if (strays := sum(message.role == "tool" for message in recorded) - (len(paired) - unanswered - built_in)) > 0:
         notes.append(f"Left out: {plural(strays, 'tool result')} that answered no call.")
     numbered = enumerate(paired, 1)
     messages: list[Message] = []

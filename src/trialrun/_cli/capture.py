@@ -20,8 +20,9 @@ _MOST_LISTED = 30
 def capture(trace: Path, out: Path | None, number: int | None) -> None:
     """Write a test that sends a recorded conversation again, with its tools stubbed, and checks the tool calls.
 
-    TRACE is a JSONL file from Tracer or --llm-trace, or JSON: a list of OpenAI or Anthropic messages, or a request
-    with "messages". It calls no model and overwrites nothing. Matches of llm_redact are left out of the test.
+    TRACE is a JSONL file from Tracer or --llm-trace, or JSON: a list of OpenAI, Anthropic, LangChain or Vercel
+    messages, a request that holds them, or a Langfuse trace. It calls no model and overwrites nothing. Matches of
+    llm_redact are left out of the test.
     """
     from trialrun._authoring.files import slug
     from trialrun._authoring.project import find_config, options_of, tests_folder

@@ -3,79 +3,68 @@
 from __future__ import annotations
 
 import difflib
-import inspect
-import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from trialrun._core.errors import UsageError
-from trialrun._core.jsonish import as_object, as_objects
+from trialrun._core.jsonish import JsonObject, to_json
 from trialrun._core.messages import Tool, ToolCall
-from trialrun._core.text import suggest
-from trialrun._runtime.reporting import record_error
-
-_JSON_TYPES: dict[type, set[str]] = {
-    str: {"string"},
-    re.Pattern: {"string"},
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"integer", "number"},
-    list: {"array"},
-    tuple: {"array"},
-    dict: {"object"},
-}
+from trialrun._core.text import shorten, suggest
+from trialrun._runtime.reporting import doubt, record_error
+from trialrun._trace.missing import MISSING
+from trialrun._trace.schemas import Schema, field_objection, understood
+from trialrun._trace.values import is_predicate, matches, received_by
 
 
-def satisfies(made: ToolCall, expected: ToolCall) -> bool:
-    return made.name == expected.name and all(
-        name in made.args and _value_satisfies(made.args[name], wanted) for name, wanted in expected.args.items()
-    )
+@dataclass(frozen=True)
+class Made:
+    """A call that a model made. `args` are as its schema has them read, and `received` as the tool got them."""
+
+    call: ToolCall
+    schema: Schema
+    args: JsonObject
+    received: dict[str, Any]
+
+    @property
+    def is_garbled(self) -> bool:
+        return not self.args and "not a JSON object" in (self.call.error or "")
+
+    def satisfies(self, expected: ToolCall, *, strict: bool = False) -> bool:
+        """With `strict`, it must have no argument that `expected` does not name."""
+        if self.call.name != expected.name or (self.is_garbled and (strict or expected.args)):
+            return False
+        if strict and not self.args.keys() <= expected.args.keys():
+            return False
+        return all(self.has(name, wanted) for name, wanted in expected.args.items())
+
+    def has(self, name: str, wanted: object) -> bool:
+        value = self.args.get(name, MISSING)
+        if matches(value, wanted, self.received.get(name, value)):
+            return True
+        sent = self.call.args.get(name, MISSING)
+        return sent != value and bool(sent == wanted)
 
 
-def _value_satisfies(value: object, wanted: object) -> bool:
-    if isinstance(wanted, re.Pattern):
-        return isinstance(value, str) and wanted.search(value) is not None
-    if isinstance(wanted, type):
-        # JSON has one kind of number, and 20.0 arrives as 20.
-        kinds = (int, float) if wanted is float else wanted
-        return isinstance(value, kinds) and not (isinstance(value, bool) and wanted in (int, float))
-    if callable(wanted):
-        if inspect.iscoroutine(answer := wanted(value)):
-            answer.close()
-            raise record_error(UsageError("A predicate on an argument must be a plain function, not `async def`."))
-        return bool(answer)
-    if isinstance(wanted, tuple):
-        wanted = list(wanted)
-    return wanted == value and {type(wanted), type(value)} != {bool, int}
+def as_made(call: ToolCall, offered: Sequence[Tool] = ()) -> Made:
+    whole = next((tool.parameters for tool in offered if tool.name == call.name), {})
+    schema = Schema(whole, whole)
+    return Made(call, schema, understood(call.args, schema), received_by(call))
 
 
-def as_understood(call: ToolCall, offered: Sequence[Tool]) -> ToolCall:
-    """With "7310" as 7310 where the schema wants a number. Most tools read it so, and then they have acted on it."""
-    schema = next((tool.parameters for tool in offered if tool.name == call.name), {})
-    args = dict(call.args)
-    for name, value in call.args.items():
-        declared = _declared_types(as_object(as_object(schema.get("properties")).get(name)))
-        if isinstance(value, str) and "string" not in declared:
-            with suppress(ValueError, RecursionError):
-                parsed = json.loads(value)
-                args[name] = parsed if declared & _JSON_TYPES.get(type(parsed), set()) else value
-    return replace(call, args=args)
-
-
-def first_missing_in_order(made: Sequence[ToolCall], expected: Sequence[ToolCall]) -> int | None:
+def first_missing_in_order(made: Sequence[Made], expected: Sequence[ToolCall]) -> int | None:
     """The position of the first expected call that does not follow the ones before it."""
     remaining = iter(made)
     for position, wanted in enumerate(expected):
-        if not any(satisfies(call, wanted) for call in remaining):
+        if not any(call.satisfies(wanted) for call in remaining):
             return position
     return None
 
 
-def match_one_to_one(made: Sequence[ToolCall], expected: Sequence[ToolCall]) -> bool:
+def match_one_to_one(made: Sequence[Made], expected: Sequence[ToolCall], *, strict: bool) -> bool:
     """Whether each expected call can have a made call to itself. Taking the first fit would miss some pairings."""
-    fits = [[index for index, call in enumerate(made) if satisfies(call, wanted)] for wanted in expected]
+    fits = [[at for at, call in enumerate(made) if call.satisfies(wanted, strict=strict)] for wanted in expected]
     owners: dict[int, int] = {}
 
     def place(wanted: int, tried: set[int]) -> bool:
@@ -90,10 +79,10 @@ def match_one_to_one(made: Sequence[ToolCall], expected: Sequence[ToolCall]) -> 
     return all(place(wanted, set()) for wanted in range(len(expected)))
 
 
-def require_possible(expected: ToolCall, offered: Sequence[Tool], made: Sequence[ToolCall]) -> None:
+def require_possible(expected: ToolCall, offered: Sequence[Tool], made: Sequence[Made]) -> None:
     """Refuse an expectation that could never be met: under `not`, it would pass for ever."""
     specs = [tool for tool in offered if tool.name == expected.name]
-    namesakes = [call for call in made if call.name == expected.name]
+    namesakes = [each for each in made if each.call.name == expected.name]
     if not specs and not namesakes:
         names = sorted({tool.name for tool in offered})
         raise record_error(
@@ -104,15 +93,62 @@ def require_possible(expected: ToolCall, offered: Sequence[Tool], made: Sequence
             )
         )
     for name, wanted in expected.args.items():
-        seen = [call.args[name] for call in namesakes if name in call.args]
-        problems = [_argument_problem(spec, name, wanted, seen) for spec in specs]
-        if problems and all(problems):
-            raise record_error(UsageError(f"This check could never be true: {problems[0]}"))
+        problems = [field_objection(Schema(spec.parameters, spec.parameters), name, wanted) for spec in specs]
+        if problems and all(problems) and not _was_sent(name, wanted, namesakes, specs):
+            raise record_error(UsageError(f"This check could never be true: {expected.name} {problems[0]}"))
 
 
-def refuse_misspelling(expected: ToolCall, made: Sequence[ToolCall]) -> None:
+def _was_sent(name: str, wanted: object, namesakes: Sequence[Made], specs: Sequence[Tool]) -> bool:
+    """A model can break its schema, and a test may look for what it did."""
+    is_declared = any(Schema(spec.parameters, spec.parameters).field(name).part for spec in specs)
+    if not is_declared and any(name in each.args for each in namesakes):
+        return True
+    return (is_declared or wanted is not MISSING) and any(each.has(name, wanted) for each in namesakes)
+
+
+def question_no_match(expected: ToolCall, made: Sequence[Made]) -> None:
+    """No call matched. Refuse if one cannot be read, and doubt if its tool may well have acted as on a match."""
+    for each in made if expected.args else ():
+        if each.call.name != expected.name:
+            continue
+        if each.is_garbled:
+            raise record_error(
+                UsageError(
+                    f"Whether {expected} was called is unknown, as a call to that tool is garbled. "
+                    f"{shorten(each.call.error or '', 200)} Check for the tool with no arguments, or check its `error`."
+                )
+            )
+        likely = {name: _likely(each, name, wanted) for name, wanted in expected.args.items()}
+        changed = {name: value for name, value in likely.items() if value is not MISSING}
+        if changed and replace(each, args=each.args | changed, received=each.received | changed).satisfies(expected):
+            name = next(iter(changed))
+            sent = f"sent {name} as {each.args[name]!r}" if name in each.args else f"left {name} out"
+            doubt(
+                f"The check for {expected} is false because the model {sent}, but the tool may take that for "
+                f"{changed[name]!r}. Check for {name}={each.args.get(name, MISSING)!r} as well, or leave "
+                "the argument out of the check."
+            )
+
+
+def _likely(made: Made, name: str, wanted: object) -> object:
+    """The default of an argument that was left out, or the text or number that was meant by the other."""
+    schema, value = made.schema.field(name), made.args.get(name, MISSING)
+    if is_predicate(wanted) or isinstance(wanted, type) or wanted is MISSING:
+        return MISSING
+    if value is MISSING:
+        return schema.part.get("default", MISSING)
+    if made.call.error is None and name not in made.received:
+        if isinstance(wanted, str) and type(value) in (int, float):
+            return to_json(value)
+        if isinstance(value, str) and type(wanted) in (int, float):
+            with suppress(ValueError):
+                return int(value) if value.isdigit() else float(value)
+    return MISSING
+
+
+def refuse_misspelling(expected: ToolCall, made: Sequence[Made]) -> None:
     """Where the tools on offer are unknown, the names that were called are all there is to go by."""
-    names = {call.name for call in made}
+    names = {each.call.name for each in made}
     # As `subscribe` and `unsubscribe`.
     unrelated = [name for name in names if not (name.endswith(expected.name) or expected.name.endswith(name))]
     if expected.name not in names and (close := difflib.get_close_matches(expected.name, unrelated, 1, cutoff=0.9)):
@@ -122,42 +158,3 @@ def refuse_misspelling(expected: ToolCall, made: Sequence[ToolCall]) -> None:
                 f"tools= to from_messages(), or write `{expected.name!r} not in trace.tool_names`."
             )
         )
-
-
-def _argument_problem(tool: Tool, name: str, wanted: object, seen: list[object]) -> str | None:
-    properties = tool.parameters.get("properties")
-    if not isinstance(properties, dict):
-        return None
-    if name not in properties:
-        if seen or tool.parameters.get("additionalProperties"):
-            return None
-        known = ", ".join(properties) or "no arguments"
-        return f"{tool.name} has no argument {name!r}.{suggest(name, properties)} It takes {known}."
-    if any(_value_satisfies(value, wanted) for value in seen if not _is_predicate(wanted)):
-        return None
-    schema = as_object(properties[name])
-    declared = _declared_types(schema)
-    given = _JSON_TYPES.get(wanted if isinstance(wanted, type) else type(wanted))
-    if declared and given and not declared & given:
-        return f"{tool.name} takes {name} as {' or '.join(sorted(declared))}, but the check compares it to {wanted!r}."
-    choices = schema.get("enum")
-    if (
-        isinstance(choices, list)
-        and not _is_predicate(wanted)
-        and not any(_value_satisfies(c, wanted) for c in choices)
-    ):
-        return f"{tool.name} takes {name} as one of {choices!r}, but the check compares it to {wanted!r}."
-    return None
-
-
-def _is_predicate(wanted: object) -> bool:
-    return callable(wanted) and not isinstance(wanted, type)
-
-
-def _declared_types(schema: dict[str, object]) -> set[str]:
-    """The JSON types a schema allows, or an empty set when it does not plainly say."""
-    if variants := as_objects(schema.get("anyOf")):
-        each = [_declared_types(variant) for variant in variants]
-        return set().union(*each) if all(each) else set()
-    declared = schema.get("type")
-    return {name.lower() for name in (declared if isinstance(declared, list) else [declared]) if isinstance(name, str)}

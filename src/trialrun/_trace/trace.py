@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn, TypeVar, cast
 
 from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UnfinishedRunError, UsageError
-from trialrun._core.messages import (
-    Message,
-    NamedList,
-    Tool,
-    ToolCall,
-    read_openai_tool,
-    result_message,
-    shared_prefix,
-    to_messages,
-)
+from trialrun._core.messages import Message, NamedList, Tool, ToolCall, result_message, shared_prefix
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import record_error
+from trialrun._runtime.reporting import doubt, record_error
 from trialrun._trace import expectations
+from trialrun._trace.expectations import Made
 from trialrun._trace.pairing import pair_calls, pair_conversation
+from trialrun._trace.partial import PartialList
+
+T = TypeVar("T")
+# With any of these, a model can have tools that the request does not list.
+_TOOLS_ELSEWHERE = ("prompt", "mcp_servers", "web_search_options", "cachedContent", "cached_content")
 
 
 class Trace:
@@ -35,12 +32,18 @@ class Trace:
         self._keep = _keep
 
     @staticmethod
-    def from_messages(
-        messages: Iterable[Message | Mapping[str, Any]], *, tools: Iterable[Mapping[str, Any]] | None = None
-    ) -> Trace:
-        """The trace of a finished conversation. Give OpenAI-style `tools` to have checks catch a misspelt name."""
-        offered = None if tools is None else [read_openai_tool(dict(tool)) for tool in tools]
-        return _ConversationTrace(to_messages(messages), offered)
+    def from_messages(messages: Iterable[Any], *, tools: Iterable[Mapping[str, Any]] | None = None) -> Trace:
+        """The trace of a finished conversation, in the layout of OpenAI, Anthropic, LangChain, Langfuse or Vercel.
+
+        A part that it does not know is an error. Give `tools` to have checks catch a misspelt name.
+        """
+        from trialrun._trace.layouts import read_transcript
+
+        try:
+            read = read_transcript(messages, tools)
+        except UsageError as error:
+            raise record_error(error) from None
+        return _ConversationTrace(read.messages, read.tools, read.incomplete)
 
     @property
     def calls(self) -> list[Call]:
@@ -53,6 +56,9 @@ class Trace:
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        return self._guarded(NamedList(self._known_tool_calls()))
+
+    def _known_tool_calls(self) -> list[ToolCall]:
         calls = self.calls
         if unread := next((call for call in calls if call._kind == "opaque" and call.tools), None):
             raise record_error(
@@ -73,11 +79,11 @@ class Trace:
         if (subjects or had_tools_elsewhere) and not any(map(self._keep, subjects)):
             self._require_chats("tool_calls")
         asked = pair_calls(subjects)
-        return NamedList(tool_call for call in calls for tool_call in asked[call])
+        return [tool_call for call in calls for tool_call in asked[call]]
 
     @property
     def tool_names(self) -> list[str]:
-        return [call.name for call in self.tool_calls]
+        return self._guarded([call.name for call in self._known_tool_calls()])
 
     @property
     def final_text(self) -> str:
@@ -133,10 +139,11 @@ class Trace:
     def called(self, name: str, /, **args: Any) -> CheckResult:
         """Whether the tool was called with at least these arguments. A value may be a predicate, type or pattern."""
         made, (expected,) = self._prepare("called()", [ToolCall(name, args)])
-        found = next((call for call in made if expectations.satisfies(call, expected)), None)
+        found = next((each.call for each in made if each.satisfies(expected)), None)
         if found is not None:
             return self._result(True, f"called {found}", made)
         self._require_finished(f"it had not called {expected}")
+        expectations.question_no_match(expected, made)
         return self._result(False, f"never called {expected}", made)
 
     def called_in_order(self, *calls: str | ToolCall) -> CheckResult:
@@ -149,20 +156,26 @@ class Trace:
             return self._result(True, f"called {_listed(expected)} in order", made)
         after = f" after {expected[missing - 1]}" if missing else ""
         self._require_finished(f"it had not called {expected[missing]}{after}")
+        expectations.question_no_match(expected[missing], made)
         return self._result(False, f"never called {expected[missing]}{after}", made)
 
-    def called_exactly(self, *calls: str | ToolCall, ordered: bool = True) -> CheckResult:
-        """Whether these calls, and no others, happened."""
+    def called_exactly(self, *calls: str | ToolCall, ordered: bool = True, strict: bool = False) -> CheckResult:
+        """Whether these calls, and no others, happened. With `strict`, an argument that is not named fails it too."""
         made, expected = self._prepare("called_exactly()", calls)
         held = len(made) == len(expected) and (
-            all(map(expectations.satisfies, made, expected))
+            all(each.satisfies(wanted, strict=strict) for each, wanted in zip(made, expected, strict=True))
             if ordered
-            else expectations.match_one_to_one(made, expected)
+            else expectations.match_one_to_one(made, expected, strict=strict)
         )
+        got = _listed([each.call for each in made])
         if held or len(made) < len(expected):
-            self._require_finished(f"it had made {_listed(made)}")
-        found = f"called exactly {_listed(made)}" if held else f"expected {_listed(expected)}; got {_listed(made)}"
-        return self._result(held, found, made)
+            self._require_finished(f"it had made {got}")
+        elif len(made) == len(expected):
+            self._require_whole_replies()
+            for wanted in expected:
+                expectations.question_no_match(wanted, [each for each in made if each.is_garbled])
+        wanted_calls = _listed(expected) + (", with no other arguments" if strict and expected else "")
+        return self._result(held, f"called exactly {got}" if held else f"expected {wanted_calls}; got {got}", made)
 
     def __repr__(self) -> str:
         return f"<Trace of {plural(len(self.calls), 'call')}>"
@@ -172,6 +185,10 @@ class Trace:
 
     def _require_chats(self, asked_for: str) -> list[Call]:
         if chats := self._chats():
+            if asked_for == "judge()" and (incomplete := self._incomplete_calls()):
+                doubt(
+                    f"{_why_incomplete(incomplete[0])}, and a judge of this trace is not told. Judge its text instead."
+                )
             return chats
         if fixtures := list(self._fixture_calls()):
             raise record_error(
@@ -193,7 +210,24 @@ class Trace:
         is_empty = journal is not None and journal.calls is self._all_calls and not self._all_calls
         return journal.fixture_calls if journal is not None and is_empty else {}
 
+    def _incomplete_calls(self) -> list[Call]:
+        """Those whose reply may hide a tool call. One from a model that had no tools cannot."""
+        return [call for call in self.calls if call._incomplete and self._had_tools(call)]
+
+    def _had_tools(self, call: Call) -> bool:
+        return bool(call.tools or call.reply.tool_calls or any(name in call.params for name in _TOOLS_ELSEWHERE))
+
+    def _guarded(self, known: list[T]) -> list[T]:
+        if incomplete := self._incomplete_calls():
+            return cast("list[T]", PartialList(known, lambda: refuse_absence(incomplete[0])))
+        return known
+
+    def _require_whole_replies(self) -> None:
+        if incomplete := self._incomplete_calls():
+            refuse_absence(incomplete[0])
+
     def _require_finished(self, so_far: str) -> None:
+        self._require_whole_replies()
         if reason := next((call._cut_short for call in self.calls if call._cut_short), None):
             raise UnfinishedRunError(
                 f"The agent's run was cut short ({reason}). By then {so_far}, but what it would have gone on to do is "
@@ -203,11 +237,11 @@ class Trace:
     def _offered(self) -> list[Tool] | None:
         return [tool for call in self.calls for tool in call.tools]
 
-    def _prepare(self, check: str, calls: Iterable[object]) -> tuple[list[ToolCall], list[ToolCall]]:
-        made = self.tool_calls
+    def _prepare(self, check: str, calls: Iterable[object]) -> tuple[list[Made], list[ToolCall]]:
+        known = self._known_tool_calls()
         self._require_chats(check)
         offered = self._offered()
-        made = [expectations.as_understood(call, offered or ()) for call in made]
+        made = [expectations.as_made(call, offered or ()) for call in known]
         expected = []
         for call in calls:
             wanted = ToolCall(call) if isinstance(call, str) else call
@@ -222,17 +256,24 @@ class Trace:
             expected.append(wanted)
         return made, expected
 
-    def _result(self, held: bool, reason: str, made: list[ToolCall]) -> CheckResult:
-        steps = "\n".join(f"{number}. {call}{_failure_of(call)}" for number, call in enumerate(made, 1))
+    def _result(self, held: bool, reason: str, made: list[Made]) -> CheckResult:
+        steps = "\n".join(f"{number}. {each.call}{_failure_of(each.call)}" for number, each in enumerate(made, 1))
         evidence = quote("Tool calls", steps) if made else quote("No tool was called. The reply", self.final_text)
         return CheckResult(held, reason, _evidence=evidence)
 
 
 class _ConversationTrace(Trace):
-    def __init__(self, conversation: list[Message], tools: list[Tool] | None) -> None:
+    def __init__(self, conversation: list[Message], tools: list[Tool] | None, incomplete: dict[int, str]) -> None:
         super().__init__(
             [
-                Call(model="", messages=conversation[:position], tools=tools or [], reply=message, cost=None)
+                Call(
+                    model="",
+                    messages=conversation[:position],
+                    tools=tools or [],
+                    reply=message,
+                    cost=None,
+                    _incomplete=incomplete.get(position),
+                )
                 for position, message in enumerate(conversation)
                 if message.role == "assistant"
             ]
@@ -244,12 +285,32 @@ class _ConversationTrace(Trace):
     def messages(self) -> list[Message]:
         return list(self._conversation)
 
-    @property
-    def tool_calls(self) -> list[ToolCall]:
-        return NamedList(pair_conversation(self._conversation))
+    def _known_tool_calls(self) -> list[ToolCall]:
+        return pair_conversation(self._conversation)
+
+    def _had_tools(self, call: Call) -> bool:
+        return self._tools is None or super()._had_tools(call)
 
     def _offered(self) -> list[Tool] | None:
         return self._tools
+
+
+def refuse_absence(call: Call) -> NoReturn:
+    """For an answer that would rest on this call's reply holding no further tool call."""
+    if call._cut_short:
+        raise UnfinishedRunError(
+            f"The agent's run was cut short ({call._cut_short}). {_why_incomplete(call)}. Let it finish."
+        )
+    raise record_error(
+        UsageError(
+            f"{_why_incomplete(call)}. So it cannot show that a tool was not called. Get a whole reply, leave that "
+            "call out with where(), or check `calls[n].reply.tool_calls` to mean only what could be read."
+        )
+    )
+
+
+def _why_incomplete(call: Call) -> str:
+    return f"A reply{f' from {call.model}' if call.model else ''} may hide a tool call, as {call._incomplete}"
 
 
 def _failure_of(call: ToolCall) -> str:
