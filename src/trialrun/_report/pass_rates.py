@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from statistics import fmean
 
-from trialrun._core.text import shorten
+from trialrun._core.text import plural, shorten
 from trialrun._report.columns import aligned
 from trialrun._results.record import TestRecord, TrialRecord, scores_of, variant_name
 from trialrun._stats.intervals import clustered_mean
@@ -80,7 +80,11 @@ def _cell(cases: list[list[float]], with_interval: bool) -> str:
     estimate = clustered_mean(cases)
     scores = [score for case in cases for score in case]
     counted = f"{scores.count(1)}/{len(scores)}" if set(scores) <= {0, 1} else f"{estimate.mean:.2f}"
-    return f"{counted} ({estimate.low:.2f}-{estimate.high:.2f})" if with_interval else counted
+    notes = [f"{estimate.low:.2f}-{estimate.high:.2f}"] if with_interval else []
+    # Fifty passes of ten cases are less evidence than fifty of fifty.
+    if len(cases) > 1 and counted != f"{scores.count(1)}/{len(cases)}":
+        notes.append(plural(len(cases), "case"))
+    return f"{counted} ({', '.join(notes)})" if notes else counted
 
 
 def _failures(columns: _Columns, verbose: bool) -> list[str]:

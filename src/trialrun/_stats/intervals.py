@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from trialrun._stats.scores import check_scores
 
 _Z = 1.959963984540054
-# The series in `_student_t` is too coarse for these degrees of freedom.
-_SMALL_T = {1: 12.706205, 2: 4.302653, 3: 3.182446, 4: 2.776445, 5: 2.570582}
 # Case means that are equal on paper, such as those of (0.1, 0.2) and (0.3, 0), can differ in their last bits.
 _ROUNDING_NOISE = 1e-12
+# The search for the best cap: steps of this ratio, and then so many halvings of a step.
+_CAP_RATIO = 1.05
+_BISECTIONS = 30
 
 
 class Estimate(NamedTuple):
@@ -40,11 +43,9 @@ def wilson(passes: float, trials: int) -> tuple[float, float]:
 
 
 def clustered_mean(cases: Sequence[Sequence[float]]) -> Estimate:
-    """Average each case's trial scores, then the cases, with a Student's t interval clustered by case.
+    """Average each case's trial scores, then the cases. The interval counts cases, or the trials of a single one.
 
-    Where the cases show no spread the interval is Wilson's: over the trials of a single case, else over the cases.
-    A few cases can agree by luck, so for passes and failures it is never narrower than Wilson's over all trials.
-    With one such trial a case there is nothing to cluster, and it is Wilson's.
+    A higher score never lowers either bound. Where each case scores 0 or 1, the interval is Wilson's.
     """
     if len(cases) == 0:
         raise ValueError("A mean needs at least one case, but there are none.")
@@ -55,28 +56,46 @@ def clustered_mean(cases: Sequence[Sequence[float]]) -> Estimate:
     if len(cases) == 1:
         return Estimate(mean, None, *wilson(math.fsum(cases[0]), len(cases[0])))
     stderr = statistics.stdev(case_means) / math.sqrt(len(cases))
-    if stderr < _ROUNDING_NOISE:
-        return Estimate(mean, 0.0, *wilson(math.fsum(case_means), len(cases)))
-    margin = _student_t(len(cases) - 1) * stderr
-    low, high = max(0.0, mean - margin), min(1.0, mean + margin)
-    if all(score in (0, 1) for scores in cases for score in scores):
-        trials = sum(map(len, cases))
-        unclustered = wilson(mean * trials, trials)
-        if trials == len(cases):
-            return Estimate(mean, stderr, *unclustered)
-        low, high = min(low, unclustered[0]), max(high, unclustered[1])
-    return Estimate(mean, stderr, low, high)
+    if set(case_means) <= {0, 1}:
+        low, high = wilson(math.fsum(case_means), len(cases))
+    else:
+        low, high = _lower_bound(case_means), 1 - _lower_bound([1 - each for each in case_means])
+    return Estimate(mean, stderr if stderr >= _ROUNDING_NOISE else 0.0, low, high)
 
 
-def _student_t(freedom: int) -> float:
-    """The 97.5th percentile of Student's t, by Fisher's series around the normal one."""
-    if freedom in _SMALL_T:
-        return _SMALL_T[freedom]
-    terms = (
-        _Z,
-        (_Z**3 + _Z) / 4,
-        (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
-        (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
-        (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
-    )
-    return math.fsum(term / freedom**power for power, term in enumerate(terms))
+def _lower_bound(scores: Sequence[float]) -> float:
+    """Wilson's bound, carried over to graded scores.
+
+    A t interval takes the sample's spread for the truth, and ten good scores say little of how often a case scores 0.
+    This asks how many zeros could be mixed into the scores before their mean would be a surprise. That comes to
+    Wilson's bound on a scale whose top is the mean square over the mean.
+
+    One very high score adds more spread than it adds to the mean, and would lower the bound. So the result is the best
+    bound that any cap on the scores gives.
+    """
+    rising, count = sorted(scores), len(scores)
+    sums = [0.0, *itertools.accumulate(rising)]
+    squares = [0.0, *itertools.accumulate(score * score for score in rising)]
+
+    def capped_at(cap: float) -> tuple[float, bool]:
+        """The bound, and whether it rises with the cap, which is the sign of its derivative."""
+        under = bisect_left(rising, cap)
+        total, square = sums[under] + (count - under) * cap, squares[under] + (count - under) * cap * cap
+        mean, top = total / count, square / total
+        bound = top * wilson(min(total / top, count), count)[0]
+        return bound, 2 * mean * (top - bound) > (mean - bound) * (2 * cap - top)
+
+    caps = {score for score in rising if score > _ROUNDING_NOISE}
+    # The bound may rise, fall and rise again in a wide gap between two scores.
+    step = min(caps, default=1.0)
+    while (step := step * _CAP_RATIO) < rising[-1]:
+        caps.add(step)
+    tried = {cap: capped_at(cap) for cap in sorted(caps)}
+    bounds = [bound for bound, _ in tried.values()]
+    for low, high in itertools.pairwise(tried):
+        if tried[low][1] and not tried[high][1]:
+            for _ in range(_BISECTIONS):
+                middle = (low + high) / 2
+                low, high = (middle, high) if capped_at(middle)[1] else (low, middle)
+            bounds.append(capped_at(low)[0])
+    return max(bounds, default=0.0)
