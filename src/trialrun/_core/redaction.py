@@ -1,4 +1,4 @@
-"""Finding what must never be stored: matches of `llm_redact`, and credentials seen in requests."""
+"""Finding what must never be stored: matches of `llm_redact`, and credentials in requests or the environment."""
 
 from __future__ import annotations
 
@@ -28,6 +28,14 @@ _credentials: frozenset[str] = frozenset()
 def use_patterns(patterns: tuple[re.Pattern[str], ...]) -> None:
     global _patterns
     _patterns = patterns
+
+
+def has_patterns() -> bool:
+    return bool(_patterns)
+
+
+def has_credentials() -> bool:
+    return bool(_credentials)
 
 
 def note_secrets(values: Iterable[str]) -> None:
@@ -91,9 +99,20 @@ def _character(escape: re.Match[str]) -> str:
     return chr(int(escape[1], 16)) if escape[1] else escape[0]
 
 
+def holds_credential(data: object) -> bool:
+    text = str(data) if _credentials else ""
+    # Inside a list or a dict, a line break or a backslash is escaped.
+    return any(value in text or repr(value)[1:-1] in text for value in _credentials)
+
+
 def redact(text: str) -> str:
-    if not _patterns and not (_credentials and any(value in text for value in _credentials)):
-        return text
+    if not _patterns:
+        # A generator would cost a call for each key, many times for every case.
+        for value in _credentials:
+            if value in text:
+                break
+        else:
+            return text
     text = unescaped(text)
     for start, end in reversed(merge_spans(secret_spans(text))):
         text = text[:start] + REDACTED + text[end:]

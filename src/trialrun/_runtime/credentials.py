@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from urllib.parse import parse_qsl, urlsplit
 
 from trialrun._core.redaction import is_query_credential, note_secrets
@@ -35,6 +36,48 @@ KEY_VARIABLES = (
     "TOGETHER_API_KEY",
     "XAI_API_KEY",
 )
+# These are compiled on first use, as this module loads when pytest starts under CI.
+_SECRET_NAME = (
+    r"(?i)(?:^|_)(?:(?:api|access|secret|private|subscription)_?key|token|secret|\w*passw(?:or)?d|connection_string)"
+    r"(?:_|$)"
+)
+# As likely to hold a cache's key or a column's name, so the value has to look made by a machine too.
+_MAYBE_SECRET_NAME = r"(?i)(?:^|_)(?:key|pass|pat|auth|credentials?)(?:_|$)"
+_MADE_BY_A_MACHINE = r"(?=.*[A-Za-z])(?=.*\d)[\w+/=.~-]{16,}"
+_ABOUT_A_SECRET = (
+    r"(?i)_(?:name|id|path|file|dir|sock|ur[il]|endpoint|host|type|header|env|var|limit|budget|ttl|model|version)$"
+)
+_PASSWORD_IN_ADDRESS = r"^[\w+.-]+://[^/:@\s]*:([^/@\s]+)@"
+
+# The environment as it was when it was last searched, in whatever form `os.environ` keeps it.
+_searched: dict[object, object] = {}
+# pytest changes it for each phase of each test.
+_CURRENT_TEST = ("PYTEST_CURRENT_TEST", b"PYTEST_CURRENT_TEST")
+
+
+def note_environment(*, if_changed: bool = False) -> None:
+    """Remember the values of key-like variables. No request shows them to a replay, but a prompt or a tool may."""
+    global _searched
+    # Reading `os.environ` itself decodes every variable, which takes longer than a replayed call.
+    now = {**getattr(os.environ, "_data", os.environ), _CURRENT_TEST[0]: None, _CURRENT_TEST[1]: None}
+    if not if_changed or now != _searched:
+        note_secrets(secret for name, value in os.environ.copy().items() for secret in _secrets_in(name, value.strip()))
+        _searched = now
+
+
+def _secrets_in(name: str, value: str) -> Iterator[str]:
+    if "://" in value:
+        yield from re.findall(_PASSWORD_IN_ADDRESS, value)
+    is_key_like = re.search(_SECRET_NAME, name) or (
+        re.search(_MAYBE_SECRET_NAME, name) and re.fullmatch(_MADE_BY_A_MACHINE, value)
+    )
+    if is_key_like and value != PLACEHOLDER_KEY and not re.search(_ABOUT_A_SECRET, name) and not _is_a_file(value):
+        yield value
+
+
+def _is_a_file(value: str) -> bool:
+    # `Path.exists` raises on a value that is too long to be a path.
+    return value.startswith("/") and os.path.exists(value)  # noqa: PTH110
 
 
 def real_value(variable: str) -> str | None:
@@ -44,6 +87,7 @@ def real_value(variable: str) -> str | None:
 
 def note_credentials(url: str, headers: Iterable[tuple[str, str]]) -> None:
     """Remember the keys in a request or response, in case a reply or an error repeats them."""
+    note_environment(if_changed=True)
     values = [real_value(name) or "" for name in KEY_VARIABLES]
     values += [value for name, value in parse_qsl(urlsplit(url).query) if is_query_credential(name)]
     values.append(urlsplit(url).password or "")

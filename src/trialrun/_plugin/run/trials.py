@@ -26,6 +26,7 @@ from trialrun._plugin.run.outcomes import describe_failure
 from trialrun._results.building import TestResult, build_trial
 from trialrun._results.record import Failure, Outcome, TrialRecord
 from trialrun._runtime.context import ConcurrentTrial, owned_by
+from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.journal import Journal
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class Trial:
 
     def errors_for(self, report: pytest.TestReport) -> list[BaseException]:
         """The recorded errors that this phase must answer for."""
+        # The report is about to be redacted, and a fixture or the test may have set a key.
+        note_environment(if_changed=True)
         if report.when == "setup" and report.passed:
             # The body may yet get the same request through.
             return []
@@ -143,6 +146,7 @@ class Series:
 
     def is_finished(self) -> bool:
         """Ask once the body of the latest trial has run."""
+        note_environment(if_changed=True)
         self._refuse_memoised_trials()
         latest, recent = self.trials[-1], self._outcomes()[-_PATIENCE:]
         never_started = latest.number == 1 and latest.verdicts is None
@@ -152,6 +156,8 @@ class Series:
 
     def verdict(self) -> pytest.TestReport:
         """The report of one trial, which speaks for all. Marks such as xfail have already had their say in it."""
+        # Before the fixtures are torn down, which may take a key out of the environment again.
+        note_environment(if_changed=True)
         if len(self.trials) == 1 and self.trials[0].outcome == "passed" and self.trials[0].report is not None:
             return self.trials[0].report
         reports = {trial: trial.report for trial in self.trials if trial.report is not None}
