@@ -87,6 +87,15 @@ def test_the_merged_exit_status_is_that_of_a_whole_run(suite, provider):
     assert trialrun("report", *SHARDS).exit_code == 1
 
 
+def test_shards_cannot_bless_a_red_set(suite, provider):
+    provider.default = lambda seen: "yes" if seen.last_text.endswith("1") else "no"
+    run_shards(suite, "--bless")
+    assert not (suite.path / ".trialrun/golden/test_it.json").exists()
+    assert "::min_score[a] FAILED" in trialrun("report", *SHARDS).output
+    suite.run("--llm-shard=3/3", "--llm-json=3.json")
+    assert "Only some shards ran with --llm-bless" in trialrun("report", *SHARDS).output
+
+
 def test_an_empty_shard_passes_and_merges(project):
     project.tests("def test_it(llm): llm.complete('hi')")
     assert (run_shards(project), project.provider.seen[1:]) == ([0, 0, 0], [])

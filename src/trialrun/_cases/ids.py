@@ -7,7 +7,7 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -16,6 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from trialrun._cases.source import Entry, quoted
+from trialrun._core.redaction import has_patterns, holds_credential, redact
 from trialrun._core.text import suggest
 
 _SLUG_LENGTH = 32
@@ -37,8 +38,33 @@ def case_ids(entries: Sequence[Entry], field: str | None) -> list[str]:
     return list(first_uses)
 
 
+def without_secrets(entries: Sequence[Entry], field: str | None, ids: Sequence[str]) -> list[str]:
+    """The same ids, but for those that show a secret. A slug has to be made anew, as no pattern would match it."""
+    if not (has_patterns() or holds_credential([entry.case for entry in entries])):
+        return list(ids)
+    field = _id_field(entries) if field is None else field
+    shown = []
+    for entry, name in zip(entries, ids, strict=True):
+        text = _longest(_plain(entry.case)) if field is None else str(fields_of(entry.case)[field]).strip()
+        if (safe := redact(text)) == text:
+            shown.append(name)
+        else:
+            shown.append(f"{_slug(safe)}-{name[-_HASH_LENGTH:] if field is None else _digest(text)}")
+    return shown
+
+
+def id_without(case: Any, columns: Collection[object]) -> list[str]:
+    """The id that the content gave before it had these columns, with and without its secrets."""
+    try:
+        content = _plain({name: value for name, value in fields_of(case).items() if name not in columns})
+    except (TypeError, RecursionError):
+        return []
+    text, ending = _longest(content), _digest(content)
+    return [f"{_slug(each)}-{ending}" for each in dict.fromkeys((text, redact(text)))]
+
+
 def _id_field(entries: Sequence[Entry]) -> str | None:
-    return next((name for name in ("id", "ID", "Id") if any(name in _fields(entry.case) for entry in entries)), None)
+    return next((name for name in ("id", "ID", "Id") if any(name in fields_of(entry.case) for entry in entries)), None)
 
 
 def refuse_repeated_ids(entries: Sequence[Entry]) -> None:
@@ -48,7 +74,7 @@ def refuse_repeated_ids(entries: Sequence[Entry]) -> None:
 
 
 def _field_id(entry: Entry, field: str) -> str:
-    fields = _fields(entry.case)
+    fields = fields_of(entry.case)
     if field not in fields:
         hint = suggest(field, map(str, fields))
         raise entry.error(f"this case has no {field!r} to take its id from.{hint} Add it, or name another with id=.")
@@ -67,12 +93,15 @@ def _content_id(entry: Entry) -> str:
     except (TypeError, RecursionError) as error:
         cause = error if isinstance(error, TypeError) else "a value that contains itself"
         raise entry.error(f"no stable id can be made from {cause}. Give every case an `id`.") from None
-    # The longest text is usually the input. Ties go by the text, so that the order of keys has no say.
-    longest = max(_texts(content), key=lambda text: (len(text), text), default="")
-    return f"{_slug(longest)}-{_digest(content)}"
+    return f"{_slug(_longest(content))}-{_digest(content)}"
 
 
-def _fields(case: Any) -> Mapping[Any, Any]:
+def _longest(content: Any) -> str:
+    """It is usually the input. Ties go by the text, so that the order of keys has no say."""
+    return max(_texts(content), key=lambda text: (len(text), text), default="")
+
+
+def fields_of(case: Any) -> Mapping[Any, Any]:
     if isinstance(case, Mapping):
         return case
     if dataclasses.is_dataclass(case) and not isinstance(case, type):
@@ -97,7 +126,7 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, bytes):
         return value.hex()
-    if (fields := _fields(value)) or isinstance(value, Mapping):
+    if (fields := fields_of(value)) or isinstance(value, Mapping):
         return {str(_plain(key)): _plain(each) for key, each in fields.items()}
     raise TypeError(f"a value of type {type(value).__name__}")
 

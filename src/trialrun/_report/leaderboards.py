@@ -15,8 +15,13 @@ def leaderboard_lines(board: Leaderboard) -> list[str]:
         f"Leaderboard by {' and '.join(board.varies)}, on {cases_compared(board)}:",
         *aligned(board_rows(board)),
     ]
+    return lines + [f"  Not ranked, as {why}: {name}" for name, why in unranked(board)]
+
+
+def unranked(board: Leaderboard) -> list[tuple[str, str]]:
+    """Each variant that has no rank, and why."""
     why = "no trial was measured" if board.rows else "no case was measured for every variant"
-    return lines + [f"  Not ranked, as {why}: {variant_name(variant)}" for variant in board.unranked]
+    return [(variant_name(v), "its model was never called" if v in board.uncalled else why) for v in board.unranked]
 
 
 def cases_compared(board: Leaderboard, quote: Callable[[str], str] = str) -> str:

@@ -89,7 +89,7 @@ def build_test(
         id=redact(test_id),
         function=metadata.function or redact(test_id.partition("[")[0]),
         plan=metadata.plan,
-        ran_alone=metadata.ran_alone,
+        ran_alone=metadata.ran_alone and redact(metadata.ran_alone),
         case=metadata.case,
         variant=metadata.variant,
         cases_in_set=metadata.cases_in_set,
@@ -154,7 +154,7 @@ def build_trial(
 
 
 def build_shared(owner: str, calls: Sequence[Call]) -> SharedCalls:
-    return SharedCalls(owner, *_calls_and_tools(calls))
+    return SharedCalls(redact(owner), *_calls_and_tools(calls))
 
 
 def _calls_and_tools(calls: Sequence[Call]) -> tuple[list[CallRecord], list[Tool]]:

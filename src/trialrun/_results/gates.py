@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
 from trialrun._core.text import plural, shorten
 from trialrun._results.baselines import is_unchanged, summarise
-from trialrun._results.record import TestRecord, by_function_and_variant, scores_of
+from trialrun._results.record import SharedCalls, TestRecord, by_function_and_variant, group_of, scores_of
 from trialrun._results.sections import Baseline, Gate, GateKind, Measure
+from trialrun._results.uncalled import uncalled_models
 from trialrun._stats.intervals import clustered_mean
 from trialrun._stats.permutation import holm, regression_p_value, runs_needed, smallest_p_value
 
@@ -34,14 +35,21 @@ class _Evidence(NamedTuple):
     passes: dict[str, int]
 
 
-def build_gates(tests: list[TestRecord], *, against_baselines: bool) -> list[Gate]:
+def build_gates(tests: list[TestRecord], *, against_baselines: bool, shared: Sequence[SharedCalls] = ()) -> list[Gate]:
     gates = []
     for cases in _noisy_groups(tests):
-        if in_set := [test for test in cases if test.plan.min_score is not None]:
+        if any(map(_counts, in_set := [test for test in cases if test.plan.min_score is not None])):
             gates.append(_min_score_gate(in_set))
-        if against_baselines and (blessed := [test for test in cases if test.baseline is not None]):
-            gates.append(_baseline_gate(blessed))
-    return gates
+        if against_baselines and any(_counts(test) and (test.baseline or _stand_in(test)) for test in cases):
+            gates.append(_baseline_gate(cases))
+    uncalled = uncalled_models(tests, shared)
+    return [_for_uncalled(gate, uncalled[group_of(gate)]) if group_of(gate) in uncalled else gate for gate in gates]
+
+
+def _for_uncalled(gate: Gate, model: str) -> Gate:
+    why = f"{model} was never called, so these results are another model's. Have the code under test use the model "
+    why += "that the test is given, as from `llm.spec`, or leave this test out of the comparison"
+    return replace(gate, outcome="failed", reason=why, value=None, interval=None, p_value=None)
 
 
 def underpowered(tests: list[TestRecord]) -> Iterator[str]:
@@ -59,15 +67,35 @@ def underpowered(tests: list[TestRecord]) -> Iterator[str]:
 
 
 def _noisy_groups(tests: list[TestRecord]) -> Iterator[list[TestRecord]]:
-    ran = (test for test in tests if test.outcome == "error" or test.score is not None)
-    return iter(by_function_and_variant(test for test in ran if test.plan.tolerates_noise).values())
+    return iter(by_function_and_variant(test for test in tests if test.plan.tolerates_noise).values())
 
 
-def _min_score_gate(cases: list[TestRecord]) -> Gate:
+def _counts(test: TestRecord) -> bool:
+    """All do but one that was skipped before it asked a model anything."""
+    return test.outcome == "error" or test.score is not None or _skipped_late(test)
+
+
+def _skipped_late(test: TestRecord) -> bool:
+    """A skip that follows a reply may depend on it, and then leaves out just the bad ones."""
+    return any(trial.outcome == "skipped" and trial.calls for trial in test.trials)
+
+
+def _stand_in(test: TestRecord) -> Baseline | None:
+    return test.golden.stand_in if test.golden else None
+
+
+def _min_score_gate(selected: list[TestRecord]) -> Gate:
+    cases = list(filter(_counts, selected))
     wanted = max(test.plan.min_score for test in cases if test.plan.min_score is not None)
     measured = [scores for test in cases if (scores := scores_of(test.trials))]
     estimate = clustered_mean(measured) if measured else None
-    too_low = fmean(fmean(_at_best(test)) for test in cases) < wanted - 1e-9
+    at_best = [scores for test in cases if (scores := _at_best(test))]
+    too_low = bool(at_best) and fmean(map(fmean, at_best)) < wanted - 1e-9
+    late, early = sum(map(_skipped_late, cases)), len(selected) - len(cases)
+    # A few cases may be skipped for reasons of their own. When most are, the rest no longer speak for the set.
+    as_zeros = early if early > len(cases) else 0
+    with_skips = math.fsum(fmean(_with_late_skips(test)) for test in cases) / (len(cases) + as_zeros)
+    too_few = not too_low and with_skips < wanted - 1e-9
     crashed = sum(any(trial.failure is not None and trial.failure.crash for trial in test.trials) for test in cases)
     total = max(test.cases_in_set for test in cases)
     mean = "no score"
@@ -77,19 +105,29 @@ def _min_score_gate(cases: list[TestRecord]) -> Gate:
         mean = f"mean score {estimate.mean:.{digits}f} ({estimate.low:.2f} to {estimate.high:.2f})"
     said = [f"{mean} over {plural(len(measured), 'case')}, {'under' if too_low else 'against'} min_score={wanted}"]
     said += [f"{plural(crashed, 'case')} crashed"] if crashed else []
+    said += [f"{plural(late, 'case')} skipped after a reply"] if late else []
+    said += [f"{plural(early, 'case')} skipped"] if early else []
+    said += [f"those count as 0, which gives {with_skips:.3g}. Deselect cases that do not apply"] if too_few else []
     said += [f"only {len(cases):,} of its {total:,} cases ran"] if len(cases) < total else []
-    gate = _gate(cases, "min_score", failed=too_low or bool(crashed), said=said)
+    gate = _gate(cases, "min_score", failed=too_low or too_few or bool(crashed), said=said)
     if estimate is not None:
         gate.value, gate.interval = estimate.mean, (estimate.low, estimate.high)
     return replace(gate, min_score=wanted)
 
 
-def _baseline_gate(cases: list[TestRecord]) -> Gate:
-    compared = [case for test in cases if test.baseline and (case := _as_evidence(test, test.baseline))]
+def _baseline_gate(selected: list[TestRecord]) -> Gate:
+    blessed = [test for test in selected if test.baseline and _counts(test)]
+    paired = [case for test in blessed if test.baseline and (case := _as_evidence(test, test.baseline))]
+    renamed = [test for test in selected if _stand_in(test) and _counts(test)]
+    # Stand-ins match their cases only as a whole, so a selection of hard cases would look like a fall.
+    is_whole = all(len(selected) >= test.cases_in_set for test in renamed)
+    unpaired = [_unpaired(test, baseline) for test in renamed if is_whole and (baseline := _stand_in(test))]
+    cases, compared = blessed + renamed, paired + unpaired
     measures = _measure(compared)
     fallen = [each for each in measures if each.p_value <= ALPHA]
     said = [_describe(each) for each in fallen[:5] or measures[:1]]
     scored = [(fmean(test.baseline.scores), test.score) for test in cases if test.baseline and test.score is not None]
+    scored += [(fmean(case.baseline.scores), fmean(case.scores)) for case in unpaired]
     before, after = (fmean(pair[side] for pair in scored) if scored else 0.0 for side in (0, 1))
     if compared:
         said[-1] += f" over {plural(len(compared), 'case')}" + ", if errors count as passes" * any(
@@ -97,12 +135,19 @@ def _baseline_gate(cases: list[TestRecord]) -> Gate:
         )
     if compared and not fallen and all(each.lowest_p_value > ALPHA for each in measures):
         said.append("inconclusive, as no fall could fail with so few trials")
-    if unchanged := len(cases) - len(compared):
+    if unchanged := len(blessed) - len(paired):
         overall = f", so the score of all went {before:.2f} -> {after:.2f}" if compared else ""
         said.append(f"{plural(unchanged, 'case')} replayed unchanged{overall}")
-    lost = [] if any(test.plan.min_score is not None for test in cases) else _lost_outright(compared)
+    lost = [] if any(test.plan.min_score is not None for test in cases) else _lost_outright(paired)
     said += [f"{shorten(key, 80)!r} was blessed as PASS in one trial, and now fails in most" for key in lost[:5]]
-    said = said if scored else ["nothing was measured"]
+    late = sum(map(_skipped_late, cases))
+    said = said if scored or late else ["nothing was measured"]
+    said += [f"{plural(late, 'case')} skipped after a reply, which counts as 0"] if late else []
+    if early := sum(bool(test.baseline) and not _counts(test) for test in selected):
+        said.append(f"{plural(early, 'blessed case')} skipped")
+    if renamed:
+        how = "compared as a whole with the baselines that no test owns" if is_whole else "left out, as only some ran"
+        said.append(f"{plural(len(renamed), 'case')} with new ids {how}. Settle that with --llm-bless --llm-prune")
     return replace(
         _gate(cases, "baseline", failed=bool(fallen or lost), said=said),
         value=after - before if scored else None,
@@ -116,10 +161,22 @@ def _as_evidence(test: TestRecord, baseline: Baseline) -> _Evidence | None:
     now = summarise(test.trials, test.recordings)
     if now is not None and not _has_error(test) and is_unchanged(baseline, now):
         return None
-    scores = _at_best(test)
-    unmeasured = len(scores) - len(now.scores if now else ())
+    return _evidence(test, baseline, now)
+
+
+def _evidence(test: TestRecord, baseline: Baseline, now: Baseline | None) -> _Evidence:
+    scores = _with_late_skips(test)
+    unmeasured = len(_at_best(test)) - len(now.scores if now else ())
     passed = {key: verdict.passed for key, verdict in now.verdicts.items()} if now else {}
     return _Evidence(baseline, scores, {key: passed.get(key, 0) + unmeasured for key in baseline.verdicts})
+
+
+def _unpaired(test: TestRecord, stand_in: Baseline) -> _Evidence:
+    """The stand-in may be another case's, with criteria of its own."""
+    judged = {verdict.key for trial in test.trials for verdict in trial.verdicts}
+    verdicts = {key: each for key, each in stand_in.verdicts.items() if key in judged}
+    baseline = replace(stand_in, verdicts=verdicts, recordings=None)
+    return _evidence(test, baseline, summarise(test.trials))
 
 
 def _lost_outright(cases: list[_Evidence]) -> list[str]:
@@ -137,6 +194,12 @@ def _at_best(test: TestRecord) -> list[float]:
     """The scores, had each trial that errored, or was not run after an error, been perfect."""
     scores = scores_of(test.trials)
     return scores + [1.0] * (int(test.plan.runs) - len(scores) if _has_error(test) else 0)
+
+
+def _with_late_skips(test: TestRecord) -> list[float]:
+    """`_at_best`, with a 0 for a trial that was skipped after a reply, and for each that was then not run."""
+    scores = _at_best(test)
+    return scores + [0.0] * (int(test.plan.runs) - len(scores) if _skipped_late(test) else 0)
 
 
 def _has_error(test: TestRecord) -> bool:

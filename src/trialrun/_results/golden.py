@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, to_utf8
+from trialrun._core.redaction import holds_credential, redact_json
 from trialrun._results.serialization import baseline_from_json, encode
 from trialrun._runtime.files import read_versioned_json, unreadable, write_atomically
 
@@ -35,8 +36,11 @@ def read_golden(path: Path) -> dict[str, Baseline]:
     """Each test's baseline by its name, or nothing if there is no file."""
     name, baselines = "tests", {}
     try:
-        for name, stored in _stored(path).items():
-            baselines[name] = baseline_from_json(stored)
+        tests = _stored(path)
+        # It may have been blessed where this was not known to be a secret. Criteria must still match, without it.
+        has_secrets = holds_credential(tests)
+        for name, stored in tests.items():
+            baselines[name] = baseline_from_json(redact_json(stored, numbers=False) if has_secrets else stored)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise UsageError(unreadable(path, "baseline", f"{name} is damaged ({error!r})", _REMEDY)) from None
     return baselines

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from statistics import fmean
 
 from trialrun._core.usage import total_cost
-from trialrun._results.record import TestRecord, TrialRecord, own_calls, scores_of, variant_name
+from trialrun._results.record import SharedCalls, TestRecord, TrialRecord, group_of, own_calls, scores_of, variant_name
 from trialrun._results.sections import Leaderboard, Row
+from trialrun._results.uncalled import uncalled_models
 from trialrun._stats.comparison import paired_gap, pass_hat_k
 from trialrun._stats.intervals import clustered_mean
 
@@ -17,7 +19,7 @@ NOISE_LEVEL = 0.05
 _Trials = dict[tuple[str, str], list[TrialRecord]]
 
 
-def build_leaderboards(tests: list[TestRecord]) -> list[Leaderboard]:
+def build_leaderboards(tests: list[TestRecord], shared: Sequence[SharedCalls] = ()) -> list[Leaderboard]:
     """Functions go on one board when they have the very same variants."""
     by_function = defaultdict(list)
     for test in tests:
@@ -26,23 +28,25 @@ def build_leaderboards(tests: list[TestRecord]) -> list[Leaderboard]:
     boards: dict[frozenset[str], list[TestRecord]] = defaultdict(list)
     for each in by_function.values():
         boards[frozenset(variant_name(test.variant) for test in each)] += each
-    return [_board(each) for variants, each in boards.items() if len(variants) > 1]
+    uncalled = uncalled_models(tests, shared)
+    return [_board(each, uncalled) for variants, each in boards.items() if len(variants) > 1]
 
 
-def _board(tests: list[TestRecord]) -> Leaderboard:
+def _board(tests: list[TestRecord], uncalled: Collection[tuple[str, str]]) -> Leaderboard:
     variants = {variant_name(test.variant): test.variant for test in tests}
     measured: dict[str, _Trials] = {name: {} for name in variants}
     errored = dict.fromkeys(variants, 0)
     for test in tests:
         name = variant_name(test.variant)
         errored[name] += test.trials_errored
-        if trials := comparable_trials(test):
+        if group_of(test) not in uncalled and (trials := comparable_trials(test)):
             measured[name].setdefault((test.function, test.case), []).extend(trials)
     cases = dict.fromkeys((test.function, test.case) for test in tests)
     ranked = [name for name in variants if measured[name]]
     shared = [case for case in cases if ranked and all(case in measured[name] for name in ranked)]
     entrants = {name: [measured[name][case] for case in shared] for name in ranked} if shared else {}
     dimensions = dict.fromkeys(dimension for variant in variants.values() for dimension in variant)
+    never_called = {group[1] for group in map(group_of, tests) if group in uncalled} - set(ranked)
     return Leaderboard(
         varies=[each for each in dimensions if len({variant.get(each) for variant in variants.values()}) > 1],
         functions=list(dict.fromkeys(test.function for test in tests)),
@@ -50,6 +54,7 @@ def _board(tests: list[TestRecord]) -> Leaderboard:
         cases=len(cases),
         rows=_rank({name: _row(variants[name], each, errored[name]) for name, each in entrants.items()}, entrants),
         unranked=[variant for name, variant in variants.items() if name not in entrants],
+        uncalled=[variant for name, variant in variants.items() if name in never_called],
     )
 
 

@@ -105,6 +105,13 @@ class Golden:
     file: str
     name: str
     orphans: dict[str, int] = field(default_factory=dict)
+    # A hash of the name that the baseline is still kept under, if the test's id has changed. That may hold a secret.
+    former: str | None = None
+    # For a case with no baseline: one of its set's that no test owns. It is probably not this very case's.
+    stand_in: Baseline | None = None
+
+    def omitted_keys(self) -> tuple[str, ...]:
+        return ("former",) * (self.former is None) + ("stand_in",) * (self.stand_in is None)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from trialrun._results.plans import Rate
@@ -91,6 +91,11 @@ class Leaderboard:
     cases: int
     rows: list[Row]
     unranked: list[dict[str, str]]
+    # Those of the unranked whose model was never called.
+    uncalled: list[dict[str, str]] = field(default_factory=list)
+
+    def omitted_keys(self) -> tuple[str, ...]:
+        return () if self.uncalled else ("uncalled",)
 
 
 @dataclass(slots=True, eq=False, kw_only=True)

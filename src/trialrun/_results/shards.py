@@ -43,16 +43,18 @@ def merge(records: dict[str, RunRecord]) -> RunRecord:
             "see two runs side by side with `trialrun compare`."
         )
     _check_complete(shards)
+    if len({record.blessing for record in records.values()}) > 1:
+        raise UsageError("Only some shards ran with --llm-bless, which turns off the baseline gates. Run all alike.")
     for name, record in records.items():
         if unrun := shards[name].tests.keys() - {test.id for test in record.tests}:
             raise UsageError(f"{name} stopped before {plural(len(unrun), 'test')} of its share, such as {min(unrun)}.")
     parts = [records[name] for name in sorted(records, key=lambda name: shards[name].index)]
     positions = {test: position for shard in shards.values() for test, position in shard.tests.items()}
     tests = sorted((test for part in parts for test in part.tests), key=lambda test: positions.get(test.id, 0))
-    gates = build_gates(tests, against_baselines=not any(part.blessing for part in parts))
+    shared = [owner for part in parts for owner in part.shared]
+    gates = build_gates(tests, against_baselines=not parts[0].blessing, shared=shared)
     problems = {part.exit_status for part in parts} - {0}
     problems |= {1 for gate in gates if gate.outcome == "failed"}
-    shared = [owner for part in parts for owner in part.shared]
     return replace(
         parts[0],
         shard=None,
@@ -63,7 +65,7 @@ def merge(records: dict[str, RunRecord]) -> RunRecord:
         tests=tests,
         shared=shared,
         gates=gates,
-        leaderboards=build_leaderboards(tests),
+        leaderboards=build_leaderboards(tests, shared),
     )
 
 

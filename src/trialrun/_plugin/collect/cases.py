@@ -9,10 +9,12 @@ from typing import Any
 
 import pytest
 
-from trialrun._cases.ids import case_ids
+from trialrun._cases.ids import case_ids, without_secrets
 from trialrun._cases.load import read_entries
 from trialrun._cases.source import Entry, Source, quoted
 from trialrun._core.errors import UsageError
+from trialrun._plugin.collect.hidden_ids import SPELT_OUT
+from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.files import locate
 
 _LIST = Source("The list given to @cases", "item")
@@ -28,6 +30,7 @@ def cases(
     names, else from a field `id`, else from the case's content, so they don't change when cases are added or moved.
     """
     __tracebackhide__ = True
+    note_environment()
     try:
         if isinstance(path_or_list, str | os.PathLike):
             entries = read_entries(locate(path_or_list, sys._getframe(1)), sheet)
@@ -36,7 +39,9 @@ def cases(
         ids = case_ids(entries, id)
     except UsageError as error:
         raise error.with_traceback(None) from None
-    return pytest.mark.parametrize("case", [entry.case for entry in entries], ids=ids)
+    shown = without_secrets(entries, id, ids)
+    SPELT_OUT.update({safe: name for safe, name in zip(shown, ids, strict=True) if safe != name})
+    return pytest.mark.parametrize("case", [entry.case for entry in entries], ids=shown)
 
 
 def _listed(given: Iterable[Any], sheet: str | None) -> list[Entry]:

@@ -9,10 +9,19 @@ import pytest
 
 from trialrun._cassettes.store import file_name, module_folder
 from trialrun._core.commands import command_line
-from trialrun._core.redaction import redact
+from trialrun._core.redaction import holds_credential, redact
+from trialrun._core.text import digest
 from trialrun._models.model import configured_judge
+from trialrun._plugin.collect.hidden_ids import SPELT_OUT
 from trialrun._plugin.collect.variants import compared_model, flagged_model, name_without_model
+from trialrun._plugin.compat import id_parts
 from trialrun._runtime.files import shown
+
+# What stands before the hash in the name of a cassette whose owner's name holds a secret.
+_HIDDEN = "-redacted-"
+_ENDING = len("0123456789.json")
+# The names of those cassettes, by module and then by their ending.
+_HIDDEN_FILES = pytest.StashKey[dict[Path, dict[str, str]]]()
 
 
 def owner_name(node: pytest.Item | pytest.Collector) -> str:
@@ -29,12 +38,42 @@ def function_of(owner: str) -> str:
 
 
 def cassette_path(item: pytest.Item, name: str | None = None) -> Path:
-    return module_folder(item.path) / file_name(name or owner_name(item))
+    """Machines differ in the secrets that they know of, so a file is kept under whichever name it was given first."""
+    name = name or owner_name(item)
+    whole, folder = spelt_out(item, name) if SPELT_OUT else name, module_folder(item.path)
+    file = file_name(whole)
+    try:
+        hidden = item.config.stash[_HIDDEN_FILES][item.path]
+    except KeyError:
+        hidden = {path.name[-_ENDING:]: path.name for path in folder.glob(f"*{_HIDDEN}*.json")}
+        item.config.stash.setdefault(_HIDDEN_FILES, {})[item.path] = hidden
+    shows_a_secret = whole != name or (redact(name) != name and holds_credential(name))
+    if (shows_a_secret or (hidden and file[-_ENDING:] in hidden)) and not (folder / file).exists():
+        start = file_name(redact(name))[: -_ENDING - 1].partition(_HIDDEN[:-1])[0]
+        file = hidden.get(file[-_ENDING:], f"{start}{_HIDDEN}{file[-_ENDING:]}")
+    return folder / file
 
 
-def stored_name(owner: str) -> str:
-    """A name without secrets, that still differs from every other."""
-    return owner if redact(owner) == owner else f"{redact(owner)} {Path(file_name(owner)).stem[-10:]}"
+def spelt_out(item: pytest.Item, name: str) -> str:
+    """The name with any secret that `@cases` left out of it. It must not be shown or stored."""
+    for part in id_parts(item):
+        if part in SPELT_OUT:
+            name = name.replace(part, as_in_id(item, SPELT_OUT[part]))
+    return name
+
+
+def as_in_id(item: pytest.Item, text: str) -> str:
+    """A string as pytest writes it in a test's id."""
+    if item.config.getini("disable_test_id_escaping_and_forfeit_all_rights_to_community_support"):
+        return text
+    return text.encode("unicode_escape").decode("ascii")
+
+
+def stored_name_of(item: pytest.Item, name: str | None = None) -> str:
+    """The name of its baseline: one without secrets, that still differs from every other."""
+    name = name or owner_name(item)
+    whole, safe = spelt_out(item, name) if SPELT_OUT else name, redact(name)
+    return name if safe == whole else f"{safe} {digest(whole, 10)}"
 
 
 def record_command(item: pytest.Item) -> str:

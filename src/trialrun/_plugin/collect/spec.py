@@ -11,18 +11,26 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.numbers import check_number
 from trialrun._core.redaction import redact
-from trialrun._plugin.collect.orphans import Orphans
-from trialrun._plugin.collect.owners import owner_name, stored_name
+from trialrun._core.text import digest, shorten
+from trialrun._plugin.collect.orphans import Inheritance, Orphans
+from trialrun._plugin.collect.owners import owner_name, stored_name_of
 from trialrun._plugin.collect.variants import Variants, check_compare, compared_model, flagged_model
 from trialrun._plugin.marker import alone_takes_llm, family_of, llm_marks, marker_options
 from trialrun._results.building import TestMetadata
 from trialrun._results.golden import golden_path, read_golden
 from trialrun._results.plans import Plan, read_plan
 from trialrun._results.record import Golden
+from trialrun._runtime.context import current_config
+from trialrun._runtime.credentials import note_environment
 
 if TYPE_CHECKING:
     from trialrun._blocks.budget import Budget
     from trialrun._results.sections import Baseline
+
+_UNGUARDED = (
+    "This test has no baseline, but there is one for {name} that no test owns, so a rename may have left it unguarded. "
+    "Settle its name, then use --llm-bless --llm-prune. This is an error because llm_strict is on."
+)
 
 
 class Marked(NamedTuple):
@@ -59,11 +67,13 @@ class _Function(NamedTuple):
     golden_file: str
     baselines: dict[str, Baseline]
     orphans: dict[str, int]
+    inherited: Inheritance
     alone_takes_llm: bool
 
 
 class Specs:
     def __init__(self, config: pytest.Config) -> None:
+        note_environment()
         self._options = config.option
         self._root = config.rootpath
         self._variants = Variants()
@@ -76,27 +86,37 @@ class Specs:
         try:
             marked = self.marked(item)
             placement = self._variants.describe(item, marked.compare)
-            function = self._function_of(item)
+            function = self._function_of(item, marked.plan)
         except UsageError as error:
             return TestSpec(name, Marked(), TestMetadata(), problem=error)
         baselines = function.baselines
-        names = [stored_name(name)]
+        names = [stored_name_of(item, name)]
         if model := flagged_model(item) if self._options.llm_model else None:
             marked = marked._replace(model=model)
             names.insert(0 if compared_model(item) else 1, f"{names[0]} @ {model}")
+        golden, formers = Golden(function.golden_file, names[0], function.orphans), function.inherited.formers
+        if formers:
+            golden.former = digest(formers[names[0]], 10) if names[0] in formers else None
+            names = [formers.get(each, each) for each in names]
         baseline = next((baselines[each] for each in names if each in baselines), None) if baselines else None
+        problem = None
+        if baseline is None and function.inherited.counts and not self._options.llm_bless:
+            stand_ins = function.inherited.stand_ins
+            golden.stand_in = next((baselines[stand_ins[each]] for each in names if each in stand_ins), None)
+            if function.orphans and current_config().strict:
+                problem = UsageError(_UNGUARDED.format(name=shorten(" and ".join(function.orphans), 120)))
         metadata = TestMetadata(
             function=function.id,
             plan=marked.plan,
             case=placement.case,
             variant=placement.variant,
             cases_in_set=placement.cases_in_set,
-            golden=Golden(function.golden_file, names[0], function.orphans),
+            golden=golden,
             baseline=baseline,
         )
-        return TestSpec(name, marked, metadata, model, function.alone_takes_llm)
+        return TestSpec(name, marked, metadata, model, function.alone_takes_llm, problem)
 
-    def _function_of(self, item: pytest.Item) -> _Function:
+    def _function_of(self, item: pytest.Item, plan: Plan) -> _Function:
         first = family_of(item)[0]
         if first not in self._functions:
             if item.path not in self._golden:
@@ -104,11 +124,13 @@ class Specs:
                 baselines = read_golden(path)
                 self._golden[item.path] = _from_root(path, self._root), baselines, Orphans(baselines, item)
             file, baselines, orphans = self._golden[item.path]
+            inherited = orphans.beside(item, is_gated=plan.tolerates_noise)
             self._functions[first] = _Function(
                 redact(f"{item.parent.nodeid if item.parent else ''}::{getattr(item, 'originalname', item.name)}"),
                 file,
                 baselines,
-                {} if self._options.llm_prune else orphans.beside(item),
+                {} if self._options.llm_prune else inherited.counts,
+                inherited,
                 alone_takes_llm(item) and not item.config.getoption("setupshow", False),
             )
         return self._functions[first]

@@ -137,6 +137,12 @@ def check_compare(item: pytest.Item, compare: object) -> None:
         )
 
 
+def compared_names(family: list[pytest.Item]) -> list[str]:
+    """The parameters that make this function's variants."""
+    given = next((mark.kwargs["compare"] for mark in llm_marks(family[0]) if "compare" in mark.kwargs), None)
+    return _compared(family[0], family, given if isinstance(given, list | tuple) else None)
+
+
 def _compared(item: pytest.Item, family: list[pytest.Item], compare: Sequence[str] | None) -> list[str]:
     if compare is not None:
         return [name for name in params_of(item) if name in (*compare, MODEL_FLAG)]
@@ -153,7 +159,7 @@ def _parts(item: pytest.Item, compared: list[str]) -> Iterator[_Part]:
     if not compared:
         yield from [_Part(None, redact(item.callspec.id), item.callspec.id)] if hasattr(item, "callspec") else ()
         return
-    for names, given_id in _groups(item):
+    for names, given_id in id_groups(item):
         if names == [MODEL_FLAG]:
             yield _Part("llm_model" if "model" in compared else "model", _label(params[MODEL_FLAG]), given_id)
         elif given_id and not set(names) & set(compared):
@@ -164,7 +170,7 @@ def _parts(item: pytest.Item, compared: list[str]) -> Iterator[_Part]:
             yield from (_Part(name if name in compared else None, _label(params[name]), params[name]) for name in names)
 
 
-def _groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
+def id_groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
     """The names of each `parametrize`, with its part of the test's id. pytest keeps no link between the two."""
     together: dict[str, tuple[str, ...]] = {}
     for marker in item.iter_markers("parametrize"):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from trialrun._core.errors import UsageError
+from trialrun._core.redaction import has_credentials, has_patterns, redact
 from trialrun._core.text import printable
 from trialrun._plugin import compat
 from trialrun._plugin.options import read_budget
@@ -32,30 +33,35 @@ class SessionFinish:
     """Make it before the JUnit file is written, and call `finish` once the exit status is known."""
 
     def __init__(
-        self, session: pytest.Session, reported: dict[str, ReportedTest], shard: Shard | None, *, was_stopped: bool
+        self,
+        session: pytest.Session,
+        reported: dict[str, ReportedTest],
+        shared: list[SharedCalls],
+        shard: Shard | None,
+        *,
+        was_stopped: bool,
     ) -> None:
         self._session = session
         self._options = session.config.option
         by_node_id = {node_id: _test(node_id, test) for node_id, test in reported.items()}
         self._tests = tests = list(by_node_id.values())
         self._shard = shard
-        gates = _gates(tests, against_baselines=not self._options.llm_bless)
+        self._shared = shared
+        gates = _gates(tests, shared, against_baselines=not self._options.llm_bless)
         # Blessing still leaves out a set that was failing when the run stopped.
         self._gates_so_far = gates
         if shard:
             from trialrun._results.shards import deferred
 
-            self._gates_so_far = deferred(gates)
-        if was_stopped:
-            gates = _withhold_unfinished(gates, tests)
-        self._gates = self._gates_so_far if shard else gates
-        if not shard:
-            _announce(session, gates, by_node_id)
+            self._gates = deferred(gates)
+        else:
+            self._gates = _withhold_unfinished(gates, tests) if was_stopped else gates
+            _announce(session, self._gates, by_node_id)
 
-    def finish(self, shared: list[SharedCalls]) -> list[str]:
+    def finish(self) -> list[str]:
         """The lines for the terminal."""
         blessed = self._bless() if self._options.llm_bless else []
-        config = current_config()
+        config, shared = current_config(), self._shared
         record = RunRecord(
             shard=self._shard,
             run=config.run_id,
@@ -68,8 +74,9 @@ class SessionFinish:
             tests=self._tests,
             shared=shared,
             gates=self._gates,
-            leaderboards=_leaderboards(self._tests),
+            leaderboards=_leaderboards(self._tests, shared),
         )
+        self._redact_junit()
         written = self._write(record)
         if self._options.llm_analyze:
             from trialrun._report.analysis import with_analysis
@@ -79,6 +86,14 @@ class SessionFinish:
             written = self._write(record)
         verbose = self._session.config.getoption("verbose", 0) > 0
         return [*summary_lines(record, verbose=verbose), *self._overspent(record), *written, *blessed]
+
+    def _redact_junit(self) -> None:
+        if (has_patterns() or has_credentials()) and (writer := compat.junit_writer(self._session.config)) is not None:
+            from trialrun._report.junit import redact_junit
+
+            # It may have gone to a pipe or a device, which cannot be read back.
+            if (path := Path(writer.logfile)).is_file():
+                redact_junit(path)
 
     def _overspent(self, record: RunRecord) -> list[str]:
         cap, spent = read_budget(self._session.config), record.totals.spent_usd
@@ -90,7 +105,13 @@ class SessionFinish:
         from trialrun._results.blessing import bless
 
         try:
-            return bless(self._tests, self._gates_so_far, self._session.config.rootpath, is_whole=self._shard is None)
+            return bless(
+                self._tests,
+                self._gates_so_far,
+                self._session.config.rootpath,
+                is_whole=self._shard is None,
+                shared=self._shared,
+            )
         except (OSError, UsageError) as error:
             self._session.exitstatus = pytest.ExitCode.USAGE_ERROR
             return [f"Could not bless: {error}"]
@@ -120,6 +141,13 @@ def _test(node_id: str, test: ReportedTest) -> TestRecord:
     )
 
 
+def without_secrets(properties: list[tuple[str, object]]) -> list[tuple[str, object]]:
+    """JUnit shows each value as text. One with no secret in it stays as it is, for other plugins."""
+    return [
+        (redact(str(name)), value if (text := redact(str(value))) == str(value) else text) for name, value in properties
+    ]
+
+
 def junit_properties(node_id: str, reported: ReportedTest) -> list[tuple[str, object]]:
     test = _test(node_id, reported)
     tokens = tokens_of(test.trials)
@@ -134,20 +162,20 @@ def junit_properties(node_id: str, reported: ReportedTest) -> list[tuple[str, ob
     ]
 
 
-def _gates(tests: list[TestRecord], *, against_baselines: bool) -> list[Gate]:
+def _gates(tests: list[TestRecord], shared: list[SharedCalls], *, against_baselines: bool) -> list[Gate]:
     if not any(test.plan.tolerates_noise for test in tests):
         return []
     from trialrun._results.gates import build_gates
 
-    return build_gates(tests, against_baselines=against_baselines)
+    return build_gates(tests, against_baselines=against_baselines, shared=shared)
 
 
-def _leaderboards(tests: list[TestRecord]) -> list[Leaderboard]:
+def _leaderboards(tests: list[TestRecord], shared: list[SharedCalls]) -> list[Leaderboard]:
     if not any(test.variant for test in tests):
         return []
     from trialrun._results.leaderboards import build_leaderboards
 
-    return build_leaderboards(tests)
+    return build_leaderboards(tests, shared)
 
 
 def _withhold_unfinished(gates: list[Gate], tests: list[TestRecord]) -> list[Gate]:

@@ -14,6 +14,7 @@ import pytest
 from trialrun._blocks.cassette import NAMED_FOLDER
 from trialrun._cassettes.store import Owner, cassettes_folder, module_folder, read_cassette
 from trialrun._core.errors import CassetteError
+from trialrun._core.redaction import redact
 from trialrun._plugin.collect.orphans import is_written, unowned
 from trialrun._plugin.collect.owners import cassette_path, function_of, owner_name
 from trialrun._plugin.session.results import Results
@@ -95,7 +96,7 @@ class Pruning:
         baselines = readable_baselines(path)
         if gone := [name for name in unowned(baselines, held.tests) if held.lacks(owner_of(name))]:
             update_golden(path, dict.fromkeys(gone))
-            self._results.pruned += [f"the baseline of {name} from {shown(path)}" for name in gone]
+            self._results.pruned += [f"the baseline of {redact(name)} from {shown(path)}" for name in gone]
 
     def _complete_modules(self) -> Iterator[tuple[Path, _Module]]:
         modules = [node for node in self._children if isinstance(node, pytest.File)]

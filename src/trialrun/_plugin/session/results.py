@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,6 +53,11 @@ class Results:
 
             self._shared.append(build_shared(owner, calls))
 
+    def count_unreported(self, spending: Iterable[tuple[str | None, SharedCalls]]) -> None:
+        """Take what a crashed worker paid for, less the calls of the tests whose results it had sent."""
+        reported = {node_id for node_id, test in self._tests.items() if test.trials}
+        self._shared += [calls for node_id, calls in spending if node_id not in reported]
+
     def keep_cassette(self, path: Path) -> None:
         self.kept_cassettes.add(path)
 
@@ -90,6 +95,11 @@ class Results:
         if FATAL in carried and report.failed:
             self._met_fatal_error = True
             _stop_run(self._config, carried[FATAL])
+        # On the worker too, which may know of secrets that the controller does not.
+        if report.user_properties and METADATA in carried:
+            from trialrun._plugin.session.finish import without_secrets
+
+            report.user_properties = without_secrets(report.user_properties)
         if self._is_worker:
             return
         # A test that crashes its worker during set-up has sent no report that says whether it is one of ours.
@@ -156,7 +166,7 @@ class Results:
         if self.not_pruned:
             session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
         if finish is not None:
-            self._summary += finish(self._shared)
+            self._summary += finish()
             # pytest collects garbage twice as it ends, which takes longer for every object that is still held.
             self._tests.clear()
         if self._config.option.llm_prune:
@@ -169,7 +179,7 @@ class Results:
             for line in self._summary:
                 terminalreporter.line(line)
 
-    def _begin_finishing(self, session: pytest.Session) -> Callable[[list[SharedCalls]], list[str]] | None:
+    def _begin_finishing(self, session: pytest.Session) -> Callable[[], list[str]] | None:
         options = self._config.option
         if not (self._tests or self.shard or any(getattr(options, f"llm_{name}") for name in _WANT_A_RECORD)):
             return None
@@ -183,7 +193,7 @@ class Results:
         tests = {test_id: self._tests[test_id] for test_id in in_order if test_id in self._tests}
         if self._met_fatal_error and _stopped_by_failures(session):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        finishing = SessionFinish(session, tests, self.shard, was_stopped=self._met_fatal_error)
+        finishing = SessionFinish(session, tests, self._shared, self.shard, was_stopped=self._met_fatal_error)
         if self._outages and self._outages == session.testsfailed and _stopped_by_failures(session):
             session.exitstatus = OUTAGE_STATUS
         return finishing.finish

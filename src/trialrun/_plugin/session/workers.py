@@ -15,10 +15,12 @@ import pytest
 
 from trialrun._plugin.marker import llm_marks
 from trialrun._plugin.options import for_the_run, read_budget
-from trialrun._runtime.context import amended, current_config, reconfigured
+from trialrun._plugin.session.results import RESULTS
+from trialrun._runtime.context import amended, current_config, current_context, reconfigured
 
 _REMOTE = "--tx names a worker that does not share this folder"
 _REFUSAL = "trialrun_refusal"
+_SPENDING = "trialrun_spending"
 
 
 class Controller:
@@ -31,11 +33,13 @@ class Controller:
         self._here = sum(map(_is_on_this_host, specs))
         self._parts_given = 0
         self._ledger_file: str | None = None
+        self._folder: Path | None = None
+        if self._here and (self._cap is not None or current_config().mode != "replay"):
+            folder = tempfile.TemporaryDirectory(prefix="trialrun-", ignore_cleanup_errors=True)
+            config.add_cleanup(folder.cleanup)
+            self._folder = Path(folder.name)
         if self._cap is not None:
-            if self._here:
-                folder = tempfile.TemporaryDirectory(prefix="trialrun-", ignore_cleanup_errors=True)
-                config.add_cleanup(folder.cleanup)
-                self._ledger_file = str(Path(folder.name, "ledger.json"))
+            self._ledger_file = str(self._folder / "ledger.json") if self._folder else None
             # The controller spends too, on --llm-analyze, and must not spend the other hosts' parts a second time.
             _keep_ledger(config, self._cap, self._here / self._workers, self._ledger_file)
 
@@ -46,6 +50,8 @@ class Controller:
         node.workerinput["trialrun_steals"] = node.config.getoption("dist") == "worksteal"
         if self._cap is not None:
             node.workerinput["trialrun_ledger"] = (self._cap, *self._share_of(spec))
+        if self._folder and _is_on_this_host(spec) and current_config().mode != "replay":
+            node.workerinput[_SPENDING] = str(self._folder / f"{node.gateway.id}.jsonl")
         if _is_remote(spec):
             node.workerinput["trialrun_parcel"] = self._parcel
 
@@ -53,6 +59,12 @@ class Controller:
     def pytest_testnodedown(self, node: Any) -> None:
         if refusal := getattr(node, "workeroutput", {}).get(_REFUSAL):
             raise pytest.UsageError(refusal)
+        # Only a worker that reached its end has an output.
+        log = None if hasattr(node, "workeroutput") else node.workerinput.pop(_SPENDING, None)
+        if log and Path(log).exists():
+            from trialrun._plugin.session.spending import read_spending
+
+            node.config.stash[RESULTS].count_unreported(read_spending(Path(log)))
 
     def _share_of(self, spec: Any) -> tuple[float, str | None]:
         """Workers on this host keep one account in a file. Each worker elsewhere gets an equal part of the cap."""
@@ -71,10 +83,24 @@ def join_run(config: Any) -> None:
         _keep_ledger(config, *told["trialrun_ledger"])
     elif (cap := read_budget(config)) is not None:
         _keep_ledger(config, cap, 1.0, None)
+    if _SPENDING in told:
+        config.pluginmanager.register(_LogsSpending(Path(told[_SPENDING])), "trialrun-spending")
     if parcel := told.get("trialrun_parcel"):
         sent = {config.rootpath / name: content for name, content in parcel["stored"].items()}
         for_the_run(config, reconfigured(sent_files=sent))
         config.pluginmanager.register(RemoteWorker(config, parcel), "trialrun-remote-worker")
+
+
+class _LogsSpending:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if session.config.pluginmanager.has_plugin("trialrun-trials"):
+            from trialrun._plugin.session.spending import SpendingLog
+
+            observers = (*current_context().observers, SpendingLog(self._path))
+            for_the_run(session.config, amended(observers=observers))
 
 
 def _keep_ledger(config: pytest.Config, cap: float, share: float, file: str | None) -> None:

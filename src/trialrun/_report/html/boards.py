@@ -8,8 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from trialrun._core.text import shorten
-from trialrun._report.leaderboards import cases_compared
-from trialrun._results.record import variant_name
+from trialrun._report.leaderboards import cases_compared, unranked
 from trialrun._results.sections import Leaderboard, Row
 
 # The plot's frame, in the units of the SVG in templates/boards.html.
@@ -51,7 +50,7 @@ class Board(NamedTuple):
     compared: str
     measure: str
     k: int
-    unranked: list[str]
+    unranked: list[tuple[str, str]]
     plot: Plot | None
 
 
@@ -63,7 +62,7 @@ def describe_board(board: Leaderboard) -> Board:
         compared=cases_compared(board),
         measure="Score" if any(abs(row.score - row.pass_rate) > 1e-9 for row in rows) else "Pass rate",
         k=min((len(row.pass_hat_k) for row in rows), default=0),
-        unranked=[variant_name(variant) for variant in board.unranked],
+        unranked=unranked(board),
         plot=_plot(rows, board.varies),
     )
 
