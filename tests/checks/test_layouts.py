@@ -146,3 +146,16 @@ def test_real_requests_have_the_calls_that_their_codec_reads():
                 assert [call.id for call in Trace.from_messages(listed).tool_calls] == [call.id for call in calls]
                 found += len(calls)
     assert found > 15
+
+
+def test_a_providers_own_tool_counts_once_and_under_its_offered_name():
+    mcp = {"name": "refund", "arguments": '{"id": 7}'}
+    items = [
+        {"type": "web_search_call", "id": "w", "action": {"query": "q"}},
+        {"type": "mcp_approval_request", "id": "a", **mcp},
+        {"type": "mcp_approval_response", "approval_request_id": "a", "approve": True},
+        {"type": "mcp_call", "id": "m", "approval_request_id": "a", "output": "ok", **mcp},
+    ]
+    trace = Trace.from_messages([ASK, *items], tools=[{"type": "web_search_preview"}, {"type": "mcp"}])
+    assert trace.called_exactly(ToolCall("web_search_preview", {"query": "q"}), REFUND)
+    assert trace.tool_calls[1].result == "ok"

@@ -51,15 +51,16 @@ class Run:
         call = await self._ask()
         self._conversation.append(call.reply)
         reason = _STOP_REASONS.get(call.finish_reason, call.finish_reason) if self._clock.left > 0 else "timeout"
-        if not call.reply.tool_calls:
+        if all(asked._is_hosted for asked in call.reply.tool_calls):
             return reason
         # Until each is finished, this is the truth about it, however the run ends.
         call._outcomes = [
-            _unfinished(asked, "It was not run, as the run had ended.") for asked in call.reply.tool_calls
+            asked if asked._is_hosted else _unfinished(asked, "It was not run, as the run had ended.")
+            for asked in call.reply.tool_calls
         ]
         if reason == FINISHED:
             reason = await self._run_tools(call.reply.tool_calls, call._outcomes)
-        self._conversation += map(result_message, call._outcomes)
+        self._conversation += [result_message(done) for done in call._outcomes if not done._is_hosted]
         return None if reason == FINISHED else reason
 
     async def _ask(self) -> Call:
@@ -79,6 +80,8 @@ class Run:
     async def _run_tools(self, asked: list[ToolCall], outcomes: list[ToolCall]) -> str:
         """One at a time and in order: at once, calls that share state would not give the same results twice."""
         for position, call in enumerate(asked):
+            if call._is_hosted:
+                continue
             try:
                 with self._clock.running():
                     outcomes[position] = await self._toolbox.run(call, self._clock.left)

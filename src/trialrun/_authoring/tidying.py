@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trialrun._authoring.conversations import Conversation
 from trialrun._core.errors import UsageError
@@ -68,6 +68,10 @@ def tidy(conversation: Conversation) -> Script:
 
 def _with_results(recorded: list[Message], notes: list[str]) -> list[Message]:
     """Redacted, with each call under an id of its own and followed by its result, as providers demand."""
+    carried_out = {call._approval_id for each in recorded for call in each.tool_calls if call._approval_id}
+    recorded = [
+        replace(each, tool_calls=[call for call in each.tool_calls if call.id not in carried_out]) for each in recorded
+    ]
     paired = pair_conversation(recorded)
     if unanswered := sum(call.result is None for call in paired):
         notes.append(f"No result was recorded for {plural(unanswered, 'tool call')}, so the stub gives an error.")

@@ -47,7 +47,9 @@ class Route:
     def __init__(self, codec: Codec, body: JsonObject) -> None:
         self.codec = codec
         self.body = body
-        self.model = as_text(body.get("model"))
+        model = as_text(body.get("model"))
+        # Vertex counts tokens at the address of a model so named. The name stays in the body, for stored keys.
+        self.model = "" if model == "count-tokens" and codec.kind == "opaque" else model
         self.fields = _fields_of(codec)
 
 

@@ -33,7 +33,7 @@ class Made:
 
     def satisfies(self, expected: ToolCall, *, strict: bool = False) -> bool:
         """With `strict`, it must have no argument that `expected` does not name."""
-        if self.call.name != expected.name or (self.is_garbled and (strict or expected.args)):
+        if not self.call._goes_by(expected.name) or (self.is_garbled and (strict or expected.args)):
             return False
         if strict and not self.args.keys() <= expected.args.keys():
             return False
@@ -82,7 +82,7 @@ def match_one_to_one(made: Sequence[Made], expected: Sequence[ToolCall], *, stri
 def require_possible(expected: ToolCall, offered: Sequence[Tool], made: Sequence[Made]) -> None:
     """Refuse an expectation that could never be met: under `not`, it would pass for ever."""
     specs = [tool for tool in offered if tool.name == expected.name]
-    namesakes = [each for each in made if each.call.name == expected.name]
+    namesakes = [each for each in made if each.call._goes_by(expected.name)]
     if not specs and not namesakes:
         names = sorted({tool.name for tool in offered})
         raise record_error(
@@ -109,7 +109,7 @@ def _was_sent(name: str, wanted: object, namesakes: Sequence[Made], specs: Seque
 def question_no_match(expected: ToolCall, made: Sequence[Made]) -> None:
     """No call matched. Refuse if one cannot be read, and doubt if its tool may well have acted as on a match."""
     for each in made if expected.args else ():
-        if each.call.name != expected.name:
+        if not each.call._goes_by(expected.name):
             continue
         if each.is_garbled:
             raise record_error(

@@ -9,9 +9,11 @@ from typing import Any
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, present, without
-from trialrun._core.messages import Message, Tool, ToolCall, read_openai_message, read_openai_tool
+from trialrun._core.messages import Message, Tool, ToolCall, read_openai_message
 from trialrun._core.text import shorten
 from trialrun._protocols.anthropic import read_turn
+from trialrun._protocols.hosted import as_offered, offered_names
+from trialrun._protocols.responses_tools import read_tool
 from trialrun._trace.parts import ANTHROPIC_CALLS, ITEMS, Content, read_call, result_text
 
 _ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {
@@ -68,6 +70,8 @@ def read_transcript(messages: Iterable[object], tools: Iterable[Mapping[str, Any
             if incomplete and message.role == "assistant":
                 transcript.incomplete[len(transcript.messages) - 1] = incomplete
         after_item = is_item
+    if names := offered_names(transcript.tools or []):
+        transcript.messages = [as_offered(message, names) for message in transcript.messages]
     return transcript
 
 
@@ -106,7 +110,7 @@ def _tools(raw: JsonObject) -> list[Tool]:
     # A namespace of the Responses API is a group of tools.
     if group := as_objects(raw.get("tools")):
         return [tool for each in group for tool in _tools(each)]
-    tool = read_openai_tool(raw)
+    tool = read_tool(raw)
     return [replace(tool, parameters=tool.parameters or as_object(raw.get("input_schema") or raw.get("inputSchema")))]
 
 
@@ -240,7 +244,8 @@ def _as_providers_own(raw: JsonObject, steps: list[Content], listed: list[ToolCa
         read = read_turn(raw)
         results = [message for message in read if message.role == "tool"]
         is_whole = [call for message in read for call in message.tool_calls] == step.calls
-        return read if is_whole and len(results) == len(step.results) and not listed else None
+        hosted = [call for message in read for call in message.tool_calls if call._is_hosted]
+        return read if is_whole and len(results) + len(hosted) == len(step.results) and not listed else None
     message = read_openai_message(raw)
     is_whole = message.tool_calls == listed and message._attachments == step.attachments
     return [message] if is_whole and not (step.calls or step.results) else None

@@ -23,7 +23,9 @@ def pair_conversation(messages: Sequence[Message]) -> list[ToolCall]:
     for answered, result in _results(messages):
         if answered is not None:
             asked[positions[id(answered)]] = _with_result(answered, result)
-    return asked
+    # A request for approval and the call that carries it out are one call.
+    carried_out = {each._approval_id for each in asked if each._approval_id}
+    return [each for each in asked if each.id not in carried_out]
 
 
 def pair_calls(calls: Sequence[Call]) -> dict[Call, list[ToolCall]]:
@@ -40,7 +42,19 @@ def pair_calls(calls: Sequence[Call]) -> dict[Call, list[ToolCall]]:
         asked[call] = list(call._outcomes or call.reply.tool_calls)
         if call._outcomes is None:
             waiting += [(call, index) for index in range(len(asked[call]))]
+    _join_approvals(asked)
     return asked
+
+
+def _join_approvals(asked: dict[Call, list[ToolCall]]) -> None:
+    """A request for approval and the call that carries it out are one call, which stays where it was first asked."""
+    places = {each.id: (call, index) for call, made in asked.items() for index, each in enumerate(made) if each.id}
+    approved = [each for made in asked.values() for each in made if each._approval_id in places]
+    for each in approved:
+        call, index = places[each._approval_id]
+        asked[call][index] = replace(each, _approval_id="")
+    for made in asked.values() if approved else ():
+        made[:] = [each for each in made if each._approval_id not in places]
 
 
 def _results(messages: Sequence[Message]) -> Iterator[tuple[ToolCall | None, Message]]:

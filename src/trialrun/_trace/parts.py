@@ -11,6 +11,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, to_json
 from trialrun._core.messages import Message, ToolCall, read_openai_message, read_tool_call, split_content
 from trialrun._core.text import shorten
+from trialrun._protocols import anthropic_tools
 from trialrun._protocols.routes import OPENAI_RESPONSES
 
 _TEXTS = ("text", "input_text", "output_text", "refusal")
@@ -24,7 +25,7 @@ _MEDIA = (
 _ASIDES = (
     *("redacted_thinking", "compaction", "fallback", "mcp_tool_listing", "tool_addition", "tool_removal"),
     *("compaction_trigger", "configuration_update", "current_time_reminder", "reasoning_deadline"),
-    *("additional_tools", "mcp_list_tools", "mcp_approval_response", "tool_search_output"),
+    *("additional_tools", "mcp_list_tools", "mcp_approval_response", "tool_search_output", "program_output"),
     *("redacted-reasoning", "step-start", "source", "source-url", "source-document"),
     *("tool-approval-request", "tool-approval-response"),
 )
@@ -34,10 +35,10 @@ _RESPONSES_TOOLS = (
     *("function", "custom_tool", "mcp", "web_search", "file_search", "tool_search", "code_interpreter", "computer"),
     *("image_generation", "local_shell", "shell", "apply_patch", "clock", "video_metadata", "video_read"),
 )
-_RESPONSES_CALLS = tuple(f"{name}_call" for name in _RESPONSES_TOOLS)
-_RESPONSES_OUTPUTS = tuple(f"{name}_output" for name in _RESPONSES_CALLS)
+_RESPONSES_CALLS = (*(f"{name}_call" for name in _RESPONSES_TOOLS), "mcp_approval_request", "program")
+_RESPONSES_OUTPUTS = tuple(f"{name}_call_output" for name in _RESPONSES_TOOLS)
 # What the Responses API lists beside messages.
-ITEMS = (*_RESPONSES_CALLS, *_RESPONSES_OUTPUTS, "mcp_approval_request", "reasoning", *_ASIDES)
+ITEMS = (*_RESPONSES_CALLS, *_RESPONSES_OUTPUTS, "reasoning", *_ASIDES)
 _STILL_COMING = ("streaming", "input-streaming", "partial-call", "in_progress", "incomplete")
 
 
@@ -75,7 +76,9 @@ class Content:
             )
 
     def _add_tool_use(self, kind: str, part: JsonObject) -> bool:
-        if kind in (*ANTHROPIC_CALLS, *_LANGCHAIN_CALLS, "mcp_approval_request"):
+        if kind in ANTHROPIC_CALLS and part.get("name"):
+            self.calls.append(anthropic_tools.read_call(part, []))
+        elif kind in _LANGCHAIN_CALLS:
             self.calls.append(read_call(part))
         elif kind == "tool_result" or kind.endswith("_tool_result"):
             self.results.append(_block_result(part))

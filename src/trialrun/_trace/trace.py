@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UnfinishedRunError, UsageError
-from trialrun._core.messages import Message, NamedList, Tool, ToolCall, result_message, shared_prefix
+from trialrun._core.messages import CallNames, Message, NamedList, Tool, ToolCall, result_message, shared_prefix
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
 from trialrun._runtime.context import current_journal
@@ -83,7 +83,7 @@ class Trace:
 
     @property
     def tool_names(self) -> list[str]:
-        return self._guarded([call.name for call in self._known_tool_calls()])
+        return self._guarded(CallNames.of(self._known_tool_calls()))
 
     @property
     def final_text(self) -> str:
@@ -97,7 +97,8 @@ class Trace:
         previous: list[Message] = []
         for call in self._chats():
             repeated = shared_prefix(previous, call.messages)
-            previous = [*call.messages, call.reply, *map(result_message, call._outcomes or ())]
+            results = [result_message(done) for done in call._outcomes or () if not done._is_hosted]
+            previous = [*call.messages, call.reply, *results]
             merged += previous[repeated:]
         return merged
 
