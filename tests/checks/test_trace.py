@@ -183,3 +183,13 @@ def test_every_tau_bench_call_gets_its_own_result():
         messages = conversation["messages"]
         results = [(message["name"], message["content"]) for message in messages if message["role"] == "tool"]
         assert [(call.name, call.result) for call in Trace.from_messages(messages).tool_calls] == results
+
+
+def test_the_same_question_about_another_image_is_another_turn():
+    def about(url):
+        parts = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": url}}]
+        return Model().complete(messages=[{"role": "user", "content": parts}])
+
+    with mock_llm("a pan", "a pot") as mock:
+        about("a.png"), about("b.png")
+    assert [message.text for message in mock.trace.messages] == ["What is it?", "a pan", "What is it?", "a pot"]

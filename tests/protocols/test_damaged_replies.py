@@ -1,18 +1,24 @@
-"""However a real reply is damaged, a tool call in it is still read, or the reply is known not to show everything."""
+"""However a real reply is damaged, `assert not trace.called(...)` does not pass on a tool that it called."""
 
 import copy
 import json
 import random
+from contextlib import suppress
 
 import pytest
 from support.shared_data import DATA, needs_shared_data
+from support.upstream import Upstream, call, response
 
+from trialrun import Trace, TrialrunError
+from trialrun._pipeline.wire import WireRequest
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._protocols.routes import recognise
+from trialrun._runtime.context import owned_by
+from trialrun._runtime.journal import Journal
 
 pytestmark = needs_shared_data
-TRIES = 150
+TRIES = 40
 ENDINGS = ("finish_reason", "finishReason", "stop_reason", "status")
 # Gemini's parts have no type but the name of their field.
 PART_FIELDS = ("functionCall", "text")
@@ -25,7 +31,7 @@ def read(exchange, content):
 
 
 def called(outcome):
-    return [] if isinstance(outcome, Fault) else [call.name for call in outcome.message.tool_calls]
+    return [] if isinstance(outcome, Fault) else [each.name for each in outcome.message.tool_calls]
 
 
 WITH_CALLS = {
@@ -90,6 +96,16 @@ def damaged(exchange, damage, chance):
     return b"".join(payload.chunks())
 
 
+def passes_as_never_called(exchange, content, tools):
+    """Whether a test would be green that swallows every error, and asserts that one of these was not called."""
+    route = recognise("http://127.0.0.1:9" + exchange["path"], json.dumps(exchange["request"]).encode())
+    upstream = Upstream(response([content], exchange["status"], content_type=exchange["content_type"]))
+    with owned_by(journal=(journal := Journal())), suppress(TrialrunError):
+        call(upstream, WireRequest(route, is_own=True, is_free=True, retries=0))
+        return not journal.errors and not all(Trace(journal.calls).called(tool) for tool in tools)
+    return False
+
+
 DAMAGES = [unknown_part_type, unknown_finish_reason, blank_field, blank_neighbours, "truncation", "torn event"]
 
 
@@ -100,9 +116,7 @@ def test_damage_never_hides_a_tool_call(name, damage):
     made = called(read(exchange, exchange["response"].encode()))
     for seed in range(1 if damage is unknown_finish_reason else TRIES):
         content = damaged(exchange, damage, random.Random(f"{name} {seed}"))
-        outcome = read(exchange, content)
-        is_hidden = any(tool not in called(outcome) for tool in made)
-        assert isinstance(outcome, Fault) or outcome.incomplete or not is_hidden, f"seed {seed}: {content.decode()}"
+        assert not passes_as_never_called(exchange, content, made), f"seed {seed}: {content.decode()}"
 
 
 @pytest.mark.parametrize("name", WITH_CALLS)

@@ -7,6 +7,7 @@ import pytest
 from trialrun import Message, ToolCall
 from trialrun._core.messages import result_message, to_messages
 from trialrun._protocols.codec import Request
+from trialrun._protocols.ollama import OllamaChat
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES
 
 QUESTION = Message("user", "q")
@@ -68,3 +69,12 @@ def test_parallel_calls_in_messages_of_their_own_keep_their_results():
     history = [QUESTION, first, second, first_result, second_result]
     sent = ANTHROPIC.read_request(ANTHROPIC.write_request(Request("m", history))).messages
     assert [message.tool_call_id for message in sent if message.role == "tool"] == ["call_1_0", "call_2_0"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{"messages": [{"role": "user", "content": "hi", "images": ["AAAA"]}]}, {"prompt": "hi", "images": ["AAAA"]}],
+)
+def test_ollamas_images_are_attachments(body):
+    (message,) = OllamaChat().read_request(body).messages
+    assert (message.text, len(message._attachments)) == ("hi", 1)

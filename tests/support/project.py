@@ -5,7 +5,16 @@ import shutil
 import textwrap
 import xml.etree.ElementTree as ET
 
-OTHER_PLUGINS = ("asyncio", "langsmith_plugin", "hypothesispytest", "respx", "pytest_cov", "timeout")
+OTHER_PLUGINS = (
+    "asyncio",
+    "langsmith_plugin",
+    "hypothesispytest",
+    "respx",
+    "pytest_cov",
+    "timeout",
+    "platformdirs",
+    "huggingface_hub",
+)
 PRELUDE = "import os, pytest\nfrom trialrun import *\n"
 
 

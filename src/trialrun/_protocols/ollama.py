@@ -32,7 +32,8 @@ class OllamaChat(Codec):
         messages = [_read_message(message) for message in as_objects(body.get("messages"))]
         for role, field in (("system", "system"), ("user", "prompt")):
             if text := as_text(body.get(field)):
-                messages.append(Message(role, text))
+                images = body.get("images") if role == "user" else None
+                messages.append(_read_message({"role": role, "content": text, "images": images}))
         return Request(
             as_text(body.get("model")),
             messages,
@@ -108,4 +109,7 @@ def _said(body: JsonObject) -> JsonObject:
 
 def _read_message(raw: JsonObject) -> Message:
     message = read_openai_message({**raw, "reasoning": raw.get("thinking"), "name": raw.get("tool_name")})
-    return replace(message, _verbatim={})
+    images = (
+        [{"type": "image", "data": image} for image in raw["images"]] if isinstance(raw.get("images"), list) else []
+    )
+    return replace(message, _verbatim={}, _attachments=[*message._attachments, *images])

@@ -96,7 +96,7 @@ class Trace:
         merged: list[Message] = []
         previous: list[Message] = []
         for call in self._chats():
-            repeated = shared_prefix(previous, call.messages)
+            repeated = shared_prefix(_with_media(previous), _with_media(call.messages))
             results = [result_message(done) for done in call._outcomes or () if not done._is_hosted]
             previous = [*call.messages, call.reply, *results]
             merged += previous[repeated:]
@@ -312,6 +312,11 @@ def refuse_absence(call: Call) -> NoReturn:
 
 def _why_incomplete(call: Call) -> str:
     return f"A reply{f' from {call.model}' if call.model else ''} may hide a tool call, as {call._incomplete}"
+
+
+def _with_media(messages: list[Message]) -> list[object]:
+    """Messages are equal by their text, but the same question about another image is another turn."""
+    return [(message, message._attachments if message.role == "user" else None) for message in messages]
 
 
 def _failure_of(call: ToolCall) -> str:
