@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import types
 import zlib
 
 import pytest
@@ -57,6 +58,7 @@ MIXED = """
         assert n != 8
     CASES = [*range(10), pytest.param(10, marks=pytest.mark.skip), pytest.param(11, marks=pytest.mark.xfail), 12]
     class TestIt:
+        @pytest.mark.llm(overlap=True)
         @pytest.mark.parametrize("n", CASES)
         DEF test_cases(self, llm, trace, basket, n, record_property):
             self.n = n
@@ -126,6 +128,7 @@ def test_each_case_keeps_its_own_mock_budget_and_threads(project, provider, forg
         def budget():
             with Budget(calls=2) as budget: yield budget
         def ask(): return openai.OpenAI().responses.create(model="m", input="hi").output_text
+        @pytest.mark.llm(overlap=True)
         @pytest.mark.parametrize("n", "abcd")
         def test_it(trace, budget, n):
             with mock_llm(n, n):
@@ -147,6 +150,7 @@ def test_async_fixtures_overlap_too(project, provider):
         async def session(n):
             async with anyio.create_task_group(): yield n
             closed.append(n)
+        @pytest.mark.llm(overlap=True)
         @pytest.mark.parametrize("n", "abc")
         async def test_it(llm, session, n): assert await llm.acomplete(session) == f"echo: {n}"
         def test_after(): assert closed == list("abc")
@@ -162,6 +166,7 @@ def test_a_stop_starts_no_more_calls_and_loses_no_reply(project, provider, write
         @pytest.fixture
         def lock(n):
             pathlib.Path(f"{n}.lock").touch(); yield; pathlib.Path(f"{n}.lock").unlink()
+        @pytest.mark.llm(overlap=True)
         @pytest.mark.parametrize("n", range(50))
         DEF test_it(llm, lock, n):
             for turn in range(1 if n == 0 else 200): ASK(f"{n} {turn}")
@@ -174,59 +179,115 @@ def test_a_stop_starts_no_more_calls_and_loses_no_reply(project, provider, write
     assert [test["id"] for test in project.record["tests"]] == ["test_it.py::test_it[0]"]
 
 
-@pytest.mark.parametrize(
-    ("source", "why"),
-    [
-        ("def test_it(llm, n, monkeypatch):", "it uses the monkeypatch fixture"),
-        ("def test_it(llm, n, capsys):", "it uses the capsys fixture"),
-        ("def test_it(llm, n, request):", "it takes the request fixture"),
-        (
-            "@mock.patch('os.sep', '/')\ndef test_it(llm, n):",
-            "it has a decorator from another library, such as mock.patch",
-        ),
-        ("@pytest.mark.llm(serial=True)\ndef test_it(llm, n):", "it is marked serial=True"),
-        ("def test_it(llm, n):\n    with mock.patch.dict(os.environ): pass", "it uses patch"),
-        ("def test_it(llm, n, swapped):", "its swapped fixture uses an assignment to mock.flag"),
-        ("def test_it(llm, n):\n    import string; string.flag = n", "it uses an assignment to string.flag"),
-        ("def test_it(llm, n):\n    mock.sentinel.inner.flag = n", "it uses an assignment to mock.sentinel.inner.flag"),
-        ("def test_it(llm, n, shop):\n    shop['prompt'] = n", "it uses an assignment to shop"),
-        ("def test_it(llm, n, for_module):", "its for_module fixture uses an assignment to request.module.prompt"),
-        ("def test_it(llm, n):\n    cached()", "it uses the cached cached()"),
-        ("async def test_it(llm, n):", "it uses the sync complete() in async code"),
-        ("def test_it(llm, n):\n    DB.execute('select 1')", "DB holds an sqlite connection"),
-        ("def test_it(llm, n, client):", "its trials share the connection in the client fixture"),
-        ("def test_it(llm, n, exported):", "its exported fixture uses os.environ"),
-        ("def test_it(llm, n, db):\n    db['main'].execute('select 1')", "the db fixture holds an sqlite connection"),
-    ],
-)
-def test_a_test_that_cannot_overlap_runs_alone_and_says_why(project, provider, source, why):
-    crowd = Crowd(provider, 1)
-    fixtures = """
-import sqlite3
-import functools
-from unittest import mock
-DB = sqlite3.connect(":memory:")
-@functools.cache
-def cached(): return Model().complete("once")
-@pytest.fixture(scope="module")
-def shop(): return {}
-@pytest.fixture(scope="module")
-def client(): return mock.Mock().connect()
-@pytest.fixture
-def for_module(request): request.module.prompt = 1
-@pytest.fixture
-def swapped(): mock.flag = 1
-def export(): os.environ["PYTEST_CURRENT_TEST"] = "x"
-@pytest.fixture
-def exported(): export()
-@pytest.fixture
-def db(): return {"main": sqlite3.connect(":memory:")}
+FIXTURES = """
+    import sqlite3
+    from unittest import mock
+    STORE, ROWS = [], [[]]
+    @pytest.fixture
+    def clean(): STORE.clear()
+    @pytest.fixture
+    def for_module(request): request.module.prompt = 1
+    @pytest.fixture(params="x")
+    def basket(request, tmp_path, catalogue): return [request.param, catalogue["pan"]]
+    @pytest.fixture(scope="module")
+    def catalogue(): return {"pan": 1}
+    @pytest.fixture(scope="module")
+    def db(): return {"main": sqlite3.connect(":memory:")}
+    @pytest.fixture(scope="class")
+    def patched():
+        with mock.patch("os.altsep"): yield
+    @pytest.fixture(scope="class")
+    def scripted():
+        with mock_llm("a", "b"): yield
+    pytestmark = [pytest.mark.parametrize("n", "ab"), pytest.mark.llm(MARKER)]
+    def test_plain(llm, n, basket): basket.append(llm.complete(n))
+    @cases([{"turns": []}])
+    def test_own_case(llm, n, case): case["turns"].append(llm.complete(n))
+    @pytest.mark.parametrize("row", ROWS)
+    def test_parameter(llm, n, row): row.append(llm.complete(n))
+    def test_monkeypatch(llm, n, monkeypatch): llm.complete(n)
+    def test_request(llm, n, request): llm.complete(request.node.name)
+    def test_clean(llm, n, clean): llm.complete(n)
+    def test_for_module(llm, n, for_module): llm.complete(n)
+    def test_wide_value(llm, n, catalogue): catalogue["said"] = llm.complete(n)
+    def test_capsys(llm, n, capsys): llm.complete(n)
+    def test_db(llm, n, db): db["main"].execute("select 1")
+    @pytest.mark.llm(serial=True)
+    def test_serial(llm, n): llm.complete(n)
+    class TestPatched:
+        def test_wide_patch(self, llm, n, patched): llm.complete(n)
+    class TestScripted:
+        def test_wide_mock(self, llm, n, scripted): pass
+    class TestMethods:
+        def setup_method(self): self.said = []
+        def use(self, prompt): os.prompt = prompt
+        def test_own_instance(self, llm, n): self.said.append(llm.complete(n))
+        def test_method(self, llm, n): n or self.use(n)
 """
-    project.tests(f"{fixtures}@pytest.mark.parametrize('n', 'abc')\n{source}\n    llm.complete(n)")
+EVEN_IF_VOUCHED_FOR = {
+    "test_capsys": "it uses the capsys fixture, so it cannot overlap",
+    "test_db": "the db fixture holds an sqlite connection, which is tied to its thread, so it cannot overlap",
+    "test_serial": "it is marked serial=True",
+}
+UNLESS_VOUCHED_FOR = {
+    "test_parameter": "test_parameter changes row, and its trials share the parameter row",
+    "test_monkeypatch": "it uses the monkeypatch fixture",
+    "test_request": "it takes the request fixture",
+    "test_clean": "clean changes STORE, which its trials share",
+    "test_for_module": "its for_module fixture uses more of request than its param",
+    "test_wide_value": "test_wide_value changes catalogue, and its trials share the catalogue fixture",
+    "test_wide_patch": "patched uses mock.patch, which is not known to be safe",
+    "test_wide_mock": "its trials share the mock of the scripted fixture",
+    "test_method": "TestMethods.use changes os.prompt",
+}
+
+
+def ran_alone(project):
+    tests = project.record["tests"]
+    return {test["function"].rpartition("::")[2]: test["ran_alone"] for test in tests if test["ran_alone"]}
+
+
+@pytest.mark.parametrize("vouched", [False, True])
+def test_which_tests_run_alone_and_why(project, vouched):
+    project.tests(FIXTURES.replace("MARKER", "overlap=True" * vouched))
     result = project.run("--llm-jobs=3")
-    result.assert_outcomes(passed=3)
-    assert crowd.peak == 1
-    assert f"Not overlapped: test_it.py::test_it, as {why}" in result.text
+    result.assert_outcomes(passed=30)
+    assert ran_alone(project) == EVEN_IF_VOUCHED_FOR | ({} if vouched else UNLESS_VOUCHED_FOR)
+    assert "Not overlapped: test_it.py::test_serial, as it is marked serial=True. That cost " in result.text
+    assert ("You then vouch that" in result.text) != vouched
+
+
+def test_a_broken_case_does_not_pass_on_what_another_left_in_the_apps_store(project, provider):
+    crowd = Crowd(provider, 1)
+    project.write("app.py", "SAID = []\ndef handle(llm, n): SAID.extend(set(llm.complete(n)) & set('12'))")
+    project.tests("""
+        import app
+        @pytest.fixture(autouse=True)
+        def clean(): app.SAID.clear()
+        @pytest.mark.parametrize("n", "1x2")
+        def test_it(llm, n): app.handle(llm, n); llm.complete("more"); assert app.SAID
+    """)
+    project.run("--llm-jobs=3")
+    assert ([test["outcome"] for test in project.record["tests"]], crowd.peak) == (["passed", "failed", "passed"], 1)
+
+
+def test_a_module_that_the_body_imports_is_examined_once_the_first_case_has_run(project):
+    project.write("imported_late.py", "def ask(llm, n): llm.complete(n)")
+    project.tests("""
+        @pytest.mark.parametrize("n", "abc")
+        def test_it(llm, n): from imported_late import ask; ask(llm, n)
+    """)
+    project.run("--llm-jobs=3").assert_outcomes(passed=3)
+    assert [bool(test["ran_alone"]) for test in project.record["tests"]] == [True, False, False]
+
+
+def test_a_plugin_with_a_hook_around_each_test_must_be_known(project, monkeypatch):
+    plugin = types.ModuleType("pytest_stranger")
+    exec("def pytest_runtest_teardown(): pass", vars(plugin))
+    monkeypatch.setitem(sys.modules, "pytest_stranger", plugin)
+    project.tests("@pytest.mark.parametrize('n', 'ab')\ndef test_it(llm, n): llm.complete(n)")
+    project.run("--llm-jobs=3", "-p", "pytest_stranger").assert_outcomes(passed=2)
+    assert ran_alone(project) == {"test_it": "the plugin pytest_stranger has a pytest_runtest_teardown hook"}
 
 
 def test_a_case_that_a_hook_skips_is_never_started(project):
@@ -263,7 +324,7 @@ def test_a_call_from_a_shared_thread_is_an_error_and_never_another_tests(project
                     except Exception: pass
                     done.set()
             threading.Thread(target=serve).start(); yield; asked.put(None)
-        @pytest.mark.llm
+        @pytest.mark.llm(overlap=True)
         @pytest.mark.parametrize("n", "ab")
         def test_it(server, n):
             together.wait(); asked.put(done := threading.Event()); done.wait(20); together.wait()
@@ -292,6 +353,7 @@ def test_ctrl_c_ends_the_run_without_waiting_and_tears_down(project, provider, w
         @pytest.fixture
         def lock(n):
             pathlib.Path(f"{n}.lock").touch(); yield; pathlib.Path(f"{n}.lock").unlink()
+        @pytest.mark.llm(overlap=True)
         @pytest.mark.parametrize("n", range(9))
         DEF test_it(llm, lock, n): ASK("hi")
     """)
@@ -314,16 +376,6 @@ def test_a_slow_serial_run_suggests_the_flag(project, monkeypatch):
     assert ["--llm-jobs=8" in project.run().text for _ in range(2)] == [True, False]
 
 
-def test_a_method_that_changes_shared_state_is_found(project):
-    project.tests("""
-        class TestIt:
-            def use(self, prompt): os.prompt_under_test = prompt; del os.prompt_under_test
-            @pytest.mark.parametrize("n", "ab")
-            def test_it(self, llm, n): self.use(n); llm.complete(n)
-    """)
-    assert "as it uses an assignment to os.prompt_under_test" in project.run("--llm-jobs=2").text
-
-
 def test_stats_crashes_and_exits_stay_with_their_own_case(project):
     project.tests('''
         import sys, threading
@@ -333,7 +385,7 @@ def test_stats_crashes_and_exits_stay_with_their_own_case(project):
         @pytest.fixture
         def cli(n):
             if n == "exits": sys.exit(3)
-        @pytest.mark.llm
+        @pytest.mark.llm(overlap=True)
         @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
         @pytest.mark.parametrize("n", ["a", "crashes" * 9, "exits"], ids=["fine", "crashes", "exits"])
         def test_it(n, cli, trace):

@@ -122,9 +122,9 @@ def set_argument(item: Any, name: str, value: object) -> None:
     item.funcargs[name] = value
 
 
-def set_up_fixture(item: pytest.Function, name: str) -> None:
+def set_up_fixture(item: pytest.Function, name: str) -> object:
     __tracebackhide__ = True
-    item._request.getfixturevalue(name)
+    return item._request.getfixturevalue(name)
 
 
 def id_parts(item: pytest.Item) -> Sequence[str]:

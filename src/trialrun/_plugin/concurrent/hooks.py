@@ -13,14 +13,15 @@ from typing import Any
 import pytest
 
 from trialrun._plugin.compat import replaced
-from trialrun._plugin.concurrent import hazards
 from trialrun._plugin.concurrent.job import Job, set_up_wider_fixtures
 from trialrun._plugin.concurrent.lookahead import Lookahead, are_siblings
 from trialrun._plugin.concurrent.output import OutputCapture
+from trialrun._plugin.concurrent.safety import Safety
 from trialrun._plugin.marker import family_of, llm_marks
 from trialrun._plugin.run.event_loop import EventLoop
 from trialrun._plugin.run.hooks import Trials
 from trialrun._plugin.run.trials import Series
+from trialrun._report.overlap import MARKED_SERIAL
 from trialrun._results.plans import Plan
 
 # Jobs that have ended keep their fixtures until their turn. This many times the limit may wait behind a slow one.
@@ -38,7 +39,7 @@ class Overlap:
         self._overlapping: Series | None = None
         self._nextitem: pytest.Item | None = None
         self._capture: OutputCapture | None = None
-        self._hazards: dict[pytest.Item, str | None] = {}
+        self._safety = Safety()
 
     # Outermost, so that the capture encloses what pytest sets up for each test.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -67,9 +68,14 @@ class Overlap:
 
         def set_up() -> None:
             __tracebackhide__ = True
-            set_up_wider_fixtures(item)
+            wider = set_up_wider_fixtures(item)
             trial = series.trials[-1]
             if (job := self._ahead.pop((item, trial.number), None)) is None:
+                why = self._safety.after_set_up(item, wider, is_vouched_for=series.spec.marked.overlap)
+                series.spec.metadata.ran_alone = why
+                if why:
+                    type(item).setup(item)
+                    return
                 job = Job(series, trial.number, trial)
                 item.addfinalizer(job.tear_down)
                 job.set_up()
@@ -117,20 +123,17 @@ class Overlap:
         series, family = self._trials.series_of(item), family_of(item)
         if series.spec.problem is not None or (len(family) == 1 and series.plan.runs == 1):
             return None
-        if family[0] not in self._hazards:
-            claimed = isinstance(item, pytest.Function) and self._loop.is_claimed(item)
-            self._hazards[family[0]] = "another plugin runs it" if claimed else hazards.hazard(item)
-        why = "it is marked serial=True" if series.spec.marked.serial else self._hazards[family[0]]
+        marked = series.spec.marked
+        if marked.serial:
+            why: str | None = MARKED_SERIAL
+        else:
+            why = self._safety.before_set_up(item, self._loop.is_claimed, is_vouched_for=marked.overlap)
         series.spec.metadata.ran_alone = why
         return None if why else series
 
     def _see_through(self, job: Job) -> object:
         __tracebackhide__ = True
         item = job.series.item
-        if job.ending is None and not job.is_async and (why := hazards.thread_hazard(job.twin)):
-            job.series.spec.metadata.ran_alone = self._hazards[family_of(item)[0]] = why
-            job.run_here()
-            return job.hand_over_result()
         if job.ending is None:
             self._start(job)
         # pytest-timeout's own timer would count the time that other trials' fixtures take, and miss a head start.

@@ -76,10 +76,6 @@ class Job:
         self.ending = Future()
         threading.Thread(target=self._context.copy().run, args=[self._call_body, self.ending], daemon=True).start()
 
-    def run_here(self) -> None:
-        self.ending = Future()
-        self._context.run(self._call_body, self.ending)
-
     def hand_over_fixtures(self) -> None:
         """Stands in for the set-up of the real item."""
         __tracebackhide__ = True
@@ -152,7 +148,7 @@ class Job:
         try:
             self._outcome = self._body()(), None
         except BaseException as error:
-            if "thread" in str(error).lower() and threading.current_thread() is not threading.main_thread():
+            if "thread" in str(error).lower():
                 error.add_note("--llm-jobs ran this test in a thread. If that is the cause, mark it llm(serial=True).")
             self._outcome = None, error
         self._ended = time.perf_counter()
@@ -171,9 +167,11 @@ class Job:
         self._ended = time.perf_counter()
 
 
-def set_up_wider_fixtures(item: Any) -> None:
+def set_up_wider_fixtures(item: Any) -> dict[str, object]:
     """They come first in pytest's order, and every job shares them."""
     __tracebackhide__ = True
+    values = {}
     for name in item.fixturenames:
         if compat.is_wider_than_a_test(item, name):
-            compat.set_up_fixture(item, name)
+            values[name] = compat.set_up_fixture(item, name)
+    return values
