@@ -52,13 +52,13 @@ class Safety:
                 self._of_the_set_up[first] = [Finding("unittest or another plugin runs it", is_final=True)]
             else:
                 self._of_the_set_up[first] = [*_from_fixtures(item), *_from_hooks(item)]
-        return _reason(self._of_the_set_up[first], is_vouched_for)
+        return _reason(findings, is_vouched_for) if (findings := self._of_the_set_up[first]) else None
 
     def after_set_up(self, item: Any, wider: Mapping[str, object], *, is_vouched_for: bool) -> str | None:
         """Why it runs alone, given the values of its wider-scoped fixtures, which may also have changed globals."""
-        first, ids = family_of(item)[0], list(map(id, wider.values()))
+        first, ids = family_of(item)[0], [*map(id, wider.values())] if wider else []
         if first in self._of_the_code and self._of_the_code[first][0] == ids:
-            return _reason(self._of_the_code[first][2], is_vouched_for)
+            return _reason(findings, is_vouched_for) if (findings := self._of_the_code[first][2]) else None
         reach = Reach()
         try:
             findings = _from_code(item, wider, reach)
