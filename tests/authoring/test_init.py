@@ -80,6 +80,7 @@ def test_settings_join_the_file_that_pytest_reads(empty, name, text):
     trialrun("init", MODEL)
     assert find_config(empty.path).lines("llm_model") == ["openai:gpt-5-mini"]
     assert find_config(empty.path).lines("llm_jobs") == ["8"]
+    assert empty.pytester.parseconfig().getini("llm_strict") is True
     lines = (empty.path / name).read_bytes().splitlines(keepends=True)
     assert b"".join(line for line in lines if not line.startswith(b"llm_")) == text.encode()
     empty.run().assert_outcomes(passed=1)

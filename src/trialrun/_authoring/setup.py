@@ -34,7 +34,7 @@ _SECRETS = {
 }
 
 
-def add_settings(wanted: dict[str, str]) -> str:
+def add_settings(wanted: dict[str, str | bool]) -> str:
     """Add the keys that are not set yet, and say what was done."""
     config = find_config(Path())
     if config is None:
@@ -49,14 +49,15 @@ def add_settings(wanted: dict[str, str]) -> str:
     return f"Kept {name}. Add this to its [{config.section}]: {'; '.join(_lines(missing, config.path.suffix, ''))}"
 
 
-def _lines(values: dict[str, str], suffix: str, end: str) -> list[str]:
-    quote = suffix == ".toml"
-    return [
-        f"{key} = {json.dumps(value, ensure_ascii=False) if quote else value}{end}" for key, value in values.items()
-    ]
+def _lines(values: dict[str, str | bool], suffix: str, end: str) -> list[str]:
+    return [f"{key} = {_written(value, suffix)}{end}" for key, value in values.items()]
 
 
-def _insert(config: ConfigFile, missing: dict[str, str]) -> bool:
+def _written(value: str | bool, suffix: str) -> str:
+    return value if isinstance(value, str) and suffix != ".toml" else json.dumps(value, ensure_ascii=False)
+
+
+def _insert(config: ConfigFile, missing: dict[str, str | bool]) -> bool:
     """As text, so that every other byte stays, and only if the file then reads as it should."""
     text = config.path.read_bytes().decode("utf-8")
     newline = "\r\n" if "\r\n" in text else "\n"
@@ -69,7 +70,9 @@ def _insert(config: ConfigFile, missing: dict[str, str]) -> bool:
         read = read_config(config.path, edited.removeprefix("\ufeff"))
     except UsageError:
         return False
-    if read is None or read.values != config.values | missing:
+    # Only TOML has booleans.
+    as_text = {key: _written(value, ".ini") for key, value in missing.items()}
+    if read is None or read.values != config.values | (missing if config.path.suffix == ".toml" else as_text):
         return False
     mode = config.path.stat().st_mode
     write_atomically(config.path.resolve(), edited.encode("utf-8"))

@@ -28,7 +28,7 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
     secrets = secrets_for([current_config().model or model, *filter(None, [current_config().judge or judge])])
     # Everything that can be wrong with the input shows before anything is written.
     suite = None if prompt_file is None else _Suite(prompt_file, spec)
-    say(add_settings(present(llm_model=model, llm_judge=judge, llm_jobs="8")))
+    say(add_settings(present(llm_model=model, llm_judge=judge, llm_jobs="8", llm_strict=True)))
     _write(tests_folder() / "test_first_llm.py", filled("test_first.py"))
     for path, text in workflows(secrets).items():
         _write(path, text)
