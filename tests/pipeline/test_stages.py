@@ -218,7 +218,9 @@ def test_whatever_a_front_door_raises_is_an_error_and_holds_no_budget(journal, i
 
     upstream = Upstream()
     vars(upstream).update({"is_blocking": is_blocking, step: failing})
-    with Budget(tokens=150):
+    # A call that is cancelled as it is sent is charged its estimate.
+    charged = 102 if step == "send" and isinstance(error, asyncio.CancelledError) else 0
+    with Budget(tokens=150 + charged):
         with pytest.raises(type(error)):
             call(upstream, body={"max_tokens": 100})
         assert len(journal.errors) == 1

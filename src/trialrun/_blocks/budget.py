@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
 
+from trialrun._blocks.lifespan import extend_to_requests
 from trialrun._core.errors import BudgetExceeded, UnpricedError, UsageError
 from trialrun._core.numbers import check_number
 from trialrun._core.text import dollars, printable
@@ -17,6 +17,7 @@ from trialrun._core.usage import Charge
 from trialrun._intercept.install import install
 from trialrun._pipeline.budget import ROUNDING, unpriced
 from trialrun._runtime.context import Block, current_context, scope
+from trialrun._runtime.reporting import doubt
 
 
 @dataclass(eq=False)
@@ -60,7 +61,7 @@ class Budget:
         self._first_refusal: BudgetExceeded | None = None
         self._refusals = 0
         self._blocks: list[_Entered] = []
-        self._checked_by_hand = False
+        self._checked_by_hand = self._awaits_charge = False
         self._lock = threading.RLock()
 
     def __repr__(self) -> str:
@@ -68,7 +69,7 @@ class Budget:
 
     def __enter__(self) -> Self:
         install()
-        block = _Entered(scope(budget=self), self._refusals)
+        block = _Entered(extend_to_requests(scope(budget=self)), self._refusals)
         with self._lock:
             self._blocks.append(block)
         _entered_here.set((*_entered_here.get(), block))
@@ -86,6 +87,9 @@ class Budget:
             raise overrun
         if isinstance(error, Exception) and (refusal := self._refusal_behind(error)) not in (None, error):
             raise refusal from None
+        if error is None and self._awaits_charge and not self._blocks:
+            self._awaits_charge = False
+            doubt(f"{self!r} was not charged for a call that trialrun cannot measure. Call charge() after each one.")
 
     def check(self, tokens: int = 0, *, usd: float = 0.0, agent: str | None = None) -> None:
         """Raise `BudgetExceeded` unless one more call of this size fits. For clients that trialrun cannot see."""
@@ -95,7 +99,11 @@ class Budget:
 
     def charge(self, tokens: int = 0, *, usd: float = 0.0, agent: str | None = None) -> None:
         """Count one call that trialrun could not see."""
-        self._settle(None, _manual(tokens, usd, agent))
+        self._count(_manual(tokens, usd, agent), 1)
+        self._awaits_charge = False
+
+    def _expect_charge(self) -> None:
+        self._awaits_charge = True
 
     def _fresh(self) -> Budget:
         return Budget(**self._limits)  # type: ignore[arg-type]
@@ -108,17 +116,26 @@ class Budget:
         with self._lock:
             self._require_room(estimate)
             self._in_flight.append(estimate)
-        return functools.partial(self._settle, estimate)
+        charged: list[Charge | None] = []
 
-    def _settle(self, estimate: Charge | None, used: Charge | None) -> None:
-        with self._lock:
-            if estimate is not None:
-                self._in_flight.remove(estimate)
-            if used is not None:
-                self.used_tokens += used.tokens
-                self.used_calls += 1
-                self.used_usd += used.usd or 0.0
-                self._by_agent[used.agent] += used.tokens
+        def settle(used: Charge | None) -> None:
+            with self._lock:
+                if charged:
+                    self._count(charged.pop(), -1)
+                else:
+                    self._in_flight.remove(estimate)
+                self._count(used, 1)
+                charged.append(used)
+
+        return settle
+
+    def _count(self, used: Charge | None, sign: int) -> None:
+        if used is not None:
+            with self._lock:
+                self.used_tokens += sign * used.tokens
+                self.used_calls += sign
+                self.used_usd += sign * (used.usd or 0.0)
+                self._by_agent[used.agent] += sign * used.tokens
 
     def _require_room(self, wanted: Charge) -> None:
         __tracebackhide__ = True

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from trialrun._blocks.lifespan import extend_to_requests
 from trialrun._core.calls import Call, Labels
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, present, to_utf8, without
@@ -65,7 +66,7 @@ class Tracer:
         install()
         self._stack = ExitStack()
         self._stack.callback(writer.flush)
-        self._stack.enter_context(scope(observer=writer))
+        self._stack.enter_context(extend_to_requests(scope(observer=writer)))
         return self
 
     def __exit__(self, *exception: object) -> None:

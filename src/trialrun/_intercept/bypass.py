@@ -1,12 +1,25 @@
-"""Keeping the front doors out of a request that has been through the pipeline, or is trialrun's own business."""
+"""Keeping the front doors out of a request that has been through the pipeline, or is trialrun's own business.
+
+A request that a front door has judged is also kept from being judged again when it reaches a socket.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+
+class Traffic:
+    """What the sockets saw of one request. `before_leaving` may refuse it, by raising."""
+
+    def __init__(self, before_leaving: Callable[[], None] | None) -> None:
+        self.before_leaving = before_leaving
+        self.was_written = self.is_over = False
+
+
 _bypassed: ContextVar[bool] = ContextVar("trialrun.bypassed", default=False)
+_traffic: ContextVar[Traffic | None] = ContextVar("trialrun.traffic", default=None)
 
 
 @contextmanager
@@ -21,3 +34,25 @@ def bypassing() -> Iterator[None]:
 
 def is_bypassed() -> bool:
     return _bypassed.get()
+
+
+@contextmanager
+def explained(before_leaving: Callable[[], None] | None = None) -> Iterator[Traffic]:
+    """What the block does on sockets belongs to a request that a front door has judged."""
+    token = _traffic.set(traffic := Traffic(before_leaving))
+    try:
+        yield traffic
+    finally:
+        _traffic.reset(token)
+        # A task that the request started keeps a copy of the variable.
+        traffic.is_over = True
+
+
+def is_explained(*, is_writing: bool) -> bool:
+    """A socket asks this as it connects or writes."""
+    if (traffic := _traffic.get()) is None or traffic.is_over:
+        return _bypassed.get()
+    if traffic.before_leaving is not None:
+        traffic.before_leaving()
+    traffic.was_written = traffic.was_written or is_writing
+    return True

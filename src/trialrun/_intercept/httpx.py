@@ -11,11 +11,11 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from trialrun._core.errors import TrialrunError, UsageError
-from trialrun._intercept.bypass import bypassing, is_bypassed
+from trialrun._intercept.bypass import bypassing, explained, is_bypassed
 from trialrun._intercept.httpx_responses import (
     AsyncBody,
     SyncBody,
@@ -31,12 +31,15 @@ from trialrun._runtime.credentials import PLACEHOLDER_REFUSAL, carries_placehold
 
 if TYPE_CHECKING:
     from trialrun._pipeline.attempt import Attempt
+    from trialrun._protocols.hosts import Purpose
+    from trialrun._protocols.routes import Route
 
 # These run the user's own app in this process. Replaying its answer would skip the code under test.
 _APP_TRANSPORTS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
 
 
-def patch(httpx: Any) -> None:
+def patch(httpx: Any, install_the_rest: Callable[[], None]) -> None:
+    """A run with no llm test has only this front door, until it meets a model call."""
     for client in (httpx.Client, httpx.AsyncClient):
         original = getattr(client, "_transport_for_url", None)
         if original is None:
@@ -45,43 +48,56 @@ def patch(httpx: Any) -> None:
                 f"Upgrade trialrun, or install an earlier {httpx.__name__}."
             )
         if not hasattr(original, "_trialrun"):
-            client._transport_for_url = _wrapping(original, httpx)
+            client._transport_for_url = _wrapping(original, httpx, install_the_rest)
 
 
-def _wrapping(original: Callable[..., Any], httpx: Any) -> Callable[..., Any]:
+def _wrapping(original: Callable[..., Any], httpx: Any, install_the_rest: Callable[[], None]) -> Callable[..., Any]:
     @functools.wraps(original)
     def transport_for_url(client: Any, url: Any) -> Any:
         transport = original(client, url)
         runs_app = any(base.__name__ in _APP_TRANSPORTS for base in type(transport).__mro__)
-        return transport if runs_app or is_bypassed() else _Transport(httpx, transport)
+        return transport if runs_app or is_bypassed() else _Transport(httpx, transport, install_the_rest)
 
     transport_for_url._trialrun = True  # type: ignore[attr-defined]
     return transport_for_url
 
 
 class _Transport:
-    def __init__(self, httpx: Any, inner: Any) -> None:
+    def __init__(self, httpx: Any, inner: Any, install_the_rest: Callable[[], None]) -> None:
         self._httpx = httpx
         self._inner = inner
+        self._install_the_rest = install_the_rest
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
     def handle_request(self, request: Any) -> Any:
         upstream, context = _Upstream(self._httpx, self._inner, request, is_async=False), current_context()
-        if context.is_listening and upstream.may_be_ours(context):
+        route = None
+        if (context.is_listening or context.is_stray) and upstream.may_be_ours(context):
             request.read()
-            if (response := run_blocking(upstream.through_the_pipeline(context))) is not None:
-                return response
-        return upstream.refusal() or self._inner.handle_request(request)
+            route = upstream.recognise(context)
+        if route is not None and context.is_listening:
+            return run_blocking(upstream.through_the_pipeline(route, context))
+        with self._passing(upstream, route, context):
+            return upstream.refusal() or self._inner.handle_request(request)
 
     async def handle_async_request(self, request: Any) -> Any:
         upstream, context = _Upstream(self._httpx, self._inner, request, is_async=True), current_context()
-        if context.is_listening and upstream.may_be_ours(context):
+        route = None
+        if (context.is_listening or context.is_stray) and upstream.may_be_ours(context):
             await request.aread()
-            if (response := await run_suspending(upstream.through_the_pipeline(context))) is not None:
-                return response
-        return upstream.refusal() or await self._inner.handle_async_request(request)
+            route = upstream.recognise(context)
+        if route is not None and context.is_listening:
+            return await run_suspending(upstream.through_the_pipeline(route, context))
+        with self._passing(upstream, route, context):
+            return upstream.refusal() or await self._inner.handle_async_request(request)
+
+    def _passing(self, upstream: _Upstream, route: Route | None, context: Context) -> AbstractContextManager[object]:
+        if route is None or not route.model:
+            return explained()
+        self._install_the_rest()
+        return upstream.as_a_stray(route, context)
 
 
 class _Upstream:
@@ -96,25 +112,45 @@ class _Upstream:
         self._url = str(request.url)
         self._is_async = is_async
         self._response: Any = None
+        self._is_unknown = False
 
     def may_be_ours(self, context: Context) -> bool:
         from trialrun._protocols.routes import might_be_model_call
 
-        return might_be_model_call(self._request.method, self._request.url.path) or self._is_listed(context)
+        fits_a_codec = might_be_model_call(self._request.method, self._request.url.path)
+        return fits_a_codec or self._is_listed(context) or self._purpose(context) is not None
 
-    async def through_the_pipeline(self, context: Context) -> Any:
-        """The response for the caller, or None if the request turns out to be none of ours."""
-        from trialrun._pipeline.handle import handle
-        from trialrun._protocols.routes import plain_request, recognise
+    def recognise(self, context: Context) -> Route | None:
+        """None if the request turns out to be none of ours."""
+        from trialrun._protocols.routes import plain_request, recognise, unknown_call
 
         request, content_type = self._request, self._request.headers.get("content-type", "")
         route = recognise(self._url, request.content, content_type) if request.method == "POST" else None
-        if route is None and self._is_listed(context):
-            route = plain_request(request.method, self._url, request.content, content_type)
-        if route is None:
-            return None
+        if route is not None:
+            return route
+        purpose = "free" if self._is_listed(context) else self._purpose(context)
+        if purpose == "call":
+            self._is_unknown = True
+            return unknown_call(self._url, request.content, content_type)
+        return None if purpose is None else plain_request(request.method, self._url, request.content, content_type)
+
+    async def through_the_pipeline(self, route: Route, context: Context) -> Any:
+        from trialrun._pipeline.handle import handle
+
+        request = WireRequest(route, self._url, self._is_stubbed(), is_unknown=self._is_unknown)
         with self._raising_for_the_sdk():
-            return self._for_the_caller(await handle(WireRequest(route, self._url, self._is_stubbed()), context, self))
+            return self._for_the_caller(await handle(request, context, self))
+
+    @contextmanager
+    def as_a_stray(self, route: Route, context: Context) -> Iterator[None]:
+        """Outside a block the request stays as it is. It counts only if it leaves, since any stub may answer it."""
+        from trialrun._intercept import escapes, unsupported
+
+        escape = escapes.Escape(route.model, self._httpx.__name__, route)
+        with self._raising_for_the_sdk(), unsupported.counting(context, escape, may_be_stubbed=True):
+            if self.refusal() is not None:
+                escapes.departs(context, escape)
+            yield
 
     async def address(self) -> Address:
         return Address(self._url, dict(self._request.headers.items()))
@@ -147,6 +183,13 @@ class _Upstream:
         return self._httpx.Response(
             live.status_code, headers=decoded_headers(live), stream=stream, extensions=live.extensions
         )
+
+    def _purpose(self, context: Context) -> Purpose | None:
+        """For a provider's other endpoints. One that runs no model matters only to a cassette."""
+        from trialrun._protocols.hosts import purpose_of
+
+        purpose = purpose_of(self._request.method, self._url, self._request.headers.get("user-agent", ""))
+        return None if purpose == "free" and context.recorder is None else purpose
 
     def _is_listed(self, context: Context) -> bool:
         from trialrun._protocols.routes import counts_tokens

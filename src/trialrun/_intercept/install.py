@@ -21,19 +21,23 @@ def install_key_guard() -> None:
 
 
 def install() -> None:
-    from trialrun._intercept import unsupported
+    from trialrun._intercept import sockets, unsupported
 
     install_key_guard()
     when_imported("google.genai._api_client", _prefer_httpx)
     when_imported("urllib3.connectionpool", unsupported.watch_urllib3)
     when_imported("urllib.request", unsupported.watch_urllib)
     when_imported("aiohttp.client", unsupported.watch_aiohttp)
+    when_imported("socket", sockets.watch_socket)
+    when_imported("ssl", sockets.watch_ssl)
+    when_imported("asyncio.base_events", sockets.watch_asyncio)
+    when_imported("asyncio.selector_events", sockets.watch_asyncio_writes)
 
 
 def _patch_httpx(module: Any) -> None:
     from trialrun._intercept.httpx import patch
 
-    patch(module)
+    patch(module, install)
 
 
 def _prefer_httpx(module: Any) -> None:

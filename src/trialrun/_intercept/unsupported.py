@@ -1,20 +1,21 @@
-"""Noticing model calls on HTTP libraries that trialrun cannot intercept: boto3, requests, aiohttp and urllib.
-
-Left alone, such a call would go live under replay or a mock, and be missing from the trace and the cost.
-"""
+"""Noticing model calls on HTTP libraries that trialrun cannot intercept: boto3, requests, aiohttp and urllib."""
 
 from __future__ import annotations
 
 import functools
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-from trialrun._core.errors import UsageError
-from trialrun._intercept.bypass import is_bypassed
+from trialrun._intercept import escapes
+from trialrun._intercept.bypass import explained, is_bypassed
+from trialrun._intercept.escapes import Escape
+from trialrun._protocols.hosts import purpose_of
 from trialrun._protocols.routes import might_be_model_call, recognise
 from trialrun._runtime.context import Context, current_context
-from trialrun._runtime.reporting import record_error
 
 
 def watch_urllib3(module: Any) -> None:
@@ -23,8 +24,8 @@ def watch_urllib3(module: Any) -> None:
     @functools.wraps(urlopen)
     def watched(pool: Any, method: str, url: str, body: object = None, *args: Any, **kwargs: Any) -> Any:
         address = url if "://" in url else f"{pool.scheme}://{pool.host}:{pool.port}{url}"
-        _notice("urllib3 (boto3 or requests)", method, address, body)
-        return urlopen(pool, method, url, body, *args, **kwargs)
+        with noticing("urllib3 (boto3 or requests)", method, address, body):
+            return urlopen(pool, method, url, body, *args, **kwargs)
 
     module.HTTPConnectionPool.urlopen = watched
 
@@ -34,8 +35,8 @@ def watch_urllib(module: Any) -> None:
 
     @functools.wraps(do_open)
     def watched(handler: Any, connection: Any, request: Any, **kwargs: Any) -> Any:
-        _notice("urllib", request.get_method(), request.full_url, request.data)
-        return do_open(handler, connection, request, **kwargs)
+        with noticing("urllib", request.get_method(), request.full_url, request.data):
+            return do_open(handler, connection, request, **kwargs)
 
     module.AbstractHTTPHandler.do_open = watched
 
@@ -45,40 +46,56 @@ def watch_aiohttp(module: Any) -> None:
 
     @functools.wraps(request)
     async def watched(session: Any, method: str, str_or_url: object, **kwargs: Any) -> Any:
-        _notice("aiohttp", method, str(str_or_url), kwargs.get("json") or kwargs.get("data"))
-        return await request(session, method, str_or_url, **kwargs)
+        url, base = str(str_or_url), getattr(session, "_base_url", None)
+        url = url if base is None or "://" in url else str(base.join(type(base)(url)))
+        # A WebSocket opens with a GET, and then carries calls.
+        opens_websocket = str(_as_dict(kwargs.get("headers")).get("Upgrade", "")).lower() == "websocket"
+        with noticing("aiohttp", "POST" if opens_websocket else method, url, kwargs.get("json") or kwargs.get("data")):
+            return await request(session, method, str_or_url, **kwargs)
 
     module.ClientSession._request = watched
 
 
-def _notice(library: str, method: str, url: str, body: object) -> None:
+@contextmanager
+def noticing(library: str, method: str, url: str, body: object) -> Iterator[None]:
+    """Around the sending of any request."""
+    __tracebackhide__ = True
     context = current_context()
-    if not context.is_listening or is_bypassed():
+    is_watched = (context.is_listening or context.is_stray) and not is_bypassed()
+    if not is_watched or (escape := _escape(context, library, method.upper(), url, body)) is None:
+        with explained():
+            yield
         return
-    address = urlsplit(url)
-    route = recognise(url, _as_bytes(body)) if might_be_model_call(method.upper(), address.path) else None
-    if route is None and not any(pattern.search(url) for pattern in context.config.record_urls):
-        return
-    what = f"A call to {route.model if route else address.path} went through {library}, which trialrun cannot intercept"
-    remedy = "Use a client built on httpx or httpx2, such as the provider's official SDK"
-    if route is not None and context.mock is not None:
-        error = UsageError(f"{what}, so mock_llm cannot answer it. {remedy}.")
-        context.mock.note_misuse(error)
-        raise record_error(error)
-    if route is not None and _would_escape_a_budget(context):
-        raise record_error(
-            UsageError(f"{what}, so a budget cannot limit it. {remedy}, or call Budget.check() before it.")
-        )
-    if context.config.mode == "replay" and context.recorder is not None:
-        raise record_error(
-            UsageError(f"{what}, and replay mode makes no live calls. {remedy}, or pass --llm-mode=live.")
-        )
-    if context.journal is not None:
-        context.journal.warn(f"{what}. It is not recorded, traced or costed, and replay mode will refuse it. {remedy}.")
+    escapes.admit(context, escape)
+    with counting(context, escape, may_be_stubbed="vcr" in sys.modules):
+        yield
 
 
-def _would_escape_a_budget(context: Context) -> bool:
-    return context.run_budget is not None or not all(budget._checked_by_hand for budget in context.budgets)
+@contextmanager
+def counting(context: Context, escape: Escape, *, may_be_stubbed: bool) -> Iterator[None]:
+    """Count the request if it was written to a socket, or was answered where no stub could have done so."""
+    __tracebackhide__ = True
+    with explained(lambda: escapes.departs(context, escape)) as traffic:
+        try:
+            yield
+            traffic.was_written = traffic.was_written or not may_be_stubbed
+        finally:
+            if traffic.was_written:
+                escapes.count(context, escape)
+
+
+def _escape(context: Context, library: str, method: str, url: str, body: object) -> Escape | None:
+    path = urlsplit(url).path
+    if might_be_model_call(method, path) and (route := recognise(url, _as_bytes(body))) is not None:
+        return Escape(route.model, library, route)
+    if any(pattern.search(url) for pattern in context.config.record_urls):
+        return Escape(path, library, is_call=False)
+    purpose = purpose_of(method, url)
+    return None if purpose is None else Escape(path, library, is_call=purpose == "call")
+
+
+def _as_dict(headers: Any) -> Any:
+    return headers if hasattr(headers, "get") else {}
 
 
 def _as_bytes(body: object) -> bytes:

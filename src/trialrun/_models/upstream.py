@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import functools
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -18,6 +17,7 @@ from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
 from trialrun._protocols.routes import Route
 from trialrun._runtime.awaiting import offload
+from trialrun._runtime.clock import monotonic
 from trialrun._runtime.context import uncaptured
 
 if TYPE_CHECKING:
@@ -52,11 +52,11 @@ class _OverHttp:
         import httpx2
 
         from trialrun._intercept.bypass import bypassing
-        from trialrun._intercept.httpx_responses import SyncBody, wire_response
+        from trialrun._intercept.httpx_responses import SyncBody, was_connected, wire_response
 
         with _client_lock:
             client = _shared_client(is_plain=self._post.url.startswith("http:"))
-        deadline = time.monotonic() + self._timeout
+        deadline = monotonic() + self._timeout
         with _as_network_errors(), bypassing():
             request = client.build_request(
                 "POST",
@@ -66,7 +66,9 @@ class _OverHttp:
                 timeout=httpx2.Timeout(self._timeout, connect=min(self._timeout, _CONNECT_TIMEOUT)),
             )
             response = client.send(request, stream=True)
-        return wire_response(response, _TimedBody(SyncBody(response), deadline, self._timeout))
+        body = _TimedBody(SyncBody(response), deadline, self._timeout)
+        # vcrpy and pytest-httpx answer in the place of the library's transport, with no connection.
+        return wire_response(response, body, is_stubbed=not was_connected(response))
 
 
 class _TimedBody:
@@ -82,7 +84,7 @@ class _TimedBody:
 
         with _as_network_errors():
             chunk = await self._body.read()
-            if chunk is not None and time.monotonic() > self._deadline:
+            if chunk is not None and monotonic() > self._deadline:
                 raise httpx2.ReadTimeout(f"the reply was not whole after {self._timeout:g} s")
         return chunk
 

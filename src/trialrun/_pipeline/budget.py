@@ -6,6 +6,7 @@ It comes before mocks and cassettes, so that a replay is refused just where the 
 from __future__ import annotations
 
 import re
+import threading
 from typing import TYPE_CHECKING
 
 from trialrun._core.jsonish import to_json
@@ -22,15 +23,31 @@ ROUNDING = 1e-12
 # An image or a file is billed by what it shows, which is far less than the length of its encoding.
 _ENCODED = r"[A-Za-z0-9+/_-]{2000,}"
 _TOKENS_PER_ATTACHMENT = 1500
+# A fault's detail starts with the exception's name. These two timeouts come before the request is sent.
+_TIMED_OUT = r"(?!Connect|Pool)\w*Timeout"
+# Keeps a cancelled call's estimate from being charged after its real usage.
+_ending = threading.RLock()
 
 
 async def budget(attempt: Attempt, proceed: Proceed) -> Attempt:
+    reserved: list[Settle] = []
     if attempt.call.model and attempt.call._role == "subject":
         budgets = attempt.context.budgets
         expected = estimate(attempt, priced=any(each._caps_dollars for each in budgets))
         for each in budgets:
-            settle_at_the_end(attempt, each._reserve(expected))
-    return await proceed(attempt)
+            if attempt.request.is_unknown and each._checked_by_hand:
+                each._expect_charge()
+            else:
+                reserved.append(settle := each._reserve(expected))
+                settle_at_the_end(attempt, settle)
+    try:
+        return await proceed(attempt)
+    except BaseException:
+        # A thread sees a cancelled call to its end. Until then it counts at its estimate.
+        with _ending:
+            for settle in reserved if attempt.is_detached and not attempt.has_ended else ():
+                settle(estimate(attempt, priced=True))
+        raise
 
 
 def estimate(attempt: Attempt, *, priced: bool) -> Charge:
@@ -39,7 +56,12 @@ def estimate(attempt: Attempt, *, priced: bool) -> Charge:
 
 
 def settle_at_the_end(attempt: Attempt, settle: Settle) -> None:
-    attempt.on_end(lambda: settle(_used(attempt) if attempt.is_call else None))
+    def finish() -> None:
+        used = _used(attempt) if attempt.is_call else None
+        with _ending:
+            settle(used)
+
+    attempt.on_end(finish)
 
 
 def price(attempt: Attempt, usage: Usage) -> float | None:
@@ -56,19 +78,28 @@ def output_limit(attempt: Attempt) -> int:
 def unpriced(model: str, cap: str) -> str:
     return printable(
         f"{cap} cannot cap a call to {model}, whose price is unknown. Add the line `{model} INPUT OUTPUT`, in USD per "
-        "million tokens, to llm_prices, or to TRIALRUN_PRICES outside pytest."
+        "million tokens, to llm_prices, or to TRIALRUN_PRICES outside pytest. No price helps an API that is recorded "
+        "unread: list it in llm_record_urls to leave it out of budgets."
     )
 
 
 def _used(attempt: Attempt) -> Charge:
     call, usage = attempt.call, attempt.call.usage
     if call.error is not None and not call._abandoned:
-        return _charge(attempt, Usage(), 0.0)
+        return estimate(attempt, priced=True) if _was_given_up(attempt) else _charge(attempt, Usage(), 0.0)
     if not usage.input_tokens:
         # A stream may report no usage, and counting it as nothing would let a loop of them run for ever.
         written = call.reply.text + call.reply.reasoning + "".join(map(repr, call.reply.tool_calls))
         usage = Usage(_input_tokens(attempt), output_limit(attempt) if call._abandoned else estimate_tokens(written))
     return _charge(attempt, usage, price(attempt, usage) if call.cost is None else call.cost)
+
+
+def _was_given_up(attempt: Attempt) -> bool:
+    """A provider goes on working, and bills, when its caller has stopped waiting."""
+    fault, error = attempt.fault, attempt.error
+    if fault is None or error is None or fault.status is not None:
+        return False
+    return error._cancelled or re.match(_TIMED_OUT, fault.detail) is not None
 
 
 def _charge(attempt: Attempt, usage: Usage, usd: float | None) -> Charge:

@@ -19,6 +19,7 @@ from trialrun._pipeline.observe import observe
 from trialrun._pipeline.retry import retry
 from trialrun._pipeline.run_budget import run_budget
 from trialrun._pipeline.send import send
+from trialrun._pipeline.stray import stray
 from trialrun._pipeline.throttle import throttle
 from trialrun._pipeline.wire import Upstream, WireRequest
 from trialrun._runtime.context import Context, concurrent_trials
@@ -35,6 +36,7 @@ def stages(context: Context) -> list[Stage]:
         mock: context.mock,
         cassette: context.recorder,
         # From here on, the call is live.
+        stray: context.is_stray,
         address: True,
         throttle: True,
         run_budget: context.run_budget,

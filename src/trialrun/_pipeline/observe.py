@@ -5,20 +5,27 @@ A request with no model, such as one to a search API, is no call. Only its error
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
 from trialrun._core.calls import Call, Labels
 from trialrun._core.errors import NotMeasuredError, UsageError
 from trialrun._pipeline.attempt import Attempt, Proceed
 from trialrun._protocols.codec import SCHEMA_HEADING, system_text
 from trialrun._runtime.context import Context, concurrent_trials
 from trialrun._runtime.journal import Journal
+from trialrun._runtime.reporting import doubt
+from trialrun._runtime.strays import describe_late_call
 
 _NO_LABELS = Labels()
+_stand_ins: WeakKeyDictionary[Attempt, Call] = WeakKeyDictionary()
 
 
 async def observe(attempt: Attempt, proceed: Proceed) -> Attempt:
     context, call, body = attempt.context, attempt.call, attempt.route.body
-    if context.concurrent_trial or concurrent_trials:
-        _require_an_owner(context)
+    if context.concurrent_trial or concurrent_trials or context.outlived:
+        _require_an_owner(context, call)
     journal, observers = context.journal, context.observers if call.model else ()
     calls_before = len(journal.calls) if journal else 0
     labels = labels_now(context) if observers else _NO_LABELS
@@ -32,6 +39,7 @@ async def observe(attempt: Attempt, proceed: Proceed) -> Attempt:
             return
         if attempt.is_call and call.model:
             journal.calls.append(call)
+        _withdraw_stand_in(attempt, journal)
         if journal.errors and attempt.reply is not None and call._source != "mocked":
             journal.clear_remedied(call, body)
         if attempt.error is not None:
@@ -43,9 +51,25 @@ async def observe(attempt: Attempt, proceed: Proceed) -> Attempt:
     except BaseException as error:
         if journal is not None and attempt.is_detached:
             _record_error(attempt, journal, calls_before)
+            _count_unanswered(attempt, journal)
         elif journal is not None and isinstance(error, NotMeasuredError) and not attempt.is_call:
             journal.record_error(error)
         raise
+
+
+def _count_unanswered(attempt: Attempt, journal: Journal) -> None:
+    """The trial may end before the thread of its cancelled call does, and that call is live all the same."""
+    _stand_ins[attempt] = stand_in = replace(attempt.call, error=str(attempt.error), cost=None)
+    journal.calls.append(stand_in)
+    if attempt.has_ended:
+        _withdraw_stand_in(attempt, journal)
+
+
+def _withdraw_stand_in(attempt: Attempt, journal: Journal) -> None:
+    """The caller and the thread may both get here, in either order."""
+    if attempt.is_detached:
+        with suppress(KeyError, ValueError):
+            journal.calls.remove(_stand_ins[attempt])
 
 
 def labels_now(context: Context) -> Labels:
@@ -84,8 +108,8 @@ def _conversation(call: Call) -> list[object]:
     return [system, *(message for message in call.messages if message.role != "system")]
 
 
-def _require_an_owner(context: Context) -> None:
-    """While trials overlap, it has to be clear whose a call is."""
+def _require_an_owner(context: Context, call: Call) -> None:
+    """Where trials overlap or a thread outlives one, it may not be clear whose a call is."""
     trial = context.concurrent_trial
     if trial is not None and trial.is_abandoned:
         raise UsageError("The run has gone on without this trial, so it may make no more model calls.")
@@ -97,3 +121,5 @@ def _require_an_owner(context: Context) -> None:
         for other in list(concurrent_trials):
             other.journal.record_error(error)
         raise error
+    if context.outlived is not None and context.journal is not None and call.model:
+        doubt(describe_late_call(context, call.model))

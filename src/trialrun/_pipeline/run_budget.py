@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import json
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from trialrun._core.usage import Charge, Usage
 from trialrun._pipeline.attempt import Attempt, Proceed
 from trialrun._pipeline.budget import ROUNDING, estimate, output_limit, price, settle_at_the_end, unpriced
 from trialrun._runtime.awaiting import pause
+from trialrun._runtime.clock import monotonic
 
 if TYPE_CHECKING:
     from trialrun._runtime.interfaces import RunBudget, Settle
@@ -41,8 +41,8 @@ async def _reserve(attempt: Attempt, ledger: RunBudget) -> Settle:
     guess = price(attempt, Usage(0, _UNLIMITED_REPLY)) if is_unlimited else None
     # A stream that this trial has open cannot end while it waits.
     cautious = attempt.context.journal is None or not attempt.context.journal.pending
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while attempt.may_be_held and time.monotonic() < deadline:
+    deadline = monotonic() + _PATIENCE_SECONDS
+    while attempt.may_be_held and monotonic() < deadline:
         try:
             return ledger.reserve(expected, guess, cautious=cautious)
         except RunBudgetSpent as refusal:

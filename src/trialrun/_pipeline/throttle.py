@@ -10,7 +10,6 @@ import functools
 import random
 import threading
 from collections.abc import Iterator
-from time import monotonic
 
 from trialrun._core.jsonish import to_json
 from trialrun._core.usage import estimate_tokens
@@ -20,6 +19,7 @@ from trialrun._pipeline.faults import LONGEST_WAIT
 from trialrun._pipeline.rate_limit import RateLimit
 from trialrun._protocols.responses import Fault
 from trialrun._runtime.awaiting import pause
+from trialrun._runtime.clock import monotonic
 
 _FIRST_WAIT = 0.5
 _LONGEST_GUESS = 8.0
@@ -98,7 +98,7 @@ class Backoff:
         while True:
             with self._lock:
                 now = monotonic()
-                # A test may have frozen the clock, so a wait that was slept counts as over.
+                # A test may have patched sleeping away, so a wait that was slept counts as over.
                 if self._opens <= now or self._opens == slept_until:
                     self._admit(now)
                     return

@@ -19,6 +19,8 @@ class WireRequest(NamedTuple):
     url: str = ""
     # The user's own fake transport will answer. That is a mock: free, never stored, and its faults are scripted.
     is_stubbed: bool = False
+    # It goes to an endpoint that no codec knows, so the program may be charging it to a budget by hand.
+    is_unknown: bool = False
     # trialrun is the client, as for `Model`. The fields below are for such calls only.
     is_own: bool = False
     role: Role = "subject"

@@ -17,7 +17,7 @@ from trialrun._plugin.run.event_loop import EventLoop
 from trialrun._plugin.run.hooks import Trials
 from trialrun._plugin.run.shared_fixtures import SharedFixtures
 from trialrun._plugin.session.results import RESULTS
-from trialrun._runtime.context import current_config
+from trialrun._runtime.context import current_config, follow_into_threads
 
 
 def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
@@ -31,6 +31,7 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
     if not (is_worker := hasattr(config, "workerinput")):
         _check_usage(specs, llm_tests)
     install()
+    follow_into_threads()
     trials = Trials(specs, SharedFixtures(llm_tests, results), results, results.tracer, is_worker=is_worker)
     register(trials, "trialrun-trials")
     register(trials.time_limits, "trialrun-time-limits")

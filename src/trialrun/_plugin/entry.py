@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Generator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -16,6 +17,7 @@ from trialrun._runtime.config import Config, new_run_id
 from trialrun._runtime.context import Context, amended, current_config, current_journal, running
 
 if TYPE_CHECKING:
+    from trialrun._core.calls import Call
     from trialrun._models.model import Model
     from trialrun._runtime.journal import Journal
     from trialrun._trace.trace import Trace
@@ -40,13 +42,19 @@ def _start(config: pytest.Config, flags: Any) -> None:
     compat.skip_assertion_rewriting()
     config.stash[RESULTS] = results = Results(config)
     chosen = options.read_config(config, flags, Config(new_run_id()))
-    options.for_the_run(config, running(Context(chosen, session=results)))
+    options.for_the_run(config, running(Context(chosen, session=results, note_stray=partial(_note_stray, config))))
     if chosen.mode == "replay" and "--no-cassette" not in config.invocation_params.args:
         from trialrun._plugin.import_keys import KeysForImports
 
         keys = KeysForImports()
         config.add_cleanup(keys.withdraw)
         config.pluginmanager.register(keys, "trialrun-import-keys")
+
+
+def _note_stray(config: pytest.Config, message: str, call: Call | None) -> None:
+    from trialrun._plugin.run.strays import note
+
+    note(config, config.stash[RESULTS], message, call, is_strict=current_config().strict)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -124,6 +132,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             if was_collecting:
                 gc.enable()
         activate(config, llm_tests)
+    elif items and current_config().strict and current_config().mode == "replay":
+        from trialrun._intercept.install import install
+
+        install()
 
 
 # Neither takes `request`, which would cost pytest more than a replayed call's look-up does.

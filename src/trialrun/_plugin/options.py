@@ -18,7 +18,7 @@ _MODEL_HELP = "the default model, such as openai:gpt-5.4-mini"
 _COMPARE_HELP = "It overrides markers. Repeat it to compare models."
 _JUDGE_HELP = "the default judge model"
 _JOBS_HELP = "how many trials, and cases of one function, run at once in each process. Default: 1."
-_STRICT_HELP = "make it an error, not a warning, when a call was not seen or a result is in doubt"
+_STRICT_HELP = "make errors of doubts, of llm tests with no model call and, under replay, of calls outside llm tests"
 _BUDGET_HELP = "the most that the whole run may spend on live calls, in dollars"
 
 

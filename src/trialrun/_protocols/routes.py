@@ -87,6 +87,13 @@ def plain_request(method: str, url: str, content: bytes, content_type: str) -> R
     return Route(OPAQUE, plain_body(method, url, content, content_type))
 
 
+def unknown_call(url: str, content: bytes, content_type: str) -> Route:
+    """A POST to a provider that no codec knows. It may run a model, so it is a call, which is recorded unread."""
+    body = as_object(Payload.parse(content).data)
+    named = OPAQUE.full_body(Sent(url, content, content_type, body, {}))
+    return Route(OPAQUE, named or {"model": "unnamed-model", **plain_body("POST", url, content, content_type)})
+
+
 def _fitting(path: str) -> Iterator[tuple[Codec, Endpoint, re.Match[str]]]:
     for codec in CODECS:
         for endpoint in codec.endpoints:

@@ -14,6 +14,7 @@ from contextvars import Context, ContextVar, copy_context
 from typing import Any, NoReturn, TypeVar
 
 from trialrun._core.errors import UsageError
+from trialrun._runtime.clock import is_frozen
 from trialrun._runtime.context import current_journal
 from trialrun._runtime.reporting import record_error
 
@@ -57,6 +58,9 @@ def context_for_a_loop() -> Context:
 async def pause(seconds: float) -> None:
     if _blocking.get():
         time.sleep(seconds)
+    elif is_frozen():
+        # The event loop's own timer would never fire.
+        await offload(lambda: time.sleep(seconds))
     else:
         import anyio
 

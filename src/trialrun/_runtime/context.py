@@ -6,12 +6,12 @@ There are two kinds of block:
 - An *owner* sets the journal, recorder or mock. A call must not escape those, so code that inherited none, such as a
   server's thread that started earlier, gets the one that was opened last.
 - A *scope* adds a budget, an observer or labels. It follows its code into tasks and threads and reaches no other code,
-  so that concurrent requests of a server can each have their own.
+  so that concurrent requests of a server can each have their own. Those of fixtures and lifespans reach further.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,7 +20,7 @@ from trialrun._core import redaction
 from trialrun._runtime.config import Config, new_run_id
 
 if TYPE_CHECKING:
-    from trialrun._core.calls import Labels
+    from trialrun._core.calls import Call, Labels
     from trialrun._runtime.interfaces import Limit, Mock, Observer, Recorder, RunBudget, Session
     from trialrun._runtime.journal import Journal
 
@@ -36,6 +36,17 @@ class ConcurrentTrial:
         self.latest: dict[object, Any] = {}
 
 
+class Origin(NamedTuple):
+    """The trial that started a thread. The mode is kept, as the thread may outlive the whole run."""
+
+    journal: Journal
+    mode: str
+
+    @property
+    def test(self) -> object:
+        return self.journal.labels.get("test")
+
+
 class Context(NamedTuple):
     config: Config
     journal: Journal | None = None
@@ -49,6 +60,12 @@ class Context(NamedTuple):
     session: Session | None = None
     # False when no block is open. The front doors then let all traffic pass.
     is_listening: bool = False
+    # The running code is in a thread whose trial has ended.
+    outlived: Origin | None = None
+    # No cassette covers the running code, though the run is a replay or an llm test started that code.
+    is_stray: bool = False
+    # Tells pytest of such code's call, with a message. The call is None if it was refused.
+    note_stray: Callable[[str, Call | None], None] | None = None
 
 
 class Block:
@@ -60,7 +77,7 @@ class Block:
         self.values = values
         self.is_owner = is_owner
         chain = _chain.get()
-        _chain.set(_Chain((*[block for block in chain.blocks if block.values], self), chain.trial))
+        _chain.set(_Chain((*[block for block in chain.blocks if block.values], self), chain.trial, chain.origin))
         if is_owner:
             _owners.append(self)
         elif _opened_in_setup and chain.trial is None:
@@ -83,10 +100,11 @@ class Block:
 class _Chain:
     """The blocks that the running code has inherited, outermost first, and their sum as it was last worked out."""
 
-    __slots__ = ("blocks", "cached", "trial")
+    __slots__ = ("blocks", "cached", "origin", "trial")
 
-    def __init__(self, blocks: tuple[Block, ...], trial: ConcurrentTrial | None) -> None:
+    def __init__(self, blocks: tuple[Block, ...], trial: ConcurrentTrial | None, origin: Origin | None = None) -> None:
         self.blocks = blocks
+        self.origin = origin
         self.trial = trial
         self.cached: tuple[object, Any] = (None, None)
 
@@ -96,8 +114,9 @@ _chain: ContextVar[_Chain] = ContextVar("trialrun.context", default=_NO_BLOCKS)
 # What holds for the whole process. pytest can run inside pytest, so there is one for each run.
 _runs = [Context(Config(new_run_id()))]
 _owners: list[Block] = []
-# Scopes that fixtures left open. An async plugin may run the test in a context that was copied before they opened.
-_of_fixtures: list[Block] = []
+# Scopes that reach all code, such as those that fixtures left open: an async plugin may run the test in a context that
+# was copied before they opened.
+_everywhere: list[Block] = []
 _opened_in_setup: list[list[Block]] = []
 concurrent_trials: list[ConcurrentTrial] = []
 _version = object()
@@ -134,7 +153,7 @@ def _sum(chain: _Chain) -> Context:
     observers: dict[Observer, None] = {}
     labels = None
     # A fixture's scope may be inherited too, and must keep its first place or an outer step would win over an inner.
-    inherited = dict.fromkeys((*_of_fixtures, *chain.blocks)) if _of_fixtures else chain.blocks
+    inherited = dict.fromkeys((*_everywhere, *chain.blocks)) if _everywhere else chain.blocks
     for block in (*(_owners if trial is None else ()), *inherited):
         values = block.values
         if block.is_owner:
@@ -147,6 +166,10 @@ def _sum(chain: _Chain) -> Context:
             labels = values["labels"]
     journal = owners.get("journal")
     marked = () if journal is None or journal.budget is None else (journal.budget,)
+    origin = chain.origin
+    if origin is not None and (trial or any(block.values.get("journal") is origin.journal for block in list(_owners))):
+        origin = None
+    is_replay = run.note_stray is not None and run.config.chosen_mode == "replay"
     return Context(
         run.config,
         budgets=(*marked, *budgets),
@@ -156,6 +179,9 @@ def _sum(chain: _Chain) -> Context:
         run_budget=run.run_budget,
         session=run.session,
         is_listening=bool(trial or owners or budgets or observers),
+        outlived=origin,
+        is_stray="recorder" not in owners and (is_replay or origin is not None),
+        note_stray=run.note_stray,
         **owners,
     )
 
@@ -168,9 +194,25 @@ def owned_by(*, journal: Journal | None = None, recorder: Recorder | None = None
 
 def scope(*, budget: Limit | None = None, observer: Observer | None = None, labels: Labels | None = None) -> Block:
     """Open a scope with one of these, until the block is closed or its `with` ends."""
-    _follow_into_threads()
+    follow_into_threads()
     given = {"budget": budget, "observer": observer, "labels": labels}
     return Block({name: value for name, value in given.items() if value is not None}, is_owner=False)
+
+
+@contextmanager
+def inheriting(scopes: Sequence[Block]) -> Iterator[None]:
+    """Put code under scopes that another task opened."""
+    chain = _chain.get()
+    token = _chain.set(_Chain((*scopes, *chain.blocks), chain.trial, chain.origin))
+    try:
+        yield
+    finally:
+        _chain.reset(token)
+
+
+def reach_all_code(*scopes: Block) -> None:
+    _everywhere[:] = [block for block in (*_everywhere, *scopes) if block.values]
+    _changed()
 
 
 def begin_fixture_setup() -> None:
@@ -179,13 +221,12 @@ def begin_fixture_setup() -> None:
 
 
 def end_fixture_setup() -> None:
-    if (opened := _opened_in_setup.pop()) or _of_fixtures:
-        _of_fixtures[:] = [block for block in (*_of_fixtures, *opened) if block.values]
-        _changed()
+    if (opened := _opened_in_setup.pop()) or _everywhere:
+        reach_all_code(*opened)
 
 
 def enter_concurrent_trial(trial: ConcurrentTrial) -> None:
-    _follow_into_threads()
+    follow_into_threads()
     concurrent_trials.append(trial)
     _chain.set(_Chain(_chain.get().blocks, trial))
     _changed()
@@ -196,7 +237,7 @@ def close_concurrent_trial(trial: ConcurrentTrial) -> None:
     _changed()
 
 
-def _follow_into_threads() -> None:
+def follow_into_threads() -> None:
     from trialrun._runtime.threads import carry_into_threads
 
     carry_into_threads(_chain, _chain_for_a_thread, _NO_BLOCKS)
@@ -205,10 +246,14 @@ def _follow_into_threads() -> None:
 def _chain_for_a_thread() -> _Chain:
     """Owners are left behind, as a thread may outlive them and should then follow the newest, unless trials overlap."""
     chain = _chain.get()
+    journals = (block.values.get("journal") for block in chain.blocks)
+    # Only a trial's journal has labels. What a wider-scoped fixture starts is meant to serve many tests.
+    latest = next((journal for journal in reversed(list(journals)) if journal is not None), None)
+    origin = Origin(latest, current_config().mode) if latest is not None and latest.labels else chain.origin
     if current_context().concurrent_trial is not None:
-        return chain
+        return _Chain(chain.blocks, chain.trial, origin)
     scopes = tuple(block for block in chain.blocks if block.values and not block.is_owner)
-    return _Chain(scopes, None) if scopes else _NO_BLOCKS
+    return _Chain(scopes, None, origin) if scopes or origin else _NO_BLOCKS
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from trialrun._protocols.responses import Recording, Response
 from trialrun._protocols.routes import Route
 
 # Gives back a reservation, and charges what the call used, or None if it was never made.
+# A `Budget`'s may be called again, to correct the charge.
 Settle = Callable[[Charge | None], None]
 
 
@@ -27,6 +28,9 @@ class Limit(Protocol):
     def _caps_dollars(self) -> bool: ...
 
     def _reserve(self, estimate: Charge) -> Settle: ...
+
+    def _expect_charge(self) -> None:
+        """A call has been made that the program is to charge by hand."""
 
     def _excess(self, *, is_finished: bool) -> Exception | None: ...
 

@@ -130,6 +130,8 @@ def _cancels_calls(raised: BaseException | None) -> bool:
     """
     if raised is None or isinstance(raised, AssertionError | pytest.skip.Exception | pytest.xfail.Exception):
         return False
+    if _is_pytest_timeout(raised):
+        return False
     causes = [each for each in (raised, raised.__cause__, raised.__context__) if each is not None]
     return not any(isinstance(each, TimeoutError) or type(each).__name__ == "CancelledError" for each in causes)
 
@@ -190,9 +192,11 @@ def describe_comparison(operator: str, left: object, right: object) -> str:
 def _is_wrong_answer(error: BaseException) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return all(map(_is_wrong_answer, error.exceptions))
-    # pytest-timeout ends a test with pytest.fail.
-    timed_out = isinstance(error, pytest.fail.Exception) and said(error).startswith("Timeout ")
-    return isinstance(error, _WRONG_ANSWERS) and not timed_out
+    return isinstance(error, _WRONG_ANSWERS) and not _is_pytest_timeout(error)
+
+
+def _is_pytest_timeout(error: BaseException) -> bool:
+    return isinstance(error, pytest.fail.Exception) and said(error).startswith("Timeout ")
 
 
 def _value(value: object) -> str:

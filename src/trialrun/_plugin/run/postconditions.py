@@ -15,6 +15,7 @@ from trialrun._models.providers import parse_spec
 from trialrun._plugin.run.trials import Series, Trial
 from trialrun._runtime.context import current_config
 from trialrun._runtime.journal import Journal
+from trialrun._runtime.reporting import doubt
 
 if TYPE_CHECKING:
     from trialrun._results.sections import Baseline
@@ -85,9 +86,12 @@ def regression(trial: Trial, baseline: Baseline, *, body_passed: bool) -> str | 
 
 
 def warn_of_missing_calls(series: Series, journal: Journal) -> None:
+    __tracebackhide__ = True
     in_fixtures = bool(journal.fixture_calls)
     if journal.errors:
         return
+    if current_config().strict and not (journal.calls or in_fixtures):
+        doubt(_NO_CALL)
     baseline, golden = series.spec.metadata.baseline, series.spec.metadata.golden
     if baseline is None and golden and golden.orphans and not series.item.config.option.llm_bless:
         journal.warn(_ORPHAN.format(name=shorten(" and ".join(golden.orphans), 120)))

@@ -1,0 +1,19 @@
+"""A clock that a test cannot freeze. A time noted on a frozen one may lie decades ahead once the real one is back."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import time
+from types import BuiltinFunctionType
+
+# freezegun swaps `time.monotonic` in every module that holds it, so it is kept inside another object.
+if sys.platform == "win32":
+    monotonic = functools.partial(getattr(sys.modules.get("freezegun.api"), "real_monotonic", time.monotonic))
+else:
+    monotonic = functools.partial(time.clock_gettime, time.CLOCK_MONOTONIC)
+
+
+def is_frozen() -> bool:
+    """Whether the clock that asyncio's timers go by has been replaced."""
+    return not isinstance(time.monotonic, BuiltinFunctionType)
