@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 
 from trialrun._core.errors import UsageError
-from trialrun._intercept.install import install
+from trialrun._intercept.install import install, when_imported
 from trialrun._models.model import configured_judge, configured_spec
 from trialrun._models.nli.entailment import nli_repository
 from trialrun._models.providers import parse_spec
@@ -17,7 +17,7 @@ from trialrun._plugin.run.event_loop import EventLoop
 from trialrun._plugin.run.hooks import Trials
 from trialrun._plugin.run.shared_fixtures import SharedFixtures
 from trialrun._plugin.session.results import RESULTS
-from trialrun._runtime.context import current_config, follow_into_threads
+from trialrun._runtime.context import current_config, follow_into_jobs, follow_into_threads
 
 
 def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
@@ -32,6 +32,8 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
         _check_usage(specs, llm_tests)
     install()
     follow_into_threads()
+    # Importing it now would add loggers, each of which pytest visits in every phase of every test.
+    when_imported("concurrent.futures.thread", follow_into_jobs)
     trials = Trials(specs, SharedFixtures(llm_tests, results), results, results.tracer, is_worker=is_worker)
     register(trials, "trialrun-trials")
     register(trials.time_limits, "trialrun-time-limits")

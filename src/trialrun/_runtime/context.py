@@ -194,7 +194,7 @@ def owned_by(*, journal: Journal | None = None, recorder: Recorder | None = None
 
 def scope(*, budget: Limit | None = None, observer: Observer | None = None, labels: Labels | None = None) -> Block:
     """Open a scope with one of these, until the block is closed or its `with` ends."""
-    follow_into_threads()
+    _follow_into_threads_and_jobs()
     given = {"budget": budget, "observer": observer, "labels": labels}
     return Block({name: value for name, value in given.items() if value is not None}, is_owner=False)
 
@@ -226,7 +226,7 @@ def end_fixture_setup() -> None:
 
 
 def enter_concurrent_trial(trial: ConcurrentTrial) -> None:
-    follow_into_threads()
+    _follow_into_threads_and_jobs()
     concurrent_trials.append(trial)
     _chain.set(_Chain(_chain.get().blocks, trial))
     _changed()
@@ -241,6 +241,20 @@ def follow_into_threads() -> None:
     from trialrun._runtime.threads import carry_into_threads
 
     carry_into_threads(_chain, _chain_for_a_thread, _NO_BLOCKS)
+
+
+def follow_into_jobs(pools: Any) -> None:
+    """`pools` is the module `concurrent.futures.thread`."""
+    from trialrun._runtime.threads import carry_into_jobs
+
+    carry_into_jobs(pools.ThreadPoolExecutor, _chain, _chain_for_a_thread)
+
+
+def _follow_into_threads_and_jobs() -> None:
+    from concurrent.futures import thread
+
+    follow_into_threads()
+    follow_into_jobs(thread)
 
 
 def _chain_for_a_thread() -> _Chain:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -17,24 +16,30 @@ T = TypeVar("T")
 @functools.cache
 def carry_into_threads(variable: ContextVar[T], value_for_a_thread: Callable[[], T], empty: T) -> None:
     start = threading.Thread.start
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
-
-    def carrying(job: Callable[..., Any]) -> Callable[..., Any]:
-        return functools.partial(_with, {variable: value_for_a_thread(), recently_shown: recently_shown.get()}, job)
 
     @functools.wraps(start)
     def start_with_context(thread: threading.Thread) -> None:
-        if value_for_a_thread() is not empty:
-            thread.run = carrying(thread.run)  # type: ignore[method-assign]
+        if (value := value_for_a_thread()) is not empty:
+            thread.run = _carrying(variable, value, thread.run)  # type: ignore[method-assign]
         start(thread)
 
-    @functools.wraps(submit)
-    def submit_with_context(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        # The pool's thread may have been started by another caller, so each job brings its own.
-        return submit(pool, carrying(job), *args, **kwargs)
-
     threading.Thread.start = start_with_context  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_with_context  # type: ignore[method-assign, assignment]
+
+
+@functools.cache
+def carry_into_jobs(executor: Any, variable: ContextVar[T], value_for_a_thread: Callable[[], T]) -> None:
+    """A pool's thread may have been started by another caller, so each job brings its own."""
+    submit = executor.submit
+
+    @functools.wraps(submit)
+    def submit_with_context(pool: object, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return submit(pool, _carrying(variable, value_for_a_thread(), job), *args, **kwargs)
+
+    executor.submit = submit_with_context
+
+
+def _carrying(variable: ContextVar[T], value: T, job: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.partial(_with, {variable: value, recently_shown: recently_shown.get()}, job)
 
 
 def _with(values: dict[ContextVar[Any], Any], job: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
