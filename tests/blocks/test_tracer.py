@@ -127,3 +127,17 @@ def test_content_stays_out_of_errors_and_of_calls_inside_a_tool(path):
         MODEL.complete("hi", returns=int)
     assert [line["error"] for line in lines(path)] == [None, "ParseError"]
     assert "private" not in path.read_text(encoding="utf-8")
+
+
+def test_a_key_in_the_environment_reaches_neither_a_trace_nor_a_named_cassettes_file(project, provider, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "tok9canary0123456789")
+    project.tests("""
+        def test_it(llm):
+            with Tracer("trace.jsonl"), mock_llm("fine"):
+                llm.complete(os.environ["SHOP_TOKEN"])
+            with cassette("index " + os.environ["SHOP_TOKEN"]):
+                llm.complete("hi")
+    """)
+    project.run().assert_outcomes(passed=1)
+    project.replay().assert_outcomes(passed=1)
+    assert "canary" not in project.stored_text() + (project.path / "trace.jsonl").read_text()

@@ -11,9 +11,12 @@ from trialrun._blocks.with_only import WithOnly
 from trialrun._cassettes.recorder import Recorder
 from trialrun._cassettes.store import CassetteFile, Owner, cassettes_folder, file_name
 from trialrun._core.errors import UsageError
+from trialrun._core.redaction import holds_credential
+from trialrun._core.text import digest
 from trialrun._intercept.install import install
 from trialrun._intercept.placeholder_keys import keys_for_replay
 from trialrun._runtime.context import current_context, current_journal, owned_by
+from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.journal import Journal
 from trialrun._runtime.reporting import warn
 
@@ -31,7 +34,14 @@ def cassette(name: str) -> AbstractContextManager[None]:
         raise UsageError(f'cassette() needs a name, such as cassette("product-index"), but got {name!r}.')
     caller = sys._getframe(1).f_globals.get("__file__")
     directory = Path(caller).absolute().parent if caller else Path.cwd()
-    return WithOnly(_recording(cassettes_folder(directory) / NAMED_FOLDER / file_name(name), name), "cassette")
+    return WithOnly(_recording(_path(cassettes_folder(directory) / NAMED_FOLDER, name), name), "cassette")
+
+
+def _path(folder: Path, name: str) -> Path:
+    """A key in the name stays out of the file's, unless a file of that name is already there."""
+    note_environment(if_changed=True)
+    path = folder / file_name(name)
+    return path.with_name(f"redacted-{digest(name, 10)}.json") if holds_credential(name) and not path.exists() else path
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from trialrun._intercept.install import install
 from trialrun._protocols.credentials import blank_credentials
 from trialrun._runtime.config import new_run_id
 from trialrun._runtime.context import scope
+from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.locks import editing_alone
 from trialrun._runtime.reporting import warn
 from trialrun._trace.pairing import pair_calls
@@ -108,6 +109,7 @@ class TraceWriter:
                     self._write_tool(asked, answered)
 
     def call_ended(self, call: Call, body: object, labels: Labels) -> None:
+        note_environment(if_changed=True)
         head = _head(labels)
         line = {
             "kind": _KINDS[call._kind],

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Hashable
 from dataclasses import replace
 
 from trialrun._pipeline.attempt import Attempt, Proceed
 from trialrun._pipeline.faults import LONGEST_WAIT, REMEDIES
 from trialrun._protocols.responses import Fault, Response
+from trialrun._runtime.clock import monotonic
 
 _CREDENTIALS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 # By account: until when its refusal stands.
@@ -36,7 +36,7 @@ def _bars_the_account(fault: Fault) -> bool:
 
 def standing_refusal(attempt: Attempt) -> Response | None:
     until, refusal = _tripped.get(_account(attempt), (0.0, None)) if _tripped else (0.0, None)
-    return refusal if refusal is not None and time.monotonic() < until else None
+    return refusal if refusal is not None and monotonic() < until else None
 
 
 def trip(attempt: Attempt) -> None:
@@ -44,7 +44,7 @@ def trip(attempt: Attempt) -> None:
     if (refusal := attempt.response) is not None:
         # The official SDKs obey this header.
         final = replace(refusal, headers={**refusal.headers, "x-should-retry": "false"})
-        _tripped[_account(attempt)] = (time.monotonic() + LONGEST_WAIT, final)
+        _tripped[_account(attempt)] = (monotonic() + LONGEST_WAIT, final)
 
 
 def _account(attempt: Attempt) -> Hashable:

@@ -98,7 +98,7 @@ def warn_of_missing_calls(series: Series, journal: Journal) -> None:
     if not (journal.calls or in_fixtures or journal.warnings):
         journal.warn(_NO_CALL)
     elif (spec := series.spec.flagged_model) and _ignores(spec, journal, in_fixtures=in_fixtures):
-        journal.warn(_FLAG_UNUSED.format(spec=spec))
+        doubt(_FLAG_UNUSED.format(spec=spec))
     elif series.plan.runs != 1 and not any(call._role == "subject" for call in journal.calls):
         journal.warn(_ONE_REPLY)
 
