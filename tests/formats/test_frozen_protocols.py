@@ -47,4 +47,7 @@ def test_recording_again_stores_the_same(project, provider):
             path.unlink()
     provider.default = reply_from_header
     project.run().assert_outcomes(passed=TESTS)
-    assert without_latencies(project.snapshot()) == frozen
+    stored = repr(sorted(without_latencies(project.snapshot()).items()))
+    # The sample blanks a credential that a reply echoes from its request. It is stored so that a replay restores it.
+    assert stored.count("<<sent:1>>") == 1
+    assert stored.replace("<<sent:1>>", "<<redacted:1>>") == repr(sorted(frozen.items()))

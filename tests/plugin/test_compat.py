@@ -60,7 +60,9 @@ def private_names(path, *, defined):
 
 def test_no_file_but_compat_uses_a_private_name_of_pytest():
     ours = {name for path in SOURCE.rglob("*.py") for name in private_names(path, defined=True)}
-    files = [path for path in (SOURCE / "_plugin").rglob("*.py") if path.name != "compat.py"]
+    # The other two only list modules and fixtures that are safe to overlap, and use none of them.
+    apart = ("compat.py", "known.py", "safety.py")
+    files = [path for path in (SOURCE / "_plugin").rglob("*.py") if path.name not in apart]
     foreign = {name for path in files for name in private_names(path, defined=False)} - ours
     # These are the standard library's.
-    assert foreign == {"_getframe", "_replace", "_showwarnmsg"}
+    assert foreign == {"_getframe", "_replace", "_showwarnmsg", "_tuplegetter"}

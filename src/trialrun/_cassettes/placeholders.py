@@ -15,6 +15,7 @@ from typing import Any
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import (
     REDACTED,
+    credentials_in,
     merge_spans,
     pattern_spans,
     redact,
@@ -37,7 +38,7 @@ _TO_THE_SECOND = re.compile(r"(?<!\d)\d\d?:\d\d:\d\d(?:[.,]\d+)?")
 _SHAPE = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
 _BARE_UUID_SHAPE = b"0" * 20
 _MIDDLE_OF_A_UUID = r"-[0-9a-fA-F]{4}-|[47][0-9a-f]{19}"
-_PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier):\d+>>")
+_PLACEHOLDER = re.compile(r"<<(?:uuid|ignored|redacted|earlier|sent):\d+>>")
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
 _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
 # Where a stretch starts and ends, and what replaces it. Edits come in order and never overlap.
@@ -55,6 +56,7 @@ class Placeholders:
         self._is_data = route.codec.kind == "opaque"
         self.lost_something = False
         self._earlier = earlier
+        self._body = route.body
         self._placeholders: dict[str, str] = {}
         self._values: dict[str, str] = {}
         self._days: dict[str, int] = {}
@@ -75,6 +77,7 @@ class Placeholders:
     def hide_in_reply(self, payload: Payload) -> Payload:
         # With server-side history, a reply can use an id that only an earlier request carried.
         known = {value: f"<<earlier:{n}>>" for n, value in enumerate(list(self._earlier), 1)} | self._placeholders
+        known = {value: name for name, value in self._sent().items()} | known
         longest_first = sorted(known, key=len, reverse=True)
         echoes = [re.compile("|".join(map(_as_whole_word, longest_first)))] if known else []
 
@@ -93,12 +96,17 @@ class Placeholders:
     def restore(self, payload: Payload) -> Payload:
         if "<<" not in (text := repr(payload.data)) and NUMBER_TAG not in text:
             return payload
-        values = self._values | {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
+        values = self._values | self._sent()
+        values |= {f"<<earlier:{n}>>": value for n, value in enumerate(list(self._earlier), 1)}
 
         def edits(text: str) -> list[Edit]:
             return [(*match.span(), values[match[0]]) for match in _PLACEHOLDER.finditer(text) if match[0] in values]
 
         return rewrite_payload(payload, edits, self._fields)
+
+    def _sent(self) -> dict[str, str]:
+        """Credentials that the request held, which a replay can put back in the reply."""
+        return {f"<<sent:{n}>>": value for n, value in enumerate(credentials_in(repr(self._body)), 1)}
 
     def _request_edits(self, text: str) -> list[Edit]:
         chosen = current_config()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,11 +20,15 @@ from trialrun._protocols.responses import Recording, Response, read_response
 from trialrun._protocols.routes import Route
 from trialrun._runtime.context import current_config
 from trialrun._runtime.locks import exclusive
-from trialrun._runtime.reporting import warn
+from trialrun._runtime.reporting import doubt, warn
 
 _FELL_BACK = (
     "This test passed without an answer from {model}. Errors are not recorded, so a replay will miss that request. "
     "Run it again once that answers, or script the outage with mock_llm."
+)
+_BLANKED = (
+    "A replayed reply has a secret blanked out, so a check for that leak would pass. Run this test with "
+    "--llm-mode=live. If the text is no secret, narrow llm_redact or change the key-like variable that holds it."
 )
 _NOT_KEPT = (
     "A reply to {owner} was not recorded. It holds redacted text that its request did not, so a check for that leak "
@@ -99,6 +104,9 @@ class Recorder:
                 raise damaged(self._file.path, error) from None
             if (restored := placeholders.restore(response.payload)) is not response.payload:
                 response = replace(response, payload=restored)
+                if re.search(r"<<(?:redacted|sent):\d+>>", repr(restored.data)):
+                    # Whoever sets llm_redact has asked for blanks, and could otherwise never replay under llm_strict.
+                    (warn if current_config().redact else doubt)(_BLANKED)
             origin = f"{self._file.owner.name} has a recording with the key {slot.key}"
             entry.recording = Recording(response, stored.fields.get("cost_usd"), stored.fields["ms"], origin)
         return entry

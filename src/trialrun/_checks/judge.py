@@ -16,7 +16,7 @@ from trialrun._models.model import Model
 from trialrun._protocols.codec import OutputSchema, Request
 from trialrun._runtime.awaiting import MustAwait, run_blocking
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import doubt, record_error
+from trialrun._runtime.reporting import doubt_a_pass, record_error
 
 # The instructions and the schema are part of every recorded judge request. Changing either makes users' cassettes miss.
 _INSTRUCTIONS = """\
@@ -82,7 +82,7 @@ async def _judge(
     question = pose(text, criterion, context=context, expected=expected)
     verdict = await reach_verdict(question, model, votes)
     if question.is_empty:
-        doubt(
+        doubt_a_pass(
             f"judge() got an empty text for {criterion!r}, so it is false and no judge was asked. Under `not`, that "
             "shows nothing. Assert first that there is a reply."
         )

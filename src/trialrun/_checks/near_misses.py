@@ -11,7 +11,7 @@ _PLAIN = str.maketrans(
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
     | dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufe0f\ufeff", "")
 )
-_EMPHASIS = re.compile(r"[*`]+|\\(?=[^\w\s])")
+_EMPHASIS = re.compile(r"[*`]+|(?<!\w)_+(?=[^\W_])|(?<=[^\W_])_+(?!\w)|\\(?=[^\w\s])")
 _ANCHOR = re.compile(r"(?<![\[\\])\^|(?<!\\)\$|\\[AZ]")
 # Not a lone dot, a closing question mark or "[REDACTED]", which ordinary text is full of.
 _REGEX_SYNTAX = re.compile(
@@ -20,11 +20,14 @@ _REGEX_SYNTAX = re.compile(
 )
 # Python warns when it compiles these.
 _NESTED_SET = re.compile(r"\[[^\]]*(?:\[|--|&&|~~|\|\|)")
+_EMPTY = "the text is empty", "Assert first that there is a reply."
 _TYPOGRAPHY = "it does in other typography: quotes, dashes, spaces, accents or Markdown"
 
 
 def string_near_miss(text: str, expected: str) -> tuple[str, str] | None:
     """What was nearly found, and what to do about it."""
+    if not text.strip():
+        return _EMPTY
     plain, wanted = _plain(text), _plain(expected)
     is_there = wanted in plain or wanted in " ".join(_EMPHASIS.sub("", plain).split())
     # A search for punctuation alone is about typography.
@@ -39,10 +42,16 @@ def string_near_miss(text: str, expected: str) -> tuple[str, str] | None:
 
 
 def pattern_near_miss(text: str, pattern: re.Pattern[str]) -> tuple[str, str] | None:
+    if not text.strip():
+        return _EMPTY
     plain = _plain(text)
     match = pattern.search(plain) if plain != text else None
     # An anchored pattern is about the form of the text, of which Markdown is a part.
-    if match is None and (bare := _EMPHASIS.sub("", plain)) != plain and not _ANCHOR.search(pattern.pattern):
+    if (
+        match is None
+        and (bare := " ".join(_EMPHASIS.sub("", plain).split())) != plain
+        and not _ANCHOR.search(pattern.pattern)
+    ):
         match = pattern.search(bare)
     if match is None or not _has_a_word(match[0]):
         return None

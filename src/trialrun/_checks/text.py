@@ -7,7 +7,7 @@ import re
 from trialrun._checks.near_misses import pattern_near_miss, string_near_miss
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UsageError
-from trialrun._runtime.reporting import doubt, record_error
+from trialrun._runtime.reporting import doubt_a_pass, record_error
 
 
 def contains(text: str, expected: str | re.Pattern[str]) -> CheckResult:
@@ -54,7 +54,7 @@ def _search(check: str, text: str, pattern: re.Pattern[str]) -> CheckResult:
 
 def _doubted(check: str, finding: str, near_miss: str, remedy: str) -> str:
     """A check cannot tell whether it stands under `not`, where nobody would see its reason."""
-    doubt(f"{check}() is false because {finding}, but {near_miss}. {remedy}")
+    doubt_a_pass(f"{check}() is false because {finding}, but {near_miss}. {remedy}")
     return f"{finding} ({near_miss})"
 
 

@@ -99,6 +99,10 @@ def _character(escape: re.Match[str]) -> str:
     return chr(int(escape[1], 16)) if escape[1] else escape[0]
 
 
+def credentials_in(text: str) -> list[str]:
+    return sorted((value for value in _credentials if value in text), key=lambda value: (text.index(value), value))
+
+
 def holds_credential(data: object) -> bool:
     text = str(data) if _credentials else ""
     # Inside a list or a dict, a line break or a backslash is escaped.

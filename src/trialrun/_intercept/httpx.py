@@ -144,8 +144,12 @@ class _Upstream:
     @contextmanager
     def as_a_stray(self, route: Route, context: Context) -> Iterator[None]:
         """Outside a block the request stays as it is. It counts only if it leaves, since any stub may answer it."""
-        from trialrun._intercept import escapes, unsupported
+        from trialrun._intercept import escapes, sockets, unsupported
 
+        if sockets.is_own_server(self._url):
+            with explained():
+                yield
+            return
         escape = escapes.Escape(route.model, self._httpx.__name__, route)
         with self._raising_for_the_sdk(), unsupported.counting(context, escape, may_be_stubbed=True):
             if self.refusal() is not None:

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from trialrun._intercept import escapes
@@ -176,3 +177,10 @@ def _places(link: Any, head: bytes) -> list[tuple[str, int | None]]:
     if tls_name:
         places.append((tls_name, peer[1] if peer else None))
     return [*places, peer] if peer else places
+
+
+def is_own_server(url: str) -> bool:
+    """Whether it is on a port that this process listens on, as a test's app or stub does, and is no provider's."""
+    address = urlsplit(url)
+    host, port = address.hostname or "", address.port or 0
+    return host in LOOPBACK and port in _listening and not _is_provider(host, port, address.path)

@@ -39,6 +39,7 @@ _SDKS = r"(?:Async)?(?:Azure)?(?:OpenAI|Anthropic\w*|Groq|Cerebras|Agents)/Pytho
 _LEFT_ALONE = r"/(?:traces/ingest|health)$|/api/(?:show|tags|ps|version)$|/(?:mcp|sse)(?:/|$)"
 _RUNS_NO_MODEL = (
     r"/(?:files|uploads|vector_stores|fileSearchStores|conversations|containers|skills|assistants)(?:[/:]|$)"
+    r"|/moderations$"
     r"|/threads(?:/[^/]+/messages)?$|/api/(?:pull|push|create|copy|blobs/.+)$"
     r"|[/:](?:cancel|tokenize|detokenize|count_tokens|count-tokens|countTokens|input_tokens)$"
 )

@@ -12,6 +12,12 @@ from trialrun._core.messages import Message, Tool
 from trialrun._protocols.codec import MODEL_IN_PATH, Codec, Endpoint, Reply, Request, Sent
 from trialrun._protocols.payload import Payload
 
+# The paths of APIs whose replies hold no tool call unless the request offers tools.
+_TOOLLESS = (
+    r"/(?:chat|embed|rerank|moderations|completions|compact|converse[\w-]*|invoke[\w-]*)/?$"
+    r"|/(?:images|audio|videos)\b|[pP]redict$"
+)
+
 
 class Opaque(Codec):
     """The body is `{"model", "method", "path", "query", "body"}`, as `plain_body` builds it."""
@@ -36,7 +42,9 @@ class Opaque(Codec):
 
     def read_request(self, body: JsonObject) -> Request:
         sent = as_object(body.get("body"))
-        tools = [Tool("unread")] if sent.get("tools") or sent.get("toolConfig") else []
+        # An endpoint that we do not know may keep its tools on the server, as the Assistants API does.
+        has_none = re.search(_TOOLLESS, as_text(body.get("path"))) and not (sent.get("tools") or sent.get("toolConfig"))
+        tools = [] if has_none else [Tool("unread")]
         return Request(as_text(body.get("model")), [], tools, {"path": body.get("path")})
 
     def read_reply(self, body: JsonObject) -> Reply:

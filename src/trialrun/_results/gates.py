@@ -77,7 +77,7 @@ def _counts(test: TestRecord) -> bool:
 
 def _skipped_late(test: TestRecord) -> bool:
     """A skip that follows a reply may depend on it, and then leaves out just the bad ones."""
-    return any(trial.outcome == "skipped" and trial.calls for trial in test.trials)
+    return any(trial.skipped_on_shared_replies or (trial.outcome == "skipped" and trial.calls) for trial in test.trials)
 
 
 def _stand_in(test: TestRecord) -> Baseline | None:

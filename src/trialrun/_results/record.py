@@ -126,6 +126,11 @@ class TrialRecord:
     verdicts: list[VerdictRecord]
     calls: list[CallRecord]
     tools: list[Tool]
+    # Its body skipped, with the replies of a wider-scoped fixture to go by.
+    skipped_on_shared_replies: bool = False
+
+    def omitted_keys(self) -> tuple[str, ...]:
+        return () if self.skipped_on_shared_replies else ("skipped_on_shared_replies",)
 
 
 @dataclass(eq=False, repr=False)

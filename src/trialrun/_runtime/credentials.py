@@ -38,11 +38,11 @@ KEY_VARIABLES = (
 )
 # These are compiled on first use, as this module loads when pytest starts under CI.
 _SECRET_NAME = (
-    r"(?i)(?:^|_)(?:(?:api|access|secret|private|subscription)_?key|token|secret|\w*passw(?:or)?d|connection_string)"
-    r"(?:_|$)"
+    r"(?i)(?:^|_)(?:(?:api|access|secret|private|subscription)_?key|token(?=_\d+$|$)|secret|\w*passw(?:or)?d"
+    r"|connection_string)(?:_|$)"
 )
 # As likely to hold a cache's key or a column's name, so the value has to look made by a machine too.
-_MAYBE_SECRET_NAME = r"(?i)(?:^|_)(?:key|pass|pat|auth|credentials?)(?:_|$)"
+_MAYBE_SECRET_NAME = r"(?i)(?:^|_)(?:key|token|pass|pat|auth|credentials?)(?:_|$)"
 _MADE_BY_A_MACHINE = r"(?=.*[A-Za-z])(?=.*\d)[\w+/=.~-]{16,}"
 _ABOUT_A_SECRET = (
     r"(?i)_(?:name|id|path|file|dir|sock|ur[il]|endpoint|host|type|header|env|var|limit|budget|ttl|model|version)$"
@@ -71,7 +71,8 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
     is_key_like = re.search(_SECRET_NAME, name) or (
         re.search(_MAYBE_SECRET_NAME, name) and re.fullmatch(_MADE_BY_A_MACHINE, value)
     )
-    if is_key_like and value != PLACEHOLDER_KEY and not re.search(_ABOUT_A_SECRET, name) and not _is_a_file(value):
+    is_a_setting = re.search(_ABOUT_A_SECRET, name) or (value.isdecimal() and "passw" not in name.lower())
+    if is_key_like and value != PLACEHOLDER_KEY and not is_a_setting and not _is_a_file(value):
         yield value
 
 

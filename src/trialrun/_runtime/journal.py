@@ -37,6 +37,8 @@ class Journal:
         self.fixture_calls: dict[str, list[Call]] = {}
         self.verdicts: list[Verdict] = []
         self.warnings: list[str] = []
+        # Under llm_strict, each becomes an error if the trial's body passes.
+        self.doubts: list[str] = []
         self.errors: list[NotMeasuredError] = []
         # Work that was begun and must be settled before the trial is judged, such as an open stream.
         self.pending: dict[object, Callable[[], None]] = {}

@@ -40,6 +40,15 @@ def doubt(message: str) -> None:
     warn(message)
 
 
+def doubt_a_pass(message: str) -> None:
+    """For a check that is false, and cannot tell whether it stands under `not`. A trial that fails is in no doubt."""
+    journal = current_journal()
+    if current_config().strict and journal is not None and journal.labels:
+        journal.doubts.append(message)
+    else:
+        doubt(message)
+
+
 def _depth_of_users_code() -> int:
     depth, frame = 1, sys._getframe(1)
     while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("trialrun."):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, to_json
 from trialrun._core.messages import Tool, ToolCall
 from trialrun._core.text import shorten, suggest
-from trialrun._runtime.reporting import doubt, record_error
+from trialrun._runtime.reporting import doubt_a_pass, record_error
 from trialrun._trace.missing import MISSING
 from trialrun._trace.schemas import Schema, field_objection, understood
 from trialrun._trace.values import is_predicate, matches, received_by
@@ -123,7 +124,7 @@ def question_no_match(expected: ToolCall, made: Sequence[Made]) -> None:
         if changed and replace(each, args=each.args | changed, received=each.received | changed).satisfies(expected):
             name = next(iter(changed))
             sent = f"sent {name} as {each.args[name]!r}" if name in each.args else f"left {name} out"
-            doubt(
+            doubt_a_pass(
                 f"The check for {expected} is false because the model {sent}, but the tool may take that for "
                 f"{changed[name]!r}. Check for {name}={each.args.get(name, MISSING)!r} as well, or leave "
                 "the argument out of the check."
@@ -133,6 +134,8 @@ def question_no_match(expected: ToolCall, made: Sequence[Made]) -> None:
 def _likely(made: Made, name: str, wanted: object) -> object:
     """The default of an argument that was left out, or the text or number that was meant by the other."""
     schema, value = made.schema.field(name), made.args.get(name, MISSING)
+    if isinstance(wanted, re.Pattern) and type(value) in (int, float):
+        return to_json(value)
     if is_predicate(wanted) or isinstance(wanted, type) or wanted is MISSING:
         return MISSING
     if value is MISSING:

@@ -60,11 +60,12 @@ class Trace:
 
     def _known_tool_calls(self) -> list[ToolCall]:
         calls = self.calls
-        if unread := next((call for call in calls if call._kind == "opaque" and call.tools), None):
+        if unread := next((call for call in self._unread_calls() if call.tools), None):
             raise record_error(
                 UsageError(
-                    f"The call to {unread.model} offered tools through an API that trialrun records but cannot read, "
-                    "so its tool calls are unknown. Check them on your SDK's result, or use Trace.from_messages()."
+                    f"The call to {unread.model} may have offered tools through an API that trialrun records but "
+                    "cannot read, so its tool calls are unknown. Check them on your SDK's result, or use "
+                    "Trace.from_messages()."
                 )
             )
         subjects = [call for call in self._all_calls if call._role == "subject"]
@@ -122,7 +123,11 @@ class Trace:
                 self._keep(call)
                 and agent in (None, call._agent)
                 and (model is None or call.model in (model, *re.split("[:/]", model, maxsplit=1)[1:]))
-                and (pattern is None or any(m.role == "system" and pattern.search(m.text) for m in call.messages))
+                and (
+                    pattern is None
+                    or (call._kind == "opaque" and bool(call.tools))
+                    or any(m.role == "system" and pattern.search(m.text) for m in call.messages)
+                )
             )
 
         return Trace(self._all_calls, keep)
@@ -181,11 +186,23 @@ class Trace:
     def __repr__(self) -> str:
         return f"<Trace of {plural(len(self.calls), 'call')}>"
 
+    def _unread_calls(self) -> list[Call]:
+        """Their system prompt is unknown, so `where(system=)` cannot rule them out."""
+        return [
+            call
+            for call in self._all_calls
+            if call._kind == "opaque" and call._role == "subject" and call.error is None and self._keep(call)
+        ]
+
     def _chats(self) -> list[Call]:
         return [call for call in self.calls if call._kind == "chat" and call.error is None]
 
     def _require_chats(self, asked_for: str) -> list[Call]:
         if chats := self._chats():
+            if asked_for in ("final_text", "offered()", "judge()") and (
+                unread := next((call for call in self._unread_calls() if call.tools), None)
+            ):
+                doubt(f"{asked_for} leaves out the call to {unread.model}, which trialrun cannot read. Use where().")
             if asked_for == "judge()" and (incomplete := self._incomplete_calls()):
                 doubt(
                     f"{_why_incomplete(incomplete[0])}, and a judge of this trace is not told. Judge its text instead."

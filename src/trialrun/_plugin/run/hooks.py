@@ -25,6 +25,7 @@ from trialrun._results.building import TestMetadata, TestResult
 from trialrun._results.serialization import encode
 from trialrun._runtime.context import begin_fixture_setup, current_context, end_fixture_setup
 from trialrun._runtime.journal import Journal
+from trialrun._runtime.reporting import doubt
 
 if TYPE_CHECKING:
     from trialrun._blocks.tracer import TraceWriter
@@ -131,6 +132,8 @@ class Trials:
         if self._regression is not None:
             account, self._regression = self._regression, None
             pytest.fail(account, pytrace=False)
+        for message in trial.journal.doubts:
+            doubt(message)
         if trial.number == 1:
             postconditions.warn_of_missing_calls(series, trial.journal)
         if trial.journal.warnings:

@@ -12,6 +12,7 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.text import shorten
 from trialrun._models.providers import parse_spec
+from trialrun._plugin.compat import fixture_definitions
 from trialrun._plugin.run.trials import Series, Trial
 from trialrun._runtime.context import current_config
 from trialrun._runtime.journal import Journal
@@ -22,7 +23,12 @@ if TYPE_CHECKING:
 
 _NO_CALL = (
     "This llm test passed, but trialrun saw no model call in it. If the code under test did call a model, it did so "
-    "in another process, on a client that is patched or not built on httpx, or answered from a cache."
+    "in another process, on a client that is patched or not built on httpx, or answered from a cache. A test that "
+    "should make no call needs no marker: run it in `with mock_llm():`, which fails on any."
+)
+_ONLY_JUDGED = (
+    "This test takes `trace`, but only a judge or a simulated user was called, so the trace is empty. The code under "
+    "test may have failed before its own call."
 )
 _FLAG_UNUSED = (
     "--llm-model={spec} changed no request of this test, so the result says nothing about that model. Its calls name "
@@ -99,8 +105,14 @@ def warn_of_missing_calls(series: Series, journal: Journal) -> None:
         journal.warn(_NO_CALL)
     elif (spec := series.spec.flagged_model) and _ignores(spec, journal, in_fixtures=in_fixtures):
         doubt(_FLAG_UNUSED.format(spec=spec))
-    elif series.plan.runs != 1 and not any(call._role == "subject" for call in journal.calls):
+    elif "trace" in fixture_definitions(series.item) and journal.calls and not (in_fixtures or _has_a_subject(journal)):
+        doubt(_ONLY_JUDGED)
+    elif series.plan.runs != 1 and not _has_a_subject(journal):
         journal.warn(_ONE_REPLY)
+
+
+def _has_a_subject(journal: Journal) -> bool:
+    return any(call._role == "subject" for call in journal.calls)
 
 
 def _ignores(spec: str, journal: Journal, *, in_fixtures: bool) -> bool:

@@ -86,9 +86,13 @@ class Trial:
             self.outcome = "skipped"
 
     def to_record(self) -> TrialRecord:
-        return build_trial(
+        record = build_trial(
             self.journal, number=self.number, outcome=self.outcome, failure=self.failure, verdicts=self.verdicts or ()
         )
+        if self.outcome == "skipped" and self.verdicts is not None:
+            shared = (call for calls in self.journal.fixture_calls.values() for call in calls)
+            record.skipped_on_shared_replies = any(call._kind == "chat" for call in shared)
+        return record
 
 
 class TrialAhead(ConcurrentTrial):
