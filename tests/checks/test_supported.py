@@ -134,3 +134,15 @@ def test_the_real_nli_model_finds_a_fact_past_its_length_limit_and_replays_witho
     project.write("conftest.py", "import sys\nsys.modules['torch'] = None")
     project.replay(fresh_process=True).assert_outcomes(passed=1)
     assert project.record["totals"]["cost_usd"] == 0
+
+
+@pytest.mark.parametrize(("text", "says_why"), [("We do not sell:\n- pans", True), ("We sell 2 pans.", False)])
+def test_a_miss_says_that_a_claim_is_asked_about_with_its_lead_in(project, provider, text, says_why):
+    test = "from trialrun import supported\ndef test_it(llm): assert supported({!r}, 'Pots only.', model='openai:m')"
+    provider.default = '{"reason": "It follows.", "verdict": "PASS"}'
+    project.tests(test.format("We do not sell:"))
+    project.run().assert_outcomes(passed=1)
+    project.tests(test.format(text))
+    result = project.replay()
+    assert "CassetteMiss" in result.text
+    assert ("with its numbers, lead-in and table header" in result.text) == says_why

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Coroutine, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +12,17 @@ from trialrun._checks.claims import split_claims
 from trialrun._checks.judge import pose, reach_verdict
 from trialrun._checks.quoting import as_material
 from trialrun._core.checks import CheckResult, Verdict, quote
-from trialrun._core.errors import UsageError
+from trialrun._core.errors import CassetteMiss, UsageError
 from trialrun._models.model import Model, configured_judge
 from trialrun._models.nli.entailment import entailment, nli_repository
 from trialrun._runtime.awaiting import MustAwait, run_blocking
 from trialrun._runtime.context import current_journal
 from trialrun._runtime.reporting import doubt, record_error
 
+_WHOLE_CLAIMS = (
+    "If the text has not changed: supported() asks about a claim with its numbers, lead-in and table header. "
+    "A recording that left those out is no verdict on the claim."
+)
 # Part of every recorded request, like the judge's instructions.
 _CRITERION = (
     "Is every fact in the text stated in the context, or does it follow from it? Go by the context alone, and not by "
@@ -85,7 +90,14 @@ async def _supported(text: str, sources: str | Iterable[object], model: Model | 
             "number. Pass the sources as a list, in the order in which they are cited. If it is a value, use judge()."
         )
     asked = dict.fromkeys(claim.text for claim in claims)
-    checked = {claim: await _check(claim, material, model) for claim in asked}
+    checked = {}
+    for claim in asked:
+        try:
+            checked[claim] = await _check(claim, material, model)
+        except CassetteMiss as miss:
+            if re.search(r"\n|^\d|\[\d", claim):
+                miss.add_note(_WHOLE_CLAIMS)
+            raise
     support = Support([Sentence(claim.sentence, *checked[claim.text]) for claim in claims])
     if (journal := current_journal()) is not None:
         reason = " ".join(str(support).split())
