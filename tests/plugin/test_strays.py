@@ -71,7 +71,7 @@ def test_a_thread_that_outlives_its_test_is_held_to_replay(project):
     project.tests(LATE)
     result = project.replay()
     result.assert_outcomes(passed=2, warnings=2)
-    assert "a thread that outlived test_it.py::test_chat" in result.text
+    assert "a thread or task that outlived test_it.py::test_chat" in result.text
     project.replay("--llm-strict").assert_outcomes(passed=1, failed=1)
     project.run().assert_outcomes(passed=2, warnings=2)
     assert project.record["totals"]["live_calls"] == project.requests == 2
@@ -93,6 +93,29 @@ def test_its_call_is_a_doubt_for_the_llm_test_that_it_lands_in(project):
     project.tests(LATE.replace("test_next()", "test_next(trace)"))
     assert "so it counts toward this test" in project.run().text
     project.run("--llm-strict").assert_outcomes(passed=1, errors=1)
+
+
+@pytest.mark.parametrize("jobs", [1, 4])
+def test_a_task_that_outlives_its_test_is_a_doubt_for_the_one_that_it_lands_in(project, jobs):
+    project.tests("""
+        import asyncio
+        go, tasks = asyncio.Event(), []
+        async def later(llm):
+            await go.wait()
+            await llm.acomplete("a title")
+        @pytest.mark.llm(overlap=True)
+        @pytest.mark.parametrize("text", "ab")
+        async def test_chat(llm, text):
+            await asyncio.create_task(llm.acomplete(text))
+            tasks.append(asyncio.create_task(later(llm)))
+        async def test_next(trace):
+            go.set()
+            await asyncio.gather(*tasks)
+    """)
+    result = project.run(f"--llm-jobs={jobs}")
+    result.assert_outcomes(passed=3)
+    assert "task that outlived test_it.py::test_chat[a], so it counts toward this test" in result.text
+    project.run(f"--llm-jobs={jobs}", "--llm-strict").assert_outcomes(passed=2, errors=1)
 
 
 def test_a_worker_of_a_wider_scoped_fixture_serves_every_test(project):

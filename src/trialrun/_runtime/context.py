@@ -11,9 +11,9 @@ There are two kinds of block:
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trialrun._core import redaction
@@ -37,7 +37,7 @@ class ConcurrentTrial:
 
 
 class Origin(NamedTuple):
-    """The trial that started a thread. The mode is kept, as the thread may outlive the whole run."""
+    """The trial that started a thread or task. The mode is kept, as a thread may outlive the whole run."""
 
     journal: Journal
     mode: str
@@ -60,7 +60,7 @@ class Context(NamedTuple):
     session: Session | None = None
     # False when no block is open. The front doors then let all traffic pass.
     is_listening: bool = False
-    # The running code is in a thread whose trial has ended.
+    # The running code is in a thread or task whose trial has ended.
     outlived: Origin | None = None
     # No cassette covers the running code, though the run is a replay or an llm test started that code.
     is_stray: bool = False
@@ -110,7 +110,7 @@ class _Chain:
 
 
 _NO_BLOCKS = _Chain((), None)
-_chain: ContextVar[_Chain] = ContextVar("trialrun.context", default=_NO_BLOCKS)
+_chain: contextvars.ContextVar[_Chain] = contextvars.ContextVar("trialrun.context", default=_NO_BLOCKS)
 # What holds for the whole process. pytest can run inside pytest, so there is one for each run.
 _runs = [Context(Config(new_run_id()))]
 _owners: list[Block] = []
@@ -257,13 +257,24 @@ def _follow_into_threads_and_jobs() -> None:
     follow_into_jobs(thread)
 
 
-def _chain_for_a_thread() -> _Chain:
-    """Owners are left behind, as a thread may outlive them and should then follow the newest, unless trials overlap."""
-    chain = _chain.get()
+def context_for_a_task() -> contextvars.Context:
+    """For an async test's body. Tasks that it starts inherit its trial as their origin, in case they outlive it."""
+    chain, copy = _chain.get(), contextvars.copy_context()
+    copy.run(_chain.set, _Chain(chain.blocks, chain.trial, _origin_of(chain)))
+    return copy
+
+
+def _origin_of(chain: _Chain) -> Origin | None:
     journals = (block.values.get("journal") for block in chain.blocks)
     # Only a trial's journal has labels. What a wider-scoped fixture starts is meant to serve many tests.
     latest = next((journal for journal in reversed(list(journals)) if journal is not None), None)
-    origin = Origin(latest, current_config().mode) if latest is not None and latest.labels else chain.origin
+    return Origin(latest, current_config().mode) if latest is not None and latest.labels else chain.origin
+
+
+def _chain_for_a_thread() -> _Chain:
+    """Owners are left behind, as a thread may outlive them and should then follow the newest, unless trials overlap."""
+    chain = _chain.get()
+    origin = _origin_of(chain)
     if current_context().concurrent_trial is not None:
         return _Chain(chain.blocks, chain.trial, origin)
     scopes = tuple(block for block in chain.blocks if block.values and not block.is_owner)

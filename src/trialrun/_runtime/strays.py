@@ -1,4 +1,4 @@
-"""Model calls that no cassette covers: those of a test with no marker, and of a thread that has outlived its test."""
+"""Model calls that no cassette covers: those of an unmarked test, and of a thread or task that outlived its test."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from trialrun._runtime.context import Context
 
 _UNMARKED = "Mark the test `llm`, or put the call in `with cassette(name):` or `with mock_llm(...):`."
-_LATE = "Have that test wait for its threads, or start a shared worker in a wider-scoped fixture."
+_LATE = "Have that test wait for its threads and tasks, or start a shared worker in a wider-scoped fixture."
 
 
 def admit_stray(context: Context, model: str) -> None:
@@ -38,5 +38,5 @@ def describe_late_call(context: Context, model: str) -> str:
 
 def _describe(context: Context, model: str, result: str) -> str:
     origin = context.outlived
-    where = f"came from a thread that outlived {origin.test}" if origin else "was made outside an llm test"
+    where = f"came from a thread or task that outlived {origin.test}" if origin else "was made outside an llm test"
     return printable(redact(f"A call to {model} {where}, {result}. {_LATE if origin else _UNMARKED}"))

@@ -19,7 +19,12 @@ from trialrun._core.checks import CheckResult, recently_shown
 from trialrun._plugin import compat
 from trialrun._plugin.run.event_loop import is_async_body
 from trialrun._plugin.run.trials import Series, Trial, TrialAhead
-from trialrun._runtime.context import close_concurrent_trial, concurrent_trials, enter_concurrent_trial
+from trialrun._runtime.context import (
+    close_concurrent_trial,
+    concurrent_trials,
+    context_for_a_task,
+    enter_concurrent_trial,
+)
 
 if TYPE_CHECKING:
     import asyncio
@@ -71,7 +76,7 @@ class Job:
     def start(self, loop: asyncio.AbstractEventLoop | None) -> None:
         """A copy of the context, which a body that never ends would otherwise keep from its own teardown."""
         if loop is not None:
-            self.ending = loop.create_task(self._await_body(), context=self._context.copy())
+            self.ending = loop.create_task(self._await_body(), context=self._context.run(context_for_a_task))
             return
         self.ending = Future()
         threading.Thread(target=self._context.copy().run, args=[self._call_body, self.ending], daemon=True).start()

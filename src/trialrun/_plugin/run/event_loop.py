@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from trialrun._plugin.compat import replaced, requesting_test
+from trialrun._runtime.context import context_for_a_task
 
 if TYPE_CHECKING:
     import asyncio
@@ -31,7 +32,7 @@ class EventLoop:
         def run(**arguments: object) -> object:
             __tracebackhide__ = True
             started = body(**arguments)
-            return self.run(started, contextvars.copy_context()) if inspect.iscoroutine(started) else started
+            return self.run(started, context_for_a_task()) if inspect.iscoroutine(started) else started
 
         with replaced(pyfuncitem, "obj", run):
             return (yield)
