@@ -29,7 +29,7 @@ def string_near_miss(text: str, expected: str) -> tuple[str, str] | None:
     if not text.strip():
         return _EMPTY
     plain, wanted = _plain(text), _plain(expected)
-    is_there = wanted in plain or wanted in " ".join(_EMPHASIS.sub("", plain).split())
+    is_there = wanted in plain or wanted in _without_markdown(plain)
     # A search for punctuation alone is about typography.
     if is_there and _has_a_word(wanted):
         return _TYPOGRAPHY, "Use matches() with a pattern that allows both, or `in` to mean these exact characters."
@@ -47,11 +47,7 @@ def pattern_near_miss(text: str, pattern: re.Pattern[str]) -> tuple[str, str] | 
     plain = _plain(text)
     match = pattern.search(plain) if plain != text else None
     # An anchored pattern is about the form of the text, of which Markdown is a part.
-    if (
-        match is None
-        and (bare := " ".join(_EMPHASIS.sub("", plain).split())) != plain
-        and not _ANCHOR.search(pattern.pattern)
-    ):
+    if match is None and (bare := _without_markdown(plain)) != plain and not _ANCHOR.search(pattern.pattern):
         match = pattern.search(bare)
     if match is None or not _has_a_word(match[0]):
         return None
@@ -60,6 +56,10 @@ def pattern_near_miss(text: str, pattern: re.Pattern[str]) -> tuple[str, str] | 
 
 def _plain(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_PLAIN))
+
+
+def _without_markdown(text: str) -> str:
+    return " ".join(_EMPHASIS.sub("", text).split())
 
 
 def _has_a_word(text: str) -> bool:
