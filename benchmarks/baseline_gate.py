@@ -42,6 +42,22 @@ def run_of(cases: int, rate: float, graded: bool, baselines: dict) -> list[TestR
     return tests
 
 
+def run_record(tests, gates, leaderboards) -> RunRecord:
+    return RunRecord(
+        run="benchmark",
+        mode="live",
+        jobs=1,
+        exit_status=0,
+        blessing=False,
+        ignore=[],
+        totals=build_totals(tests, []),
+        tests=tests,
+        shared=[],
+        gates=gates,
+        leaderboards=leaderboards,
+    )
+
+
 def timed(work):
     started = time.perf_counter()
     return work(), time.perf_counter() - started
@@ -53,23 +69,7 @@ def measure(cases: int, graded: bool, folder: Path) -> str:
     baselines, reading = timed(lambda: read_golden(folder / "golden.json"))
     second = run_of(cases, 0.89, graded, baselines)
     gates, gating = timed(lambda: build_gates(second, against_baselines=True))
-    _, showing = timed(
-        lambda: summary_lines(
-            RunRecord(
-                run="benchmark",
-                mode="live",
-                jobs=1,
-                exit_status=0,
-                blessing=False,
-                ignore=[],
-                totals=build_totals(second, []),
-                tests=second,
-                shared=[],
-                gates=gates,
-                leaderboards=[],
-            )
-        )
-    )
+    _, showing = timed(lambda: summary_lines(run_record(second, gates, [])))
     return f"bless {blessing:.1f} s, read {reading:.1f} s, gates {gating:.1f} s, summary {showing:.1f} s"
 
 

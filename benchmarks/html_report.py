@@ -13,12 +13,14 @@ import time
 from pathlib import Path
 from statistics import median
 
+from baseline_gate import run_record
+
 from trialrun import Message, ToolCall, Usage, Verdict
 from trialrun._core.calls import Call
 from trialrun._core.messages import Tool
 from trialrun._report.html.page import render_html
 from trialrun._results.baselines import summarise
-from trialrun._results.building import TestMetadata, build_test, build_totals, build_trial
+from trialrun._results.building import TestMetadata, build_test, build_trial
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.plans import Plan
@@ -84,20 +86,7 @@ def record_of(trials: int) -> RunRecord:
             xfailed = any(each.failure for each in latest)
             about.baseline = summarise(blessed)
             tests.append(build_test(name, "skipped" if xfailed else "passed", latest, about, xfailed=xfailed))
-    gates = build_gates(tests, against_baselines=True)
-    return RunRecord(
-        run="benchmark",
-        mode="live",
-        jobs=1,
-        exit_status=0,
-        blessing=False,
-        ignore=[],
-        totals=build_totals(tests, []),
-        tests=tests,
-        shared=[],
-        gates=gates,
-        leaderboards=build_leaderboards(tests),
-    )
+    return run_record(tests, build_gates(tests, against_baselines=True), build_leaderboards(tests))
 
 
 def browser_times(path: Path) -> dict[str, float]:
