@@ -22,7 +22,6 @@ from trialrun._core.text import plural, printable, shorten
 from trialrun._protocols.codec import Codec
 from trialrun._protocols.routes import codec_named
 from trialrun._runtime.files import shown
-from trialrun._runtime.reporting import warn
 
 _REMEDY = "Record it with: "
 _MOST_PARTS = 4
@@ -47,15 +46,6 @@ def explain_miss(
 def what_missed(message: str) -> list[str]:
     """A miss's lines less those about its test, so that all the misses from one edit to a prompt read the same."""
     return list(itertools.takewhile(lambda line: not line.startswith(_REMEDY), message.split("\n")[1:]))
-
-
-def warn_of_volatile_request(file: CassetteFile, slot: Slot, request: JsonObject, used: Container[Slot]) -> None:
-    """In auto mode such a test stays green, and pays again on every run."""
-    unused = (entry.whole() for other, entry in file.entries.items() if other.trial == slot.trial and other not in used)
-    if (entry := next(unused, None)) and (found := find_volatile(entry["request"], request)) and found.explains_all:
-        warn(
-            printable(f"A request was paid for again, as it differs from its recording in values alone. {found.advice}")
-        )
 
 
 def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject, used: Container[Slot]) -> list[str]:

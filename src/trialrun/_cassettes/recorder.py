@@ -211,9 +211,10 @@ class Recorder:
             other.whole()
         # After a first miss the conversation has gone another way, and the rest follow from that.
         if mode == "auto" and file.entries and not self._recorded:
-            from trialrun._cassettes.misses import warn_of_volatile_request
+            from trialrun._cassettes.volatile import warn_of_volatile_request
 
-            warn_of_volatile_request(file, slot, redact_json(request), self._used)
+            unused = (other for other in file.entries if other.trial == slot.trial and other not in self._used)
+            warn_of_volatile_request((file.entries[other].whole()["request"] for other in unused), redact_json(request))
         return None
 
     def _wait_for_other_workers(self) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from trialrun._core.jsonish import JsonObject
+from trialrun._core.text import printable
+from trialrun._runtime.reporting import warn
 
 _CLOCK = r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
 _WEEKDAY = r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
@@ -36,6 +38,14 @@ class Volatile(NamedTuple):
 
     advice: str
     explains_all: bool
+
+
+def warn_of_volatile_request(unused: Iterable[JsonObject], sent: JsonObject) -> None:
+    """In auto mode such a test stays green, and pays again on every run. `unused` are this trial's, in order."""
+    if (recorded := next(iter(unused), None)) and (found := find_volatile(recorded, sent)) and found.explains_all:
+        warn(
+            printable(f"A request was paid for again, as it differs from its recording in values alone. {found.advice}")
+        )
 
 
 def find_volatile(recorded: JsonObject, sent: JsonObject) -> Volatile | None:
