@@ -30,12 +30,19 @@ _LINE_WIDTH = 200
 
 
 def explain_miss(
-    file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject, used: Container[Slot], command: str
+    file: CassetteFile,
+    slot: Slot,
+    codec: Codec,
+    request: JsonObject,
+    used: Container[Slot],
+    command: str,
+    notes: list[str],
 ) -> CassetteMiss:
     holder = None if file.entries else _holder(file.path, slot.key)
     lines = [
         f"{file.owner.name} sent a request that isn't recorded, and replay mode makes no live calls.",
         *(_findings(file, slot, codec, request, used) if file.entries else _no_cassette(file.path, holder)),
+        *notes,
         f"{_REMEDY}{command}",
     ]
     miss = CassetteMiss(printable(redact("\n".join(lines))))

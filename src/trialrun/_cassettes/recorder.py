@@ -60,10 +60,19 @@ class Entry:
 class Recorder:
     """`command` gives the command line that would record what is missing.
 
-    `file` may be shared by the trials of a test, so that it is read once.
+    `file` may be shared by the trials of a test, so that it is read once. While it is empty, `adopt` is given the keys
+    of each request that misses. It may fill the file from the owner's former name, or return lines that say why not.
     """
 
-    def __init__(self, file: CassetteFile, command: Callable[[], str], *, trial: int = 1) -> None:
+    def __init__(
+        self,
+        file: CassetteFile,
+        command: Callable[[], str],
+        *,
+        trial: int = 1,
+        adopt: Callable[[tuple[str, ...]], list[str]] | None = None,
+    ) -> None:
+        self._adopt = adopt
         self.is_shared = file.owner.kind != "test"
         self._file = file
         self._command = command
@@ -142,12 +151,8 @@ class Recorder:
                     return
                 self._lossy.add(slot)
             stored = StoredEntry(fields)
-            with file.editing():
-                is_new = slot not in file.entries or without(file.entries[slot].whole(), "ms") != without(fields, "ms")
-                if is_new:
-                    # A new dict, as other trials may be reading the old one.
-                    file.entries = file.entries | {slot: stored}
-            if is_new:
+            if slot not in file.entries or without(file.entries[slot].whole(), "ms") != without(fields, "ms"):
+                file.add(slot, stored)
                 self._recorded[slot] = stored
 
     def close(self, *, passed: bool) -> None:
@@ -156,8 +161,10 @@ class Recorder:
             if self._exclusive is not None:
                 self._exclusive.close()
                 self._exclusive = None
-            if self._has_looked and not self.is_shared and current_config().mode != "replay":
-                self._tidy(passed=passed)
+            if self._has_looked and current_config().mode != "replay":
+                if not self.is_shared:
+                    self._tidy(passed=passed)
+                self._file.settle()
 
     def _tidy(self, *, passed: bool) -> None:
         file = self._file
@@ -198,10 +205,13 @@ class Recorder:
     def _after_a_miss(self, route: Route, slot: Slot, request: JsonObject) -> StoredEntry | None:
         """Raises under replay. Otherwise, the recording that another worker has made meanwhile, if any."""
         file, mode = self._file, current_config().mode
+        notes = self._adopt((slot.key,)) if self._adopt is not None and not file.entries else []
+        if (stored := self._replayable(slot)) is not None:
+            return stored
         if mode == "replay":
             from trialrun._cassettes.misses import explain_miss
 
-            raise explain_miss(file, slot, route.codec, redact_json(request), self._used, self._command())
+            raise explain_miss(file, slot, route.codec, redact_json(request), self._used, self._command(), notes)
         if self.is_shared:
             self._wait_for_other_workers()
             if (stored := self._replayable(slot)) is not None:

@@ -114,6 +114,26 @@ class CassetteFile:
                 self._save()
                 self._seen = self._state()
 
+    def add(self, slot: Slot, entry: StoredEntry) -> None:
+        """Keep a paid reply at once, in place of any in that slot."""
+        with self.editing():
+            # A new dict, as other trials may be reading the old one.
+            self.entries = self.entries | {slot: entry}
+
+    def settle(self) -> None:
+        """A trial that may write has ended. Leave the file as it should be committed."""
+
+    def borrow(self, other: Path) -> None:
+        """Replay another owner's recordings, and write nothing."""
+        with self._reading:
+            self.entries = read_cassette(other)[1]
+
+    def take_over(self, other: Path) -> None:
+        """Move another owner's recordings here."""
+        with self.editing():
+            self.entries = read_cassette(other)[1]
+        other.unlink()
+
     def _state(self) -> object:
         try:
             status = self.path.stat()
