@@ -21,7 +21,9 @@ from trialrun._agents.users_code import finish
 from trialrun._core.errors import BudgetExceeded, UsageError, measured_nothing
 from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Tool, ToolCall
+from trialrun._core.sets import in_order
 from trialrun._core.text import shorten
+from trialrun._models.schema_generator import SchemaGenerator
 from trialrun._runtime.reporting import record_error
 from trialrun._trace.values import with_received
 
@@ -57,7 +59,7 @@ class _Arguments:
         config = pydantic.ConfigDict(extra="allow" if takes_any else "forbid")
         fields: dict[str, Any] = {field: _field(each) for field, each in self._parameters.items()}
         self._model = pydantic.create_model(name, __config__=config, **fields)
-        self.schema = repaired(without_titles(self._model.model_json_schema()))[0]
+        self.schema = repaired(without_titles(self._model.model_json_schema(schema_generator=SchemaGenerator)))[0]
 
     def read(self, call: ToolCall) -> tuple[list[Any], dict[str, Any]]:
         values = self._model.model_validate_json(json.dumps(call.args))
@@ -113,7 +115,7 @@ def _speaks_to_the_test(error: BaseException) -> bool:
 
 def _as_text(returned: object, name: str) -> str:
     try:
-        plain = pydantic_core.to_jsonable_python(_in_order(returned), by_alias=True)
+        plain = in_order(returned, lambda value: pydantic_core.to_jsonable_python(_by_repr(value), by_alias=True))
     except (pydantic_core.PydanticSerializationError, ValueError, RecursionError) as error:
         raise record_error(
             UsageError(
@@ -124,10 +126,10 @@ def _as_text(returned: object, name: str) -> str:
     return plain if isinstance(plain, str) else to_json(plain)
 
 
-def _in_order(value: object) -> object:
-    """A set's order changes from run to run, and would never replay."""
+def _by_repr(value: object) -> object:
+    """This order, for a set that is in no model or dataclass, is part of users' cassette keys."""
     if isinstance(value, set | frozenset):
-        return sorted(map(_in_order, value), key=repr)
+        return sorted(map(_by_repr, value), key=repr)
     if isinstance(value, dict):
-        return {key: _in_order(item) for key, item in value.items()}
-    return list(map(_in_order, value)) if isinstance(value, list | tuple) else value
+        return {key: _by_repr(item) for key, item in value.items()}
+    return list(map(_by_repr, value)) if isinstance(value, list | tuple) else value

@@ -9,12 +9,14 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from typing import Any
 
 from trialrun._blocks.with_only import WithOnly
 from trialrun._core.calls import Call
 from trialrun._core.errors import ProviderError, UsageError
 from trialrun._core.jsonish import to_json
 from trialrun._core.messages import Message, ToolCall
+from trialrun._core.sets import in_order
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, estimate_tokens
 from trialrun._intercept.install import install
@@ -104,15 +106,15 @@ class _Script:
 
 
 def _as_text(value: object) -> str:
-    plain = _plain({"value": value})["value"]
+    plain = _plain(value)
     return plain if isinstance(plain, str) else to_json(plain)
 
 
-def _plain(fields: dict[str, object]) -> dict[str, object]:
+def _plain(value: object) -> Any:
     import pydantic_core
 
     try:
-        return dict(pydantic_core.to_jsonable_python(fields, by_alias=True))
+        return in_order(value, lambda each: pydantic_core.to_jsonable_python(each, by_alias=True))
     except pydantic_core.PydanticSerializationError as error:
         raise UsageError(
             f"mock_llm cannot send this reply as JSON ({error}). Give it text, a pydantic model, a dict, a list, a "

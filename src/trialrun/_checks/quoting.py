@@ -8,6 +8,7 @@ import re
 from trialrun._checks.attachments import attachments_of
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import to_json
+from trialrun._core.sets import in_order
 from trialrun._runtime.reporting import record_error
 from trialrun._trace.trace import Trace
 
@@ -31,7 +32,7 @@ def as_material(name: str, value: object) -> str:
 
     try:
         if value is not None:
-            return to_json(pydantic_core.to_jsonable_python(value))
+            return to_json(in_order(value, pydantic_core.to_jsonable_python))
     except (pydantic_core.PydanticSerializationError, UnicodeDecodeError):
         pass
     raise record_error(UsageError(f"The {name} to judge must be text, a trace or JSON-like data, not {value!r}."))

@@ -15,6 +15,7 @@ from trialrun._core.jsonish import JsonObject, as_object, as_objects
 from trialrun._core.text import printable, shorten
 from trialrun._models.bare_values import chosen, undressed
 from trialrun._models.json_in_text import BROKEN, after_thinking, find_values, load
+from trialrun._models.schema_generator import SchemaGenerator
 from trialrun._models.schemas import WRAPPER, as_object_schema, to_strict
 from trialrun._protocols.codec import OutputSchema
 
@@ -27,7 +28,7 @@ class Shape:
         self.name: str = returns.__name__ if isinstance(returns, type) else re.sub(r"[\w<>.]+\.", "", repr(returns))
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(returns)
-            self._schema = self._adapter.json_schema()
+            self._schema = self._adapter.json_schema(schema_generator=SchemaGenerator)
         except (pydantic.PydanticUserError, TypeError, NameError) as error:
             raise UsageError(
                 f"A model cannot return {self.name}: {str(error).splitlines()[0]} Use str, bool, a number, a Literal, "

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import to_json
+from trialrun._core.sets import in_order
 from trialrun._core.text import suggest
 
 _NAME = r"[^\W\d]\w*"
@@ -46,7 +47,8 @@ class Template:
         try:
             value = _formatter.get_field(match["name"] + match["path"], (), arguments)[0]
             if match["conversion"] or match["spec"]:
-                return format(_formatter.convert_field(value, match["conversion"]), match["spec"] or "")
+                conversion, spec = match["conversion"], match["spec"] or ""
+                return in_order(value, lambda each: format(_formatter.convert_field(each, conversion), spec))
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise UsageError(f"{self._owner} cannot fill {match[0]}: {type(error).__name__}: {error}.") from None
         if hasattr(value, "__await__"):
@@ -61,7 +63,12 @@ def as_prompt_text(value: object) -> str:
     is_record = hasattr(value, "model_dump") or hasattr(value, "__dataclass_fields__")
     if not is_record and not isinstance(value, dict | list | tuple | set | frozenset):
         return str(value)
+    return to_json(in_order(value, _plain))
+
+
+def _plain(value: object) -> object:
     import pydantic_core
 
+    # The order by text is part of users' cassette keys.
     ordered = sorted(value, key=str) if isinstance(value, set | frozenset) else value
-    return to_json(pydantic_core.to_jsonable_python(ordered, fallback=str))
+    return pydantic_core.to_jsonable_python(ordered, fallback=str)

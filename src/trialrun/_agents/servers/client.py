@@ -10,6 +10,7 @@ from trialrun._agents.servers.content import with_result
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_text
 from trialrun._core.messages import NamedList, Tool, ToolCall
+from trialrun._core.sets import in_order
 from trialrun._core.text import suggest
 from trialrun._runtime.awaiting import MustAwait, offload, run_blocking
 from trialrun._runtime.reporting import record_error
@@ -67,7 +68,7 @@ class Connection:
         import pydantic_core
 
         try:
-            plain = pydantic_core.to_jsonable_python(dict(args or {}), by_alias=True)
+            plain = in_order(dict(args or {}), lambda value: pydantic_core.to_jsonable_python(value, by_alias=True))
         except (TypeError, ValueError) as error:
             raise UsageError(f"The arguments for {name} must be a dict that can be sent as JSON: {error}.") from None
         if name not in self._names:
