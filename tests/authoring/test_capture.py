@@ -179,7 +179,7 @@ LINE = {"format": 1, "run": "r", "kind": "llm", "role": "subject"}
         (json.dumps([user([{"type": "image_url"}]), said("Hello.")]), "nothing to send"),
         (json.dumps({"observations": ["an id"]}), "no generation"),
         (json.dumps(LINE), "content=True"),
-        (json.dumps(LINE | {"format": 2}), "Upgrade"),
+        (json.dumps(LINE | {"format": 3}), "Upgrade"),
         (json.dumps(LINE | {"error": "503"}), "no model call that was answered"),
     ],
     ids=lambda text: text[:20],

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from trialrun._authoring.files import read_text
-from trialrun._blocks.tracer import FORMAT
 from trialrun._cases.paths import source_of
 from trialrun._cases.source import Source, quoted
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text
 from trialrun._core.messages import Message, Tool, split_content
+from trialrun._trace.continued import CONTINUED_FORMAT, made_whole
 from trialrun._trace.layouts import read_transcript
 from trialrun._trace.parts import ITEMS
 
@@ -142,12 +142,14 @@ def _from_langfuse(items: list[JsonObject], source: Source) -> list[Conversation
 def _from_trace(lines: list[JsonObject], source: Source) -> list[Conversation]:
     if any(type(line["format"]) is not int for line in lines):
         raise source.error(None, "a line's format is not a number, so it has been altered. Give the trace as written.")
-    if newer := [line["format"] for line in lines if line["format"] not in range(1, FORMAT + 1)]:
+    if newer := [line["format"] for line in lines if line["format"] not in range(1, CONTINUED_FORMAT + 1)]:
         raise source.error(
-            None, f"it has format {quoted(newer[0])}, and this trialrun reads {FORMAT}. Upgrade trialrun."
+            None, f"it has format {quoted(newer[0])}, and this trialrun reads {CONTINUED_FORMAT}. Upgrade trialrun."
         )
     calls = [
-        line for line in lines if line["kind"] == "llm" and line.get("role") == "subject" and not line.get("error")
+        line
+        for line in _whole_lines(lines, source)
+        if line["kind"] == "llm" and line.get("role") == "subject" and not line.get("error")
     ]
     if not calls:
         raise source.error(None, "it holds no model call that was answered. Give the trace of a run that got a reply.")
@@ -158,6 +160,18 @@ def _from_trace(lines: list[JsonObject], source: Source) -> list[Conversation]:
         latest = _from_request({"messages": [*line["messages"], line["reply"]], "tools": line.get("tools")}, source)
         requests.append(([line.get(key) for key in ("run", "test", "trial", "agent")], latest))
     return _joined(requests)
+
+
+def _whole_lines(lines: list[JsonObject], source: Source) -> Iterator[JsonObject]:
+    by_id: dict[str, JsonObject] = {}
+    for line in lines:
+        try:
+            whole = made_whole(line, by_id) if line["format"] == CONTINUED_FORMAT else line
+        except ValueError as error:
+            raise source.error(None, f"{error}. Give the whole trace, as it was written.") from None
+        if isinstance(whole.get("line_id"), str) and isinstance(whole.get("messages"), list):
+            by_id[whole["line_id"]] = whole
+        yield whole
 
 
 def _joined(requests: Sequence[tuple[object, Conversation]]) -> list[Conversation]:

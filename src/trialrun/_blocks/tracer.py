@@ -26,9 +26,9 @@ from trialrun._runtime.context import scope
 from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.locks import editing_alone
 from trialrun._runtime.reporting import warn
+from trialrun._trace.continued import WHOLE_FORMAT, WrittenLines
 from trialrun._trace.pairing import pair_calls
 
-FORMAT = 1
 # How many tool calls may wait for a result, and failed requests for a retry, before the oldest is given up on.
 _REMEMBERED = 256
 _TOOL_FIELDS = ("args", "result")
@@ -63,7 +63,7 @@ class Tracer:
     def __enter__(self) -> Self:
         if self._stack is not None:
             raise UsageError(f"This Tracer is already open. Make another for each block; they can share {self.path}.")
-        writer = TraceWriter(self.path, self.run, content=self._content)
+        writer = TraceWriter(self.path, self.run, content=self._content, whole_lines=True)
         install()
         self._stack = ExitStack()
         self._stack.callback(writer.flush)
@@ -77,12 +77,20 @@ class Tracer:
 
 
 class TraceWriter:
-    """The observer behind a `Tracer` and `--llm-trace`. It creates the file, or with `empty` starts it anew."""
+    """The observer behind a `Tracer` and `--llm-trace`. It creates the file, or with `empty` starts it anew.
 
-    def __init__(self, path: Path, run: str, *, content: bool = True, empty: bool = False) -> None:
+    Without `whole_lines`, a call that repeats much of an earlier line only refers to it.
+    """
+
+    def __init__(
+        self, path: Path, run: str, *, content: bool = True, empty: bool = False, whole_lines: bool = False
+    ) -> None:
         self.path = path
         self.run = run
         self._content = content
+        self._written = WrittenLines() if content and not whole_lines else None
+        # The file's size after the latest line that another may continue.
+        self._end = 0
         self._waiting: list[_Asked] = []
         self._failures: Counter[int] = Counter()
         self._lock = threading.RLock()
@@ -125,7 +133,7 @@ class TraceWriter:
             "cost": call.cost,
             "finish_reason": call.finish_reason,
         }
-        self._write(head | line, _content(call))
+        self._write_call(head | line, _content(call))
         with self._lock:
             asked = range(len(call.reply.tool_calls))
             self._waiting += [_Asked(call, index, head, time.perf_counter()) for index in asked]
@@ -172,8 +180,28 @@ class TraceWriter:
             line |= {"status": "unanswered", "ms": None}
         self._write(asked.labels | line, {"args": tool_call.args, "result": tool_call.result})
 
-    def _write(self, fields: JsonObject, content: JsonObject) -> None:
-        stamp = {"format": FORMAT, "run": self.run, "ts": datetime.now(UTC).isoformat(timespec="milliseconds")}
+    def _write_call(self, fields: JsonObject, content: JsonObject) -> None:
+        if self._written is None or fields["kind"] != "llm":
+            self._write(fields, content)
+            return
+        with self._lock:
+            # The file was deleted, or another run started it anew.
+            if self._end and self._size() < self._end:
+                self._written, self._end = WrittenLines(), 0
+            draft = self._written.draft(content)
+            if self._write(fields, draft.content, draft.format) and draft.line is not None:
+                self._written.add(draft)
+                self._end = self._size()
+
+    def _size(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except OSError:
+            return 0
+
+    def _write(self, fields: JsonObject, content: JsonObject, version: int = WHOLE_FORMAT) -> bool:
+        """False if the line was lost."""
+        stamp = {"format": version, "run": self.run, "ts": datetime.now(UTC).isoformat(timespec="milliseconds")}
         defaults = {"tokens": 0, "status": "error" if fields["error"] else "ok", "attempt": 1, "input_chars": 0}
         kept = redact_json(fields, numbers=False) | redact_json(content if self._content else {})
         if not self._content and isinstance(kept["error"], str):
@@ -186,9 +214,12 @@ class TraceWriter:
             # One unbuffered append is whole among other processes' lines, except on Windows, where it seeks first.
             turn = editing_alone(self.path) if os.name == "nt" else nullcontext()
             with self._lock, turn, self.path.open("ab", buffering=0) as file:
-                file.write(to_utf8(text + "\n"))
+                if file.write(to_utf8(text + "\n")) <= len(text):
+                    raise OSError("only part of it could be written")
         except OSError as error:
             warn(f"A line of the trace {self.path} was lost: {error.strerror or error}.")
+            return False
+        return True
 
 
 def _head(labels: Labels) -> JsonObject:
