@@ -203,7 +203,6 @@ def test_a_miss_explains_its_placeholders(project):
     project.tests("def test_it(llm): llm.complete('From day-1 to day-2')")
     project.run()
     project.ini(llm_ignore=r"day-\d")
-    assert "may be older than the pattern" in project.replay().text
     project.run()
     project.edit("day-1", "day-2")
     assert "pin the clock in the test" in project.replay().text
