@@ -250,3 +250,14 @@ def test_a_closed_client_says_so():
 def test_bad_settings_name_the_fix(arguments, options, said):
     with pytest.raises(UsageError, match=said):
         MCPServer(*arguments, **options)
+
+
+def test_a_set_in_the_arguments_is_sent_in_order():
+    server = sdk_server("tags")
+
+    @server.tool()
+    def tag(ids: list[int]) -> str:
+        return repr(ids)
+
+    with MCPServer(server).connect() as client:
+        assert client.call_tool("tag", {"ids": {8, 1}}).result == "[1, 8]"
