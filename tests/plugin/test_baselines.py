@@ -243,7 +243,7 @@ def test_a_renamed_function_or_a_deleted_case_shows_in_every_report(project):
     assert "no test owns" not in project.run("-k", "a or Kept").text
     project.edit('"abc"', '"ab"')
     assert "0 of 3 tests changed; no test owns 1 baseline of test_old" in project.run().text
-    project.edit("test_old", "test_new")
+    project.edit("test_old(llm, n): llm.complete(n)", "test_new(llm, n): llm.complete(n * 2)")
     result = project.run("-k", "new", "--llm-markdown=a.md", "--llm-html=out/a.html")
     result.assert_outcomes(passed=2, warnings=2, deselected=1)
     for report in (result.text, *((project.path / name).read_text("utf-8") for name in ("a.md", "out/a.html"))):
@@ -253,6 +253,7 @@ def test_a_renamed_function_or_a_deleted_case_shows_in_every_report(project):
     project.edit("class TestKept:", "class TestKept:\n  if os.name == 'other':")
     assert "no test owns" not in project.run().text
     (project.path / "test_it.py").rename(project.path / "test_moved.py")
+    project.edit("n * 2", "n * 3", "test_moved.py")
     assert "no test owns 3 baselines of test_it" in project.run().text
 
 

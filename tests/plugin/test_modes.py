@@ -132,18 +132,6 @@ def test_tests_never_share_an_answer(project):
     assert project.requests == 2
 
 
-def test_a_renamed_test_is_told_which_file_holds_its_request(project):
-    project.tests(ONE_TEST)
-    project.run()
-    (old,) = project.cassettes
-    project.edit("test_reply", "test_answer")
-    result = project.replay()
-    assert f"The same request is in {old.relative_to(project.path)}" in result.text
-    old.rename(result.text.split("move that file to ")[1].split(".json")[0] + ".json")
-    project.replay("--llm-prune").assert_outcomes(passed=1)
-    assert len(project.cassettes) == 1
-
-
 def test_threads_get_their_own_answers_in_any_order(project):
     project.tests("""
         from concurrent.futures import ThreadPoolExecutor

@@ -77,9 +77,9 @@ def test_only_prune_deletes_what_is_gone(project, recorded, flags):
     assert foreign.exists()
 
 
-def test_a_cassette_that_a_miss_says_to_move_is_kept(project):
+def test_a_borrowed_cassette_is_kept(project):
     project.tests("def test_old(llm): llm.complete('hi')")
     project.run()
     project.edit("test_old", "test_new")
-    assert "move that file" in project.replay("--llm-prune", fresh_process=True).text
+    assert "Borrowed the cassette" in project.replay("--llm-prune", fresh_process=True).text
     assert len(project.cassettes) == 1

@@ -1,4 +1,4 @@
-"""A baseline goes on guarding a test whose id has changed."""
+"""A baseline goes on guarding a test whose id has changed, also where its requests have changed too."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 SET = """
     @pytest.mark.llm(min_score=0)
     @cases([{"q": f"Question {n}", "COLUMN": 1} for n in range(12)])
-    def test_set(llm, case): assert llm.complete(case["q"]) == "yes"
+    def test_set(llm, case): assert llm.complete(case["q"], system="v1") == "yes"
 """
 JUDGED = """
     @pytest.mark.parametrize(PARAMETERS)
@@ -29,6 +29,7 @@ def suite(project, provider):
     provider.default = "yes"
     project.tests(SET)
     project.run("--bless")
+    project.edit("v1", "v2")
     return project
 
 

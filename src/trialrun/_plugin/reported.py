@@ -63,6 +63,8 @@ class ReportedTest:
         self.recordings = result.recordings
         if self.metadata is not None:
             self.metadata.ran_alone = result.ran_alone
+            if result.renamed_from is not None and self.metadata.golden is not None:
+                self.metadata.golden.renamed_from, self.metadata.baseline = result.renamed_from, result.baseline
         if result.failed_a_subtest:
             self.outcome = max(self.outcome, "failed", key=_SEVERITY.index)
 

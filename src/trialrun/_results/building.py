@@ -23,6 +23,7 @@ from trialrun._results.record import (
     CallRecord,
     Continuation,
     Failure,
+    FormerName,
     Golden,
     MessageRecord,
     Outcome,
@@ -71,6 +72,9 @@ class TestResult:
     ran_alone: str | None
     # pytest reports a failed subtest apart from its test.
     failed_a_subtest: bool
+    # For a test that found its cassette under a former name.
+    renamed_from: FormerName | None = None
+    baseline: Baseline | None = None
 
 
 def build_test(

@@ -7,7 +7,7 @@ than noise, on the score or on any criterion.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -17,6 +17,7 @@ from trialrun._core.text import plural, shorten
 from trialrun._results.baselines import is_unchanged, summarise
 from trialrun._results.record import SharedCalls, TestRecord, by_function_and_variant, group_of, scores_of
 from trialrun._results.sections import Baseline, Gate, GateKind, Measure
+from trialrun._results.serialization import encode
 from trialrun._results.uncalled import uncalled_models
 from trialrun._stats.intervals import clustered_mean
 from trialrun._stats.permutation import holm, regression_p_value, runs_needed, smallest_p_value
@@ -84,6 +85,23 @@ def _stand_in(test: TestRecord) -> Baseline | None:
     return test.golden.stand_in if test.golden else None
 
 
+def _stand_ins(tests: list[TestRecord]) -> dict[TestRecord, Baseline]:
+    """They were dealt before any test had found its own baseline by content. Those that none found are dealt again."""
+    dealt = {test: baseline for test in tests if (baseline := _stand_in(test))}
+    found = Counter(encode(test.baseline) for test in tests if dealt and test.golden and test.golden.renamed_from)
+    if not found:
+        return dealt
+    kept, spare = {}, []
+    for test in sorted(dealt, key=lambda test: test.baseline is None):
+        if found[text := encode(dealt[test])]:
+            found[text] -= 1
+        elif test.baseline:
+            spare.append(dealt[test])
+        else:
+            kept[test] = dealt[test]
+    return kept | dict(zip((test for test in tests if not test.baseline and test not in kept), spare, strict=False))
+
+
 def _min_score_gate(selected: list[TestRecord]) -> Gate:
     cases = list(filter(_counts, selected))
     wanted = max(test.plan.min_score for test in cases if test.plan.min_score is not None)
@@ -118,10 +136,11 @@ def _min_score_gate(selected: list[TestRecord]) -> Gate:
 def _baseline_gate(selected: list[TestRecord]) -> Gate:
     blessed = [test for test in selected if test.baseline and _counts(test)]
     paired = [case for test in blessed if test.baseline and (case := _as_evidence(test, test.baseline))]
-    renamed = [test for test in selected if _stand_in(test) and _counts(test)]
+    stand_ins = _stand_ins(selected)
+    renamed = [test for test in selected if test in stand_ins and _counts(test)]
     # Stand-ins match their cases only as a whole, so a selection of hard cases would look like a fall.
     is_whole = all(len(selected) >= test.cases_in_set for test in renamed)
-    unpaired = [_unpaired(test, baseline) for test in renamed if is_whole and (baseline := _stand_in(test))]
+    unpaired = [_unpaired(test, stand_ins[test]) for test in renamed if is_whole]
     cases, compared = blessed + renamed, paired + unpaired
     measures = _measure(compared)
     fallen = [each for each in measures if each.p_value <= ALPHA]

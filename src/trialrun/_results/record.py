@@ -98,6 +98,17 @@ class TestRecord:
     trials: list[TrialRecord]
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class FormerName:
+    """The test whose cassette a renamed test found. `cassette` is a hash, and `file` is that test's golden file."""
+
+    cassette: str
+    file: str
+    function: str
+    # How many came with it that had been counted as no test's.
+    baselines: int
+
+
 @dataclass(eq=False, repr=False)
 class Golden:
     """Where a test's baseline is kept. `orphans` counts, by function, the baselines there that no test owns."""
@@ -109,9 +120,11 @@ class Golden:
     former: str | None = None
     # For a case with no baseline: one of its set's that no test owns. It is probably not this very case's.
     stand_in: Baseline | None = None
+    renamed_from: FormerName | None = None
 
     def omitted_keys(self) -> tuple[str, ...]:
-        return ("former",) * (self.former is None) + ("stand_in",) * (self.stand_in is None)
+        omitted = ("former",) * (self.former is None) + ("stand_in",) * (self.stand_in is None)
+        return omitted + ("renamed_from",) * (self.renamed_from is None)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

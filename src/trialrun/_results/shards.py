@@ -11,6 +11,7 @@ from trialrun._results.building import build_totals
 from trialrun._results.gates import build_gates
 from trialrun._results.leaderboards import build_leaderboards
 from trialrun._results.record import OUTAGE_STATUS, RunRecord
+from trialrun._results.renamed import discount_orphans, shared_cassette
 from trialrun._results.sections import Gate, Shard
 
 
@@ -51,6 +52,10 @@ def merge(records: dict[str, RunRecord]) -> RunRecord:
     parts = [records[name] for name in sorted(records, key=lambda name: shards[name].index)]
     positions = {test: position for shard in shards.values() for test, position in shard.tests.items()}
     tests = sorted((test for part in parts for test in part.tests), key=lambda test: positions.get(test.id, 0))
+    if problem := shared_cassette(tests):
+        raise UsageError(problem)
+    for part in parts:
+        discount_orphans(part.tests, (test for other in parts if other is not part for test in other.tests))
     shared = [owner for part in parts for owner in part.shared]
     gates = build_gates(tests, against_baselines=not parts[0].blessing, shared=shared)
     problems = {part.exit_status for part in parts} - {0}

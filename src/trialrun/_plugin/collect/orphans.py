@@ -4,63 +4,125 @@ from __future__ import annotations
 
 import functools
 import glob
+import itertools
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
 from trialrun._core.redaction import REDACTED
 from trialrun._plugin.collect.owners import function_of, owner_name, stored_name_of
-from trialrun._plugin.marker import family_of
-from trialrun._results.golden import golden_folder, owner_of, readable_baselines
+from trialrun._plugin.marker import family_of, llm_marks
+from trialrun._results.golden import golden_folder, golden_path, owner_of, readable_baselines
+
+# Baselines that no test owns, each with its golden file, by function or by a module that is gone.
+_Lost = dict[str, list[tuple[Path, str]]]
 
 
-class Inheritance(NamedTuple):
+class Inheritance:
     """What a function makes of the baselines that are not under the name of any test."""
 
-    # How many stay unowned, by function: its own, and any that the module no longer has.
-    counts: dict[str, int]
-    # These two give a baseline's name by that of a test: its own from before a rename, or else one to stand in for it.
-    formers: dict[str, str]
-    stand_ins: dict[str, str]
+    def __init__(self, lost: _Lost, formers: dict[str, str], stand_ins: dict[str, str], owners: list[str]) -> None:
+        # How many stay unowned, by function: its own, and any that the module no longer has.
+        self.counts = {function: len(names) for function, names in lost.items() if names}
+        # These two give a baseline's name by that of a test: its own from before a rename, or one to stand in for it.
+        self.formers = formers
+        self.stand_ins = stand_ins
+        self._lost = lost
+        self._owners = owners
+
+    def may_include(self, owner: str, is_taken: Callable[[Path, str], bool]) -> bool:
+        """Whether one of them may be this test's. One that is named like another test is that test's concern."""
+        for names in (self._by_namesake.get(None, []), *(self._by_namesake.get(key, []) for key in _likenesses(owner))):
+            while names and is_taken(*names[-1]):
+                names.pop()
+            if names:
+                return True
+        return False
+
+    @functools.cached_property
+    def _by_namesake(self) -> dict[str | None, list[tuple[Path, str]]]:
+        known = {key for owner in self._owners for key in _likenesses(owner)}
+        groups = defaultdict(list)
+        for path, name in itertools.chain(*self._lost.values()):
+            groups[next((key for key in _likenesses(owner_of(name)) if key in known), None)].append((path, name))
+        return groups
+
+
+class MissingModules:
+    """The baselines of modules that are gone, by their golden file."""
+
+    def __init__(self) -> None:
+        self._known: dict[Path, dict[Path, list[str]]] = {}
+
+    def beside(self, module: Path) -> dict[Path, list[str]]:
+        if (directory := module.parent) not in self._known:
+            self._known[directory] = {
+                path: list(readable_baselines(path))
+                for path in sorted(golden_folder(directory).glob("*.json"))
+                if not (directory / f"{path.stem}.py").exists()
+                and not any(directory.glob(f"{glob.escape(path.stem)}.*"))
+            }
+        return self._known[directory]
 
 
 class Orphans:
     """Those of one golden file."""
 
-    def __init__(self, baselines: Collection[str], item: pytest.Item) -> None:
+    def __init__(self, baselines: Collection[str], item: pytest.Item, missing_modules: MissingModules) -> None:
+        self._path = golden_path(item.path)
+        self._baselines = baselines
         self._names = _by_function(baselines)
-        gone = {function: len(names) for function, names in self._names.items() if not _may_exist(function, item)}
-        self._of_missing_functions = Counter(gone if baselines else _of_missing_modules(item.path.parent))
+        self._of_missing_functions = [function for function in self._names if not _may_exist(function, item)]
+        self._of_missing_modules = missing_modules.beside(item.path)
+        self._unblessed: list[str] | None = None
 
     def beside(self, item: pytest.Item, *, is_gated: bool) -> Inheritance:
-        """What this test's function makes of them. Only a function with a baseline gate gets stand-ins.
-
-        A module with no baselines may have been renamed, so it is told of those of modules that are gone.
-        """
-        if not (self._names or self._of_missing_functions):
-            return Inheritance({}, {}, {})
+        """What this test's function makes of them. Only a function with a baseline gate gets stand-ins."""
+        if not (self._names or self._of_missing_modules):
+            return Inheritance({}, {}, {}, [])
         function, family = function_of(owner_name(item)), family_of(item)
         names = self._names.get(function, [])
-        lost, formers = sort_out(names, family)
-        counts = dict(self._of_missing_functions | Counter({function: len(lost)}))
-        if not is_gated:
-            return Inheritance(counts, formers, {})
-        if not lost:
-            return Inheritance(counts, formers, {} if names else self._under_another_function(function, family))
+        own, formers = sort_out(names, family)
+        gone = {old: self._names[old] for old in self._of_missing_functions} | {function: own}
+        lost = {old: [(self._path, name) for name in each] for old, each in gone.items() if each}
+        lost |= self._from_missing_modules(function)
+        stand_ins = self._stand_ins(function, family, own, formers) if is_gated and lost else {}
+        return Inheritance(lost, formers, stand_ins, self._without_baseline(item, formers) if lost else [])
+
+    def _from_missing_modules(self, function: str) -> _Lost:
+        """A module with no baselines may be one of them renamed. One with some may have got only those that matched."""
+        modules = self._of_missing_modules.items()
+        if not self._baselines:
+            return {path.stem: [(path, name) for name in names] for path, names in modules}
+        alike = ((path, [name for name in names if function_of(owner_of(name)) == function]) for path, names in modules)
+        return {f"{path.stem}::{function}": [(path, name) for name in names] for path, names in alike if names}
+
+    def _without_baseline(self, item: pytest.Item, formers: dict[str, str]) -> list[str]:
+        """Of this function, and of the module's other llm tests that will run."""
+        if self._unblessed is None:
+            tests = (test for test in item.session.items if test.path == item.path and llm_marks(test))
+            self._unblessed = [name for name in map(stored_name_of, tests) if name not in self._baselines]
+        family = (name for name in map(stored_name_of, family_of(item)) if name not in self._baselines)
+        return [name for name in (*self._unblessed, *family) if name not in formers]
+
+    def _stand_ins(
+        self, function: str, family: list[pytest.Item], own: list[str], formers: dict[str, str]
+    ) -> dict[str, str]:
+        if not own:
+            return self._under_another_function(function, family)
         from trialrun._plugin.collect.renames import stand_ins
 
-        return Inheritance(counts, formers, stand_ins(lost, family, {*names, *formers}))
+        return stand_ins(own, family, {*self._names[function], *formers})
 
     def _under_another_function(self, function: str, family: list[pytest.Item]) -> dict[str, str]:
-        """A function that is gone, and had only cases that this one has, was probably renamed to it."""
+        """A function that is gone, and had only cases that this one has no baseline for, was probably renamed to it."""
         candidates = []
         for old in self._of_missing_functions:
-            renamed = {function + name.removeprefix(old): name for name in self._names.get(old, ())}
-            if len(renamed) > 1 and not _unowned(renamed, family):
+            renamed = {function + name.removeprefix(old): name for name in self._names[old]}
+            if len(renamed) > 1 and not _unowned(renamed, family) and renamed.keys().isdisjoint(self._baselines):
                 candidates.append(renamed)
         return candidates[0] if len(candidates) == 1 else {}
 
@@ -112,9 +174,8 @@ def is_written(function: str, source: str) -> bool:
     return all(re.search(rf"\b(?:def|class) {re.escape(part)}\b", source) for part in function.split("::"))
 
 
-def _of_missing_modules(directory: Path) -> dict[str, int]:
-    return {
-        path.stem: len(readable_baselines(path))
-        for path in sorted(golden_folder(directory).glob("*.json"))
-        if not any(directory.glob(f"{glob.escape(path.stem)}.*"))
-    }
+def _likenesses(owner: str) -> list[str]:
+    """What a test may keep of its name through a rename: all but its class, or its case."""
+    function = function_of(owner)
+    case = owner[len(function) :]
+    return [function.rpartition("::")[2] + case, *filter(None, [case])]

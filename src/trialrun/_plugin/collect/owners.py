@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +77,29 @@ def stored_name_of(item: pytest.Item, name: str | None = None) -> str:
     name = name or owner_name(item)
     whole, safe = spelt_out(item, name) if SPELT_OUT else name, redact(name)
     return name if safe == whole else f"{safe} {digest(whole, 10)}"
+
+
+def name_hash(stored_name: str) -> str:
+    """The hash that a baseline's owner has in its cassette's name. A name that leaves out a secret ends in it."""
+    return stored_name[-10:] if re.search(r" [0-9a-f]{10}$", stored_name) else digest(stored_name, 10)
+
+
+def fixture_home(definition: Any, user: Path, root: Path, scope: str | None = None) -> Path:
+    """The module whose folder holds the cassette: the one that uses the fixture, or for wider scopes defines it."""
+    if (scope or definition.scope) in ("class", "module"):
+        return user
+    source = Path(inspect.getfile(inspect.unwrap(definition.func)))
+    installed = not source.is_relative_to(root) or "site-packages" in source.parts
+    return root / "conftest.py" if installed else source
+
+
+def from_root(path: Path, root: Path) -> str:
+    """The controller may have the project at another path than a worker on another host."""
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:
+        # On another Windows drive.
+        return path.as_posix()
 
 
 def record_command(item: pytest.Item) -> str:

@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 import pytest
 
 from trialrun._core.text import digest
-from trialrun._plugin.collect.owners import as_in_id, function_of, owner_name, spelt_out, stored_name_of
+from trialrun._plugin.collect.owners import as_in_id, function_of, name_hash, owner_name, spelt_out, stored_name_of
 from trialrun._plugin.collect.variants import MODEL_FLAG, compared_names, id_groups
 from trialrun._plugin.marker import params_of
 from trialrun._results.golden import owner_of
@@ -74,7 +74,7 @@ def _by_model(baselines: Collection[str]) -> dict[str, set[str]]:
 
 def _by_hash(tests: _Tests, unowned: set[str]) -> Iterator[tuple[str, str]]:
     """What counts as a secret depends on the settings and the machine, but a name without one ends in its hash."""
-    hashes = {name[-10:] if re.search(r" [0-9a-f]{10}$", name) else digest(name, 10): name for name in unowned}
+    hashes = {name_hash(name): name for name in unowned}
     for name, item in tests.items():
         if former := hashes.get(digest(spelt_out(item, owner_name(item)), 10)):
             yield name, former

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,26 +10,20 @@ import pytest
 from trialrun._core.errors import UsageError
 from trialrun._core.numbers import check_number
 from trialrun._core.redaction import redact
-from trialrun._core.text import digest, shorten
-from trialrun._plugin.collect.orphans import Inheritance, Orphans
-from trialrun._plugin.collect.owners import owner_name, stored_name_of
+from trialrun._core.text import digest
+from trialrun._plugin.collect.orphans import Inheritance, MissingModules, Orphans
+from trialrun._plugin.collect.owners import from_root, owner_name, stored_name_of
 from trialrun._plugin.collect.variants import Variants, check_compare, compared_model, flagged_model
 from trialrun._plugin.marker import alone_takes_llm, family_of, llm_marks, marker_options
 from trialrun._results.building import TestMetadata
 from trialrun._results.golden import golden_path, read_golden
 from trialrun._results.plans import Plan, read_plan
 from trialrun._results.record import Golden
-from trialrun._runtime.context import current_config
 from trialrun._runtime.credentials import note_environment
 
 if TYPE_CHECKING:
     from trialrun._blocks.budget import Budget
     from trialrun._results.sections import Baseline
-
-_UNGUARDED = (
-    "This test has no baseline, but there is one for {name} that no test owns, so a rename may have left it unguarded. "
-    "Settle its name, then use --llm-bless --llm-prune. This is an error because llm_strict is on."
-)
 
 
 class Marked(NamedTuple):
@@ -58,6 +51,7 @@ class TestSpec(NamedTuple):
     alone_takes_llm: bool = False
     # Why it cannot run.
     problem: UsageError | None = None
+    inherited: Inheritance | None = None
 
 
 class _Function(NamedTuple):
@@ -77,6 +71,7 @@ class Specs:
         self._options = config.option
         self._root = config.rootpath
         self._variants = Variants()
+        self._missing_modules = MissingModules()
         self._marked: dict[object, tuple[object, Marked]] = {}
         self._functions: dict[pytest.Item, _Function] = {}
         self._golden: dict[Path, tuple[str, dict[str, Baseline], Orphans]] = {}
@@ -90,21 +85,17 @@ class Specs:
         except UsageError as error:
             return TestSpec(name, Marked(), TestMetadata(), problem=error)
         baselines = function.baselines
-        names = [stored_name_of(item, name)]
+        names = baseline_names(item, name)
         if model := flagged_model(item) if self._options.llm_model else None:
             marked = marked._replace(model=model)
-            names.insert(0 if compared_model(item) else 1, f"{names[0]} @ {model}")
         golden, formers = Golden(function.golden_file, names[0], function.orphans), function.inherited.formers
         if formers:
             golden.former = digest(formers[names[0]], 10) if names[0] in formers else None
             names = [formers.get(each, each) for each in names]
         baseline = next((baselines[each] for each in names if each in baselines), None) if baselines else None
-        problem = None
         if baseline is None and function.inherited.counts and not self._options.llm_bless:
             stand_ins = function.inherited.stand_ins
             golden.stand_in = next((baselines[stand_ins[each]] for each in names if each in stand_ins), None)
-            if function.orphans and current_config().strict:
-                problem = UsageError(_UNGUARDED.format(name=shorten(" and ".join(function.orphans), 120)))
         metadata = TestMetadata(
             function=function.id,
             plan=marked.plan,
@@ -114,7 +105,7 @@ class Specs:
             golden=golden,
             baseline=baseline,
         )
-        return TestSpec(name, marked, metadata, model, function.alone_takes_llm, problem)
+        return TestSpec(name, marked, metadata, model, function.alone_takes_llm, inherited=function.inherited)
 
     def _function_of(self, item: pytest.Item, plan: Plan) -> _Function:
         first = family_of(item)[0]
@@ -122,7 +113,8 @@ class Specs:
             if item.path not in self._golden:
                 path = golden_path(item.path)
                 baselines = read_golden(path)
-                self._golden[item.path] = _from_root(path, self._root), baselines, Orphans(baselines, item)
+                orphans = Orphans(baselines, item, self._missing_modules)
+                self._golden[item.path] = from_root(path, self._root), baselines, orphans
             file, baselines, orphans = self._golden[item.path]
             inherited = orphans.beside(item, is_gated=plan.tolerates_noise)
             self._functions[first] = _Function(
@@ -169,10 +161,9 @@ class Specs:
         )
 
 
-def _from_root(path: Path, root: Path) -> str:
-    """The controller may have the project at another path than a worker on another host."""
-    try:
-        return Path(os.path.relpath(path, root)).as_posix()
-    except ValueError:
-        # On another Windows drive.
-        return path.as_posix()
+def baseline_names(item: pytest.Item, name: str) -> list[str]:
+    """The name that its baseline is blessed under, and then any that it is held to while it has none."""
+    names = [stored_name_of(item, name)]
+    if item.config.option.llm_model:
+        names.insert(0 if compared_model(item) else 1, f"{names[0]} @ {flagged_model(item)}")
+    return names

@@ -170,12 +170,17 @@ def _parts(item: pytest.Item, compared: list[str]) -> Iterator[_Part]:
             yield from (_Part(name if name in compared else None, _label(params[name]), params[name]) for name in names)
 
 
+def marked_parameters(item: pytest.Item) -> Iterator[list[str]]:
+    """The names of each `parametrize` marker."""
+    for marker in item.iter_markers("parametrize"):
+        given = marker.args[0] if marker.args else marker.kwargs["argnames"]
+        yield [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else list(given)
+
+
 def id_groups(item: Any) -> Iterator[tuple[list[str], str | None]]:
     """The names of each `parametrize`, with its part of the test's id. pytest keeps no link between the two."""
     together: dict[str, tuple[str, ...]] = {}
-    for marker in item.iter_markers("parametrize"):
-        given = marker.args[0] if marker.args else marker.kwargs["argnames"]
-        names = [name.strip() for name in given.split(",") if name.strip()] if isinstance(given, str) else list(given)
+    for names in marked_parameters(item):
         together |= dict.fromkeys(names, tuple(names))
     groups = list(dict.fromkeys(together.get(name, (name,)) for name in params_of(item)))
     ids = id_parts(item)

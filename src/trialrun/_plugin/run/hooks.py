@@ -61,12 +61,15 @@ class Trials:
     def series_of(self, item: pytest.Item) -> Series:
         """The series of a test that has yet to start."""
         if item not in self._waiting:
-            self._waiting[item] = Series(item, self._specs.of(item), self._tracer)
+            self._waiting[item] = self._new_series(item)
         return self._waiting[item]
 
     def _take_series(self, item: pytest.Item) -> Series:
         waiting = self._waiting.pop(item, None) if self._waiting else None
-        return waiting or Series(item, self._specs.of(item), self._tracer)
+        return waiting or self._new_series(item)
+
+    def _new_series(self, item: pytest.Item) -> Series:
+        return Series(item, self._specs.of(item), self._tracer, self._shared_fixtures.adoptions)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
@@ -107,8 +110,8 @@ class Trials:
         # Another fixture may have set TRIALRUN_MODEL.
         if fills_llm and configured_spec() != spec_before:
             compat.set_argument(item, "llm", default_model() or Model())
-        if self._series.spec.problem is not None:
-            raise self._series.spec.problem
+        if (problem := self._series.spec.problem or self._series.unguarded(before_its_calls=True)) is not None:
+            raise problem
         postconditions.refuse_unawaited_method(item)
 
     @pytest.hookimpl(wrapper=True)
@@ -221,6 +224,10 @@ class Trials:
         self._in_body = False
         trial.journal.settle()
         trial.verdicts = list(trial.journal.verdicts)
+        series.update_guard()
+        is_excused = trial.journal.errors or isinstance(raised, pytest.skip.Exception)
+        if not is_excused and (unguarded := series.unguarded()) is not None:
+            raise unguarded from None
         postconditions.enforce_budget(trial.journal, raised)
         baseline = series.spec.metadata.baseline
         if baseline and not (series.plan.tolerates_noise or series.item.config.option.llm_bless):

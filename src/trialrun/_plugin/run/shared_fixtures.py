@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,7 +12,8 @@ import pytest
 from trialrun._cassettes.recorder import Recorder
 from trialrun._cassettes.store import CassetteFile, Owner, file_name, module_folder
 from trialrun._intercept.placeholder_keys import keys_for_replay
-from trialrun._plugin.collect.owners import owner_name
+from trialrun._plugin.adoption.adoptions import Adoptions
+from trialrun._plugin.collect.owners import fixture_home, owner_name
 from trialrun._plugin.compat import fixture_definitions
 from trialrun._plugin.marker import family_of
 from trialrun._runtime.context import current_journal, owned_by
@@ -29,6 +29,7 @@ class SharedFixtures:
         firsts = {family_of(item)[0] for item in llm_tests}
         self._used_by_llm_tests = {definition for item in firsts for definition in _definitions(item)}
         self._session = session
+        self.adoptions = Adoptions(llm_tests)
         self._journals: dict[object, Journal] = {}
 
     @contextmanager
@@ -38,8 +39,11 @@ class SharedFixtures:
             yield
             return
         name = "::".join(filter(None, [_class_name(request), f"fixture {definition.argname}"]))
-        path = module_folder(_home(definition, request)) / file_name(name)
-        recorder = Recorder(CassetteFile(path, Owner("fixture", name)), lambda: "pytest --llm-mode=auto")
+        home = fixture_home(definition, Path(request.node.path), request.config.rootpath, request.scope)
+        file = CassetteFile(module_folder(home) / file_name(name), Owner("fixture", name))
+        recorder = Recorder(
+            file, lambda: "pytest --llm-mode=auto", adopt=lambda keys: self.adoptions.adopter().adopt(file, keys)
+        )
         teardown = ExitStack()
         # Finalizers run last to first, so these two enclose the fixture's own.
         definition.addfinalizer(teardown.close)
@@ -100,12 +104,3 @@ def _definitions(item: pytest.Item) -> Iterator[Any]:
 
 def _class_name(request: Any) -> str:
     return owner_name(request.node) if request.scope == "class" else ""
-
-
-def _home(definition: Any, request: Any) -> Path:
-    """The module whose folder holds the cassette: the one that uses the fixture, or for wider scopes defines it."""
-    if request.scope in ("class", "module"):
-        return Path(request.node.path)
-    source = Path(inspect.getfile(inspect.unwrap(definition.func)))
-    installed = not source.is_relative_to(request.config.rootpath) or "site-packages" in source.parts
-    return request.config.rootpath / "conftest.py" if installed else source

@@ -15,7 +15,8 @@ from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._core.checks import Verdict
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import to_json
-from trialrun._core.text import digest, plural, printable
+from trialrun._core.text import digest, plural, printable, shorten
+from trialrun._plugin.adoption.adoptions import Adoptions
 from trialrun._plugin.collect.owners import cassette_path, record_command
 from trialrun._plugin.collect.spec import TestSpec
 from trialrun._plugin.compat import forget_fixtures, renew, run_phase
@@ -23,17 +24,22 @@ from trialrun._plugin.marker import params_of
 from trialrun._plugin.reported import ERROR_KIND
 from trialrun._plugin.run import outcomes
 from trialrun._plugin.run.outcomes import describe_failure
-from trialrun._results.building import TestResult, build_trial
+from trialrun._results.building import TestMetadata, TestResult, build_trial
 from trialrun._results.record import Failure, Outcome, TrialRecord
-from trialrun._runtime.context import ConcurrentTrial, owned_by
+from trialrun._runtime.context import ConcurrentTrial, current_config, owned_by
 from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.journal import Journal
 
 if TYPE_CHECKING:
     from trialrun._blocks.tracer import TraceWriter
+    from trialrun._plugin.adoption.heir import Heir
 
 # After so many errors in a row, more trials would only wait for the same outage.
 _PATIENCE = 3
+_UNGUARDED = (
+    "This test has no baseline, but there is one for {name} that no test owns, so a rename may have left it unguarded. "
+    "Settle its name, then use --llm-bless --llm-prune. This is an error because llm_strict is on."
+)
 
 
 class Trial:
@@ -110,7 +116,7 @@ class TrialAhead(ConcurrentTrial):
 
 
 class Series:
-    def __init__(self, item: pytest.Item, spec: TestSpec, tracer: TraceWriter | None) -> None:
+    def __init__(self, item: pytest.Item, spec: TestSpec, tracer: TraceWriter | None, adoptions: Adoptions) -> None:
         self.item = item
         self.spec = spec
         self.plan = spec.marked.plan
@@ -119,6 +125,8 @@ class Series:
         self._case = self._params.get("case")
         self._cassette = CassetteFile(cassette_path(item, spec.name), Owner("test", spec.name))
         self._tracer = tracer
+        self._adoptions = adoptions
+        self._heir: Heir | None = None
         # Trials that have begun before pytest has come to them, by number.
         self.ahead: dict[int, Trial] = {}
         self.function = getattr(item, "obj", None) if isinstance(item.parent, pytest.Module) else None
@@ -145,8 +153,48 @@ class Series:
     def _new_trial(self, number: int) -> Trial:
         marked, labels = self.spec.marked, {"test": self.item.nodeid, "trial": number}
         journal = Journal(model=marked.model, budget=marked.budget and marked.budget._fresh(), labels=labels)
-        recorder = Recorder(self._cassette, partial(record_command, self.item), trial=number)
+        recorder = Recorder(self._cassette, partial(record_command, self.item), trial=number, adopt=self._adopt)
         return Trial(number, journal, recorder, self._tracer)
+
+    def update_guard(self) -> None:
+        """Call this after the body. The set-up's report keeps the metadata that it was given."""
+        if (guard := self.guard()) is not self.spec.metadata:
+            guard.ran_alone = self.spec.metadata.ran_alone
+            self.spec = self.spec._replace(metadata=guard)
+
+    def guard(self) -> TestMetadata:
+        """Its baseline and the orphans that may be its own, now that its requests may have shown a former name."""
+        metadata = self.spec.metadata
+        if self._heir is None and (
+            metadata.baseline is not None
+            or metadata.golden is None
+            or not (metadata.golden.orphans or self._adoptions.may_have_moved(self.item))
+        ):
+            return metadata
+        return self._as_heir().metadata()
+
+    def unguarded(self, *, before_its_calls: bool = False) -> UsageError | None:
+        """The error under `llm_strict`. A test with no cassette may yet find its baseline, by its first request."""
+        golden = self.spec.metadata.golden
+        if not (golden and golden.orphans and current_config().strict) or self.item.config.option.llm_bless:
+            return None
+        if before_its_calls and not self._cassette.path.exists():
+            return None
+        guard = self.guard()
+        if guard.baseline is not None or not (guard.golden and guard.golden.orphans):
+            return None
+        return UsageError(_UNGUARDED.format(name=shorten(" and ".join(golden.orphans), 120)))
+
+    def _adopt(self, keys: tuple[str, ...]) -> list[str]:
+        return self._as_heir().adopt(keys)
+
+    def _as_heir(self) -> Heir:
+        if self._heir is None:
+            adopter = self._adoptions.adopter()
+            from trialrun._plugin.adoption.heir import Heir
+
+            self._heir = Heir(adopter, self.item, self.spec, self._cassette)
+        return self._heir
 
     def is_finished(self) -> bool:
         """Ask once the body of the latest trial has run."""
@@ -199,11 +247,15 @@ class Series:
         return digest(to_json(used), 16) if used else None
 
     def result(self) -> TestResult:
+        guard = self.guard()
+        renamed_from = guard.golden.renamed_from if guard.golden else None
         return TestResult(
             trials=[trial.to_record() for trial in self.trials],
             recordings=self.recordings(),
             ran_alone=self.spec.metadata.ran_alone,
             failed_a_subtest=any(trial.failed_a_subtest for trial in self.trials),
+            renamed_from=renamed_from,
+            baseline=guard.baseline if renamed_from else None,
         )
 
     def _outcomes(self) -> list[str]:

@@ -45,6 +45,7 @@ class SessionFinish:
         self._options = session.config.option
         by_node_id = {node_id: _test(node_id, test) for node_id, test in reported.items()}
         self._tests = tests = list(by_node_id.values())
+        self._shared_cassette = _account_for_renames(session, tests)
         self._shard = shard
         self._shared = shared
         gates = _gates(tests, shared, against_baselines=not self._options.llm_bless)
@@ -85,7 +86,8 @@ class SessionFinish:
             record = with_analysis(record, self._options.llm_analyze)
             written = self._write(record)
         verbose = self._session.config.getoption("verbose", 0) > 0
-        return [*summary_lines(record, verbose=verbose), *self._overspent(record), *written, *blessed]
+        problems = [*self._overspent(record), *self._shared_cassette]
+        return [*summary_lines(record, verbose=verbose), *problems, *written, *blessed]
 
     def _redact_junit(self) -> None:
         if (has_patterns() or has_credentials()) and (writer := compat.junit_writer(self._session.config)) is not None:
@@ -139,6 +141,19 @@ def _test(node_id: str, test: ReportedTest) -> TestRecord:
     return build_test(
         node_id, outcome, trials, metadata, recordings=test.recordings, xfailed=test.xfailed, seconds=test.seconds
     )
+
+
+def _account_for_renames(session: pytest.Session, tests: list[TestRecord]) -> list[str]:
+    if not (renamed := [test for test in tests if test.golden and test.golden.renamed_from]):
+        return []
+    from trialrun._results.renamed import discount_orphans, shared_cassette
+
+    discount_orphans(tests, renamed)
+    if (problem := shared_cassette(renamed)) is None:
+        return []
+    session.testsfailed += 1
+    session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+    return [printable(problem)]
 
 
 def without_secrets(properties: list[tuple[str, object]]) -> list[tuple[str, object]]:

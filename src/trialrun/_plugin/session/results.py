@@ -6,6 +6,7 @@ This is loaded on every start, so it imports the record's modules only when ther
 from __future__ import annotations
 
 import functools
+import json
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -22,6 +23,7 @@ from trialrun._runtime.context import current_config, current_context
 if TYPE_CHECKING:
     from trialrun._blocks.tracer import TraceWriter
     from trialrun._core.calls import Call
+    from trialrun._plugin.adoption.renames import Rename
     from trialrun._results.record import SharedCalls
     from trialrun._results.sections import Shard
 
@@ -37,6 +39,7 @@ class Results:
         self.not_pruned: str | None = None
         self.shard: Shard | None = None
         self.kept_cassettes: set[Path] = set()
+        self.renames: list[Rename] = []
         self.tracer: TraceWriter | None = None
         self._config = config
         self._terminal: int | None = None
@@ -140,6 +143,10 @@ class Results:
     def pytest_testnodedown(self, node: Any) -> None:
         output = getattr(node, "workeroutput", {})
         self.not_pruned = output.get("trialrun_not_pruned") or self.not_pruned
+        if renames := output.pop("trialrun_renames", None):
+            from trialrun._plugin.adoption.renames import Rename
+
+            self.renames += [Rename(*each) for each in json.loads(renames)]
         if text := output.pop("trialrun", None):
             from trialrun._results.record import SharedCalls
             from trialrun._results.sections import Shard
@@ -154,6 +161,8 @@ class Results:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         output = getattr(self._config, "workeroutput", None)
+        # Before pruning, which would take a baseline that has yet to follow its cassette.
+        renamed = self._settle_renames(session) if output is None else []
         finish = self._begin_finishing(session) if output is None else None
         yield
         if output is not None:
@@ -162,6 +171,7 @@ class Results:
 
                 output["trialrun"] = encode([self._shared, self.pruned, self.shard], ascii_only=True)
             output["trialrun_not_pruned"] = self.not_pruned
+            output["trialrun_renames"] = json.dumps(self.renames) if self.renames else None
             return
         if self.not_pruned:
             session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
@@ -169,6 +179,7 @@ class Results:
             self._summary += finish()
             # pytest collects garbage twice as it ends, which takes longer for every object that is still held.
             self._tests.clear()
+        self._summary += renamed
         if self._config.option.llm_prune:
             lines = [*(f"Pruned {path}" for path in self.pruned), *filter(None, [self.not_pruned])]
             self._summary += lines or ["Found nothing to prune."]
@@ -178,6 +189,17 @@ class Results:
             terminalreporter.section("trialrun")
             for line in self._summary:
                 terminalreporter.line(line)
+
+    def _settle_renames(self, session: pytest.Session) -> list[str]:
+        if not (self.renames or self._tests):
+            return []
+        from trialrun._plugin.adoption.adoptions import moves_folder
+
+        if not (self.renames or moves_folder(self._config.rootpath).exists()):
+            return []
+        from trialrun._plugin.adoption.settling import settle
+
+        return settle(session, self.renames)
 
     def _begin_finishing(self, session: pytest.Session) -> Callable[[], list[str]] | None:
         options = self._config.option
