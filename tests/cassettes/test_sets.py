@@ -10,7 +10,7 @@ import pydantic
 import pydantic_core
 import pytest
 
-from trialrun._agents.functions import offer_function
+from trialrun._agents.functions import _as_text, offer_function
 from trialrun._checks.quoting import as_material
 from trialrun._core import sets
 from trialrun._core.sets import as_released, in_order
@@ -137,3 +137,8 @@ def test_the_released_spelling_is_put_back_in_a_schemas_defaults():
     released = as_released({"schema": schema, "text": json.dumps(schema)})
     assert released["schema"]["properties"]["groups"]["default"] == [[8, 1]]
     assert json.loads(released["text"]) == released["schema"]
+
+
+def test_one_values_released_spelling_is_not_put_inside_another_that_kept_its_own():
+    body = [as_material("text", {8, 1}), _as_text({"ids": {8, 1}}, "tool")]
+    assert as_released(body) == ["[8, 1]", '{"ids": [1, 8]}']

@@ -59,7 +59,9 @@ def as_released(value: Any) -> Any:
         if name == "default" and defaults and (today := to_json(item)) in defaults:
             return defaults[today]
         if isinstance(item, str) and (held := [text for text in texts if text in item]):
-            return re.sub("|".join(map(re.escape, sorted(held, key=len, reverse=True))), lambda m: texts[m[0]], item)
+            longest_first = "|".join(map(re.escape, sorted(held, key=len, reverse=True)))
+            released = re.sub(longest_first, lambda match: texts[match[0]], item)
+            return item if released == item else released
         return item
 
     return _edited(value, put_back)
@@ -73,8 +75,8 @@ def _remember(today: object, released: object, is_default: bool) -> None:
                 _defaults[to_json(today)] = released
             return
         _texts.pop(text, None)
-        if text != released_text:
-            _texts[text] = released_text
+        # Even if they are equal, so that no shorter text is put back inside this one.
+        _texts[text] = released_text
         if len(_texts) > _MOST_TEXTS:
             del _texts[next(iter(_texts))]
 
