@@ -219,3 +219,8 @@ def test_any_change_warns_if_no_file_is_newer_than_the_recording(tmp_path, age, 
     os.utime(cassette, (time.time() - age,) * 2)
     said = warning([saying("Greet Ann")], saying("Greet Bob"), cassette=cassette, root=tmp_path)
     assert ("message 1 (user), though no file" in said and "'Greet Bob'" in said) if warns else not said
+
+
+def test_another_services_field_is_named_from_its_body():
+    then, now = ({"method": "POST", "path": "/search", "body": {"q": "tea", "request_id": each}} for each in "ab")
+    assert find_volatile(then, now).advice.endswith("llm_ignore_params in pytest's settings:\n    request_id")

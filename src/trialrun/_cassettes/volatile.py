@@ -131,6 +131,8 @@ class _Comparison:
 
     def _compare_values(self, old: Any, new: Any, path: _Path) -> None:
         names = [step for step in path if isinstance(step, str)]
+        # In a request to another service, `llm_ignore_params` names a field of the body or the query.
+        names = names[1:] if "path" in self._sent and names[0] in ("body", "query") and names[1:] else names
         is_pair = type(old) is type(new) and type(new) in (str, int, float)
         is_parameter = names[0] not in (*_SYSTEM, *_CONVERSATION, *_TOOLS)
         is_bookkeeping = is_parameter and any(map(_BOOKKEEPING.fullmatch, names[:2]))
