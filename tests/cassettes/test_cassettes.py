@@ -271,13 +271,13 @@ def test_a_leak_that_failed_live_does_not_pass_on_replay(project, provider):
     ("damage", "message"),
     [
         (
-            lambda text: text.replace('  "entries"', '<<<<<<< ours\n=======\n>>>>>>> theirs\n  "entries"'),
+            lambda text: text.replace('  "entries"', '<<<<<<< ours\n  "entries"'),
             "merge conflict",
         ),
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "", "cut short"),
-        (lambda text: text.replace('"format": 1', '"format": 99'), "Upgrade trialrun"),
-        (lambda text: text.replace('"response"', '"reply"'), "missing or damaged"),
+        (lambda text: text.replace('"format": 2', '"format": 99'), "Upgrade trialrun"),
+        (lambda text: text.replace('"request"', '"asked"'), "missing or damaged"),
         (lambda text: "[]", "no format number"),
     ],
 )

@@ -1,11 +1,12 @@
 """Released cassettes of every protocol keep replaying. A failure is a break for users: fix the code, not the sample."""
 
 import base64
-import re
 import shutil
 from pathlib import Path
 
 from support.provider import Raw
+
+from trialrun._cassettes.store import read_cassette
 
 SAMPLE = Path(__file__).parent / "cassette-1-protocols"
 TESTS = 13
@@ -23,8 +24,9 @@ def reply_from_header(seen):
     return Raw(base64.b64decode(content), int(status), {"content-type": content_type})
 
 
-def without_latencies(snapshot):
-    return {path.name: re.sub(r'"ms": [\d.]+', '"ms": 0', content.decode()) for path, content in snapshot.items()}
+def unpacked(paths):
+    """Every entry, less its latency."""
+    return repr([(path.name, [each.whole() | {"ms": 0} for each in read_cassette(path)[1].values()]) for path in paths])
 
 
 def test_every_protocol_replays_with_no_key_and_no_change(project, forget_keys):
@@ -38,16 +40,16 @@ def test_every_protocol_replays_with_no_key_and_no_change(project, forget_keys):
 
 
 def test_recording_again_stores_the_same(project, provider):
-    """A replay only reads. This holds the writing to the sample too: what is hidden in a reply, and the packing."""
+    """A replay only reads. This holds the writing to the sample too: what is kept, and what is hidden in a reply."""
     lay_out_sample(project)
-    frozen = without_latencies(project.snapshot())
+    frozen = unpacked(project.cassettes)
     for path in project.cassettes:
         # Recording that one would need the classifier.
         if "entailment" not in path.name:
             path.unlink()
     provider.default = reply_from_header
     project.run().assert_outcomes(passed=TESTS)
-    stored = repr(sorted(without_latencies(project.snapshot()).items()))
+    stored = unpacked(project.cassettes)
     # The sample blanks a credential that a reply echoes from its request. It is stored so that a replay restores it.
     assert stored.count("<<sent:1>>") == 1
-    assert stored.replace("<<sent:1>>", "<<redacted:1>>") == repr(sorted(frozen.items()))
+    assert stored.replace("<<sent:1>>", "<<redacted:1>>") == frozen

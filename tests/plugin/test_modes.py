@@ -51,7 +51,9 @@ def test_a_prompt_edit_is_a_line_diff_in_the_file_and_drops_the_stale_entry(proj
     project.edit("one sentence", "two sentences")
     project.run()
     added = [line.strip() for line in project.cassettes[0].read_text().splitlines() if line not in before]
-    assert [line for line in added if not line.startswith(('"key"', '"ms"', '"id"'))] == ['"Answer in two sentences.",']
+    assert [line for line in added if not line.startswith(('"key"', '"ms"', '"id"', '"check"'))] == [
+        '"Answer in two sentences.",'
+    ]
     assert len(project.entries) == 1
 
 

@@ -81,7 +81,7 @@ MIXED = """
 
 def steady(text):
     return re.sub(
-        r'0x[0-9a-f]+|(time|timestamp)="[^"]*"|in [\d.]+s.*|"(ms|id)": [^,\n]+|pytest-\d+\S*|\d+ s of this.*\n',
+        r'0x[0-9a-f]+|(time|timestamp)="[^"]*"|in [\d.]+s.*|"(ms|id|check)": [^,\n]+|pytest-\d+\S*|\d+ s of this.*\n',
         "",
         text,
     )

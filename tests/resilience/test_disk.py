@@ -56,10 +56,10 @@ def run_killed(project, monkeypatch, when, *flags):
 
 def test_after_a_kill_during_a_cassette_write_only_that_call_is_paid_again(project, monkeypatch):
     project.tests(CASES)
-    run_killed(project, monkeypatch, f"{os.sep}cassettes{os.sep} 6")
-    assert (project.requests, len(project.entries)) == (6, 5)
+    run_killed(project, monkeypatch, f"{os.sep}cassettes{os.sep} 5")
+    assert (project.requests, len(project.entries)) == (5, 4)
     project.run().assert_outcomes(passed=6)
-    assert (project.requests, strays(project)) == (7, [])
+    assert (project.requests, strays(project)) == (8, [])
     project.replay().assert_outcomes(passed=6)
 
 

@@ -15,13 +15,14 @@ from trialrun._core.redaction import holds_credential
 from trialrun._core.text import digest
 from trialrun._intercept.install import install
 from trialrun._intercept.placeholder_keys import keys_for_replay
-from trialrun._runtime.context import current_context, current_journal, owned_by
+from trialrun._runtime.context import current_config, current_context, current_journal, owned_by
 from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.journal import Journal
 from trialrun._runtime.reporting import warn
 
 # No test module has this name: a hyphen cannot be imported.
 NAMED_FOLDER = "by-name"
+_files_of_run: dict[str, dict[Path, CassetteFile]] = {}
 
 
 def cassette(name: str) -> AbstractContextManager[None]:
@@ -44,11 +45,20 @@ def _path(folder: Path, name: str) -> Path:
     return path.with_name(f"redacted-{digest(name, 10)}.json") if holds_credential(name) and not path.exists() else path
 
 
+def _file(path: Path, name: str) -> CassetteFile:
+    """One a run, so that a block that is entered for every call does not read and write it all each time."""
+    if (run := current_config().run_id) not in _files_of_run:
+        _files_of_run.clear()
+    file = _files_of_run.setdefault(run, {}).setdefault(path, CassetteFile(path, Owner("named", name)))
+    file.expire()
+    return file
+
+
 @contextmanager
 def _recording(path: Path, name: str) -> Iterator[None]:
     __tracebackhide__ = True
     install()
-    recorder = Recorder(CassetteFile(path, Owner("named", name)), lambda: "pytest --llm-mode=auto")
+    recorder = Recorder(_file(path, name), lambda: "pytest --llm-mode=auto")
     with ExitStack() as stack:
         stack.callback(recorder.close, passed=False)
         stack.enter_context(owned_by(recorder=recorder))

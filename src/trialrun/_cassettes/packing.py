@@ -1,4 +1,4 @@
-"""Making a cassette's JSON short and reviewable, without loss.
+"""Laying out a cassette's JSON for review, and the forms in which format 1 makes it short.
 
 {"$lines": [...]}                            a string, one line each, so that an edit is a line diff
 {"$same": "/0/request/tools"}                a value that stands earlier in the file, by JSON pointer

@@ -1,227 +1,262 @@
-"""One cassette file, and where it lives. docs/formats.md describes the format."""
+"""One cassette, and where it lives. docs/formats.md describes the format.
+
+A replay imports nothing that only writing needs.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import NoneType
-from typing import NamedTuple, get_args
+from typing import TYPE_CHECKING
 
-from trialrun._cassettes.packing import Packer, lay_out, points_elsewhere, unpack
+from trialrun._cassettes.entries import DAMAGE, Entries, Owner, Slot, StoredEntry, damaged, response_to_json
+from trialrun._cassettes.reading import read_contents
 from trialrun._core.errors import CassetteError
-from trialrun._core.jsonish import JsonObject, present, to_json, to_utf8
-from trialrun._core.redaction import pattern_spans, redact
+from trialrun._core.redaction import pattern_spans
 from trialrun._core.text import digest
-from trialrun._protocols.payload import Framing, Payload
-from trialrun._protocols.responses import Response
 from trialrun._runtime.context import current_config
-from trialrun._runtime.files import read_versioned_json, unreadable, write_atomically
+from trialrun._runtime.files import remove_stored, shown, write_atomically
 from trialrun._runtime.locks import editing_alone
+from trialrun._runtime.reporting import warn
 
-FORMAT = 1
-# What reading a file that was edited or merged badly may raise.
-DAMAGE = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
-_ENTRY_FIELDS: dict[str, tuple[type, ...]] = {
-    "key": (str,),
-    "trial": (int,),
-    "occurrence": (int,),
-    "protocol": (str,),
-    "request": (dict,),
-    "response": (dict,),
-    "cost_usd": (int, float, NoneType),
-    "ms": (int, float),
-}
-_PACKED_FIELDS: dict[str, tuple[type, ...]] = {"model": (str,), "callers": (list, NoneType)}
-_OWNER_FIELDS: dict[str, tuple[type, ...]] = {"kind": (str,), "name": (str,)}
-# The only headers that are stored. A list of those to leave out would miss the next provider's cookie.
-_STORED_HEADERS = ("content-type", "location", "link", "etag")
-_FRAMINGS: set[Framing] = set(get_args(Framing))
-_UNREAD, _UNKNOWN = "unread", "unknown"
-_REMEDY = "record again with --llm-mode=auto"
+if TYPE_CHECKING:
+    from trialrun._cassettes.documents import Contents
+    from trialrun._cassettes.log import Log
+    from trialrun._cassettes.writing import Writer
+
+__all__ = ["DAMAGE", "CassetteFile", "Owner", "Slot", "StoredEntry", "damaged", "response_to_json"]
+
+# A file's inode, size and time, or None if there is none.
+_Status = tuple[int, int, int] | None
+# Once this many bytes of a cassette have been rewritten, the rest of its changes wait in the log for the run's end.
+_REWRITING_ALLOWANCE = 256 * 1024
 _WRITE_REMEDY = "Free some space or make the folder writable, or pass --llm-mode=replay or --llm-mode=live."
+_CONFLICTED = (
+    "The cassette {path} holds merge conflict markers, so both sides were read. Run pytest --llm-mode=auto to merge "
+    "them, and commit the result."
+)
+_LEFT_OUT = "Some recordings in {path} were edited, or may have been mixed by a merge, so they were left out."
 _SLUG_LENGTH = 48
 _UNSAFE = re.compile(r"[^A-Za-z0-9_]+")
 
 
-class Slot(NamedTuple):
-    """What a recording answers: a request, in one trial, the first or a later time it is sent."""
-
-    key: str
-    trial: int
-    occurrence: int
-
-
-class Owner(NamedTuple):
-    """`kind` is `test`, `fixture` or `named`."""
-
-    kind: str
-    name: str
-
-
-class StoredEntry:
-    """One recording. A replay needs only its response, so the rest stays packed until something asks for it."""
-
-    def __init__(self, fields: JsonObject, whole: Callable[[], JsonObject] | None = None) -> None:
-        # Numbers and short strings are never packed, so those can be read here.
-        self.fields = fields
-        self.whole = whole or (lambda: fields)
-        self._is_packed = whole is not None
-
-    def response(self) -> Response:
-        stored = self.fields["response"]
-        if self._is_packed and "'$" in (text := repr(stored)):
-            stored = self.whole()["response"] if points_elsewhere(text) else unpack([stored])[0]
-        return _response_from_json(stored)
-
-
 class CassetteFile:
+    _is_loaded = False
+    # The file and its log as `entries` has them, if that is known.
+    _seen: tuple[_Status, _Status] | None = None
+    _log: Log | None = None
+    # Whether the file alone does not yet hold `entries`.
+    _is_unsettled = False
+    _rewritten = 0
+
     def __init__(self, path: Path, owner: Owner) -> None:
         self.path = path
         self.owner = owner
-        self.entries: dict[Slot, StoredEntry] = {}
-        self._packer = Packer()
-        self._written: list[tuple[StoredEntry, str]] = []
-        self._seen: object = _UNREAD
+        self.entries: Entries = {}
+        self._pieces_named: set[str] = set()
         # A refresh in another thread would throw away an edit that is not saved yet.
         self._reading = threading.RLock()
 
     def load(self) -> None:
         """Read the file, unless that has been done."""
         with self._reading:
-            if self._seen == _UNREAD:
+            if self._is_loaded:
+                return
+            if self._seen is None:
                 # Without its state, which a replay never needs. A refresh then reads it again.
-                self.entries, self._seen = read_cassette(self.path)[1], _UNKNOWN
+                self._take(read_contents(self.path))
+            else:
+                self.refresh()
+
+    def expire(self) -> None:
+        """Make the next `load` look for changes."""
+        with self._reading:
+            self._is_loaded, self._seen = False, self._seen or ((0, 0, 0), None)
 
     def refresh(self) -> None:
-        """Read the file again if something else has written it."""
+        """Read what something else has written."""
         with self._reading:
-            if (state := self._state()) != self._seen:
-                self.entries = read_cassette(self.path)[1]
-                self._seen = state
+            seen, self._seen, state = self._seen, None, self._state()
+            if seen is not None and self._log is not None and _has_only_grown(seen, state):
+                self._log.apply(self._log.unread(), self.entries)
+                self._pieces_named |= self._log.source.piece_names
+            elif state != seen:
+                self._take(read_contents(self.path))
+            self._seen, self._is_loaded = state, True
 
     @contextmanager
     def editing(self) -> Iterator[None]:
         """Change `entries` in this block. What other threads, workers and runs have recorded meanwhile is kept."""
-        with editing_alone(self.path), self._reading:
-            self.refresh()
-            before = list(self.entries.items())
+        with self._writing():
+            before = dict(self.entries)
             yield
-            if list(self.entries.items()) != before:
-                self._save()
-                self._seen = self._state()
+            if list(self.entries.items()) == list(before.items()):
+                return
+            with self._saving():
+                if self._may_rewrite():
+                    self._rewrite()
+                else:
+                    added = {slot: entry for slot, entry in self.entries.items() if before.get(slot) is not entry}
+                    self._append(added, [slot for slot in before if slot not in self.entries])
 
     def add(self, slot: Slot, entry: StoredEntry) -> None:
         """Keep a paid reply at once, in place of any in that slot."""
-        with self.editing():
-            # A new dict, as other trials may be reading the old one.
-            self.entries = self.entries | {slot: entry}
+        with self._writing(), self._saving():
+            if len(self.entries) > (slot in self.entries) or self._log is not None:
+                self._append({slot: entry}, [])
+                self.entries[slot] = entry
+            else:
+                self.entries = {slot: entry}
+                self._rewrite()
+                self._rewritten = 0
 
     def settle(self) -> None:
-        """A trial that may write has ended. Leave the file as it should be committed."""
+        """A trial that may write has ended. Leave the file as it should be committed, now or as the run ends."""
+        if not self._is_unsettled:
+            return
+        if not self._may_rewrite():
+            self._fold_later()
+            return
+        try:
+            self._fold()
+        except CassetteError as error:
+            warn(f"{error} No recording was lost.")
 
     def borrow(self, other: Path) -> None:
         """Replay another owner's recordings, and write nothing."""
         with self._reading:
-            self.entries = read_cassette(other)[1]
+            self.entries, self._seen, self._is_loaded = read_contents(other).entries, None, True
 
     def take_over(self, other: Path) -> None:
         """Move another owner's recordings here."""
-        with self.editing():
-            self.entries = read_cassette(other)[1]
-        other.unlink()
+        with self._writing():
+            contents = read_contents(other)
+            if not contents.entries:
+                # Another worker or run has taken them.
+                return
+            with self._saving():
+                self.entries = contents.entries
+                self._rewrite()
+                remove_cassette(other)
+        if contents.piece_names:
+            from trialrun._cassettes.deferred import sweep_later
+            from trialrun._cassettes.pieces import pieces_beside
 
-    def _state(self) -> object:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
+            sweep_later(pieces_beside(other).folder, contents.piece_names)
 
-    def _save(self) -> None:
+    def _take(self, contents: Contents) -> None:
+        self.entries, self._log, self._is_loaded = contents.entries, contents.log, True
+        self._is_unsettled = contents.is_conflicted or contents.log is not None
+        if contents.piece_names:
+            self._pieces_named.update(contents.piece_names)
+        if contents.is_conflicted and current_config().mode == "replay":
+            warn(_CONFLICTED.format(path=shown(self.path)))
+        if contents.lacks_some:
+            warn(_LEFT_OUT.format(path=shown(self.path)))
+
+    def _state(self) -> tuple[_Status, _Status]:
+        return _status(self.path), _status(Path(f"{self.path}l"))
+
+    @functools.cached_property
+    def _writer(self) -> Writer:
+        from trialrun._cassettes.writing import Writer
+
+        return Writer(self.path, self.owner)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with editing_alone(self.path), self._reading:
+            self.refresh()
+            yield
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        # If this fails, what is in memory is no longer what is on disk.
+        self._seen, self._is_loaded = None, False
         try:
-            if self.entries:
-                write_atomically(self.path, to_utf8(self._text()))
-            else:
-                self.path.unlink(missing_ok=True)
+            yield
         except OSError as error:
             cause = error.strerror or error
             failure = CassetteError(f"Cannot write the cassette {self.path}: {cause}. {_WRITE_REMEDY}")
             # Every later reply would be paid for and lost.
             failure._fatal = f"a cassette could not be written: {cause}. {_WRITE_REMEDY}"
-            # What is in memory is no longer what is on disk.
-            self._seen = _UNREAD
             raise failure from None
+        self._seen, self._is_loaded = self._state(), True
 
-    def _text(self) -> str:
-        entries = list(self.entries.values())
-        # The file is saved after every paid call. When that only added an entry, only the new one needs packing.
-        unchanged = len(entries) >= len(self._written) and all(
-            entry is written for entry, (written, _) in zip(entries, self._written, strict=False)
-        )
-        if not unchanged:
-            self._packer, self._written = Packer(), []
-        for entry in entries[len(self._written) :]:
-            self._written.append((entry, lay_out(self._packer.pack(entry.whole()), "    ")))
-        owner = to_json({"kind": self.owner.kind, "name": redact(self.owner.name)})
-        listed = ",\n    ".join(text for _, text in self._written)
-        return f'{{\n  "format": {FORMAT},\n  "owner": {owner},\n  "entries": [\n    {listed}\n  ]\n}}\n'
+    def _may_rewrite(self) -> bool:
+        return self._rewritten < _REWRITING_ALLOWANCE or not self.entries
+
+    def _append(self, added: Entries, dropped: list[Slot]) -> None:
+        from trialrun._cassettes.log import Log
+
+        log = self._log = self._log or Log(self.path)
+        packed, names = self._writer.pack(added, log.repeats)
+        with self._writer.with_pieces(names):
+            log.append(self.owner, packed, dropped)
+        self._pieces_named |= names
+        self._is_unsettled = True
+        # For a call that ends after its trial has.
+        self._fold_later()
+
+    def _fold_later(self) -> None:
+        from trialrun._cassettes.deferred import fold_later
+
+        fold_later(self._fold)
+
+    def _fold(self) -> None:
+        if self._is_unsettled:
+            with self._writing(), self._saving():
+                if self._is_unsettled:
+                    self._rewrite()
+
+    def _rewrite(self) -> None:
+        from trialrun._cassettes.deferred import folded, sweep_later
+
+        names: set[str] = set()
+        if self.entries:
+            content, names = self._writer.cassette(self.entries)
+            with self._writer.with_pieces(names):
+                if self._log is not None:
+                    self._log.note_folded(content)
+                write_atomically(self.path, content)
+                if self._log is not None:
+                    remove_stored(self._log.path)
+            self._rewritten += len(content)
+        else:
+            remove_cassette(self.path)
+        if dropped := self._pieces_named - names:
+            sweep_later(self._writer.pieces.folder, dropped)
+        folded(self._fold)
+        self._log, self._is_unsettled, self._pieces_named = None, False, names
 
 
-def response_to_json(response: Response) -> JsonObject:
-    payload = response.payload
-    headers = {name: redact(response.headers[name]) for name in _STORED_HEADERS if name in response.headers}
-    stored = {"status": response.status, "headers": headers, payload.framing: payload.data}
-    return stored | present(trailer=payload.trailer or None)
-
-
-def _response_from_json(stored: JsonObject) -> Response:
-    (framing,) = _FRAMINGS.intersection(stored)
-    return Response(stored["status"], stored["headers"], Payload(framing, stored[framing], stored.get("trailer", "")))
-
-
-def read_cassette(path: Path) -> tuple[Owner | None, dict[Slot, StoredEntry]]:
-    """The owner and entries of a file, or nothing if there is no file."""
-    document = read_versioned_json(path, "cassette", FORMAT, CassetteError, _REMEDY)
-    if document is None:
-        return None, {}
-    unpacked: list[JsonObject] = []
-
-    def whole(position: int) -> JsonObject:
-        if not unpacked:
-            try:
-                entries = unpack(document["entries"])
-                for entry in entries:
-                    _response_from_json(entry["response"])
-                    _check(entry, _ENTRY_FIELDS | _PACKED_FIELDS)
-            except DAMAGE as error:
-                raise damaged(path, error) from None
-            unpacked[:] = entries
-        return unpacked[position]
-
+def _status(path: Path) -> _Status:
     try:
-        stored = {}
-        for position, entry in enumerate(document["entries"]):
-            _check(entry, _ENTRY_FIELDS)
-            slot = Slot(entry["key"], entry["trial"], entry["occurrence"])
-            stored[slot] = StoredEntry(entry, functools.partial(whole, position))
-        _check(document["owner"], _OWNER_FIELDS)
-        return Owner(document["owner"]["kind"], document["owner"]["name"]), stored
-    except DAMAGE as error:
-        raise damaged(path, error) from None
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def damaged(path: Path, error: Exception) -> CassetteError:
-    return CassetteError(unreadable(path, "cassette", f"a part of it is missing or damaged ({error!r})", _REMEDY))
+def _has_only_grown(before: tuple[_Status, _Status], now: tuple[_Status, _Status]) -> bool:
+    """Whether the only change is that the log has more lines."""
+    (file, log), (file_now, log_now) = before, now
+    return file == file_now and log is not None and log_now is not None and log[0] == log_now[0] and log[1] < log_now[1]
 
 
-def _check(fields: JsonObject, types: dict[str, tuple[type, ...]]) -> None:
-    for name in types:
-        if (type(fields[name]) if name in fields else NoneType) not in types[name]:
-            raise TypeError(f"{name} has the wrong type")
+def read_cassette(path: Path) -> tuple[Owner | None, Entries]:
+    """The owner and entries of a cassette, or nothing if there is none."""
+    contents = read_contents(path)
+    return contents.owner, contents.entries
+
+
+def remove_cassette(path: Path) -> None:
+    remove_stored(Path(f"{path}l"))
+    remove_stored(path)
 
 
 def cassettes_folder(directory: Path) -> Path:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import FrameType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject
@@ -78,7 +78,7 @@ def _write_and_rename(path: Path, pieces: Iterable[bytes], *, durable: bool) -> 
 def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Exception], remedy: str) -> JsonObject | None:
     """A document whose `format` this release knows, or None if there is no file."""
     try:
-        content = _read(path)
+        content = read_stored(path)
         # From bytes, as an editor on Windows may have saved it with a byte-order mark, or as UTF-16.
         document = json.loads(content)
     except (FileNotFoundError, NotADirectoryError):
@@ -91,6 +91,12 @@ def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Except
         conflicted = re.search(rb"^(<{7}|>{7})", content.replace(b"\0", b""), re.MULTILINE)
         why = "it holds merge conflict markers" if conflicted else f"it is cut short or is not JSON ({error})"
         raise failure(unreadable(path, noun, why, remedy)) from None
+    return check_format(document, path, noun, newest, failure, remedy)
+
+
+def check_format(
+    document: Any, path: Path, noun: str, newest: int, failure: type[Exception], remedy: str
+) -> JsonObject:
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise failure(unreadable(path, noun, "it has no format number", remedy))
@@ -101,13 +107,27 @@ def read_versioned_json(path: Path, noun: str, newest: int, failure: type[Except
     return document  # type: ignore[no-any-return]
 
 
-def _read(path: Path) -> bytes:
+def read_stored(path: Path, start: int = 0) -> bytes:
     if (sent := current_config().sent_files) is not None and ".trialrun" in path.parts:
         if path not in sent:
             raise FileNotFoundError(path)
-        return sent[path]
+        return sent[path][start:]
     with _patiently(io.FileIO, path) as file:
+        if start:
+            file.seek(start)
         return file.readall()
+
+
+def is_stored(path: str) -> bool:
+    """Takes a string, as making a `Path` costs more than asking the system."""
+    if (sent := current_config().sent_files) is not None and ".trialrun" in Path(path).parts:
+        return Path(path) in sent
+    return os.access(path, os.F_OK)
+
+
+def remove_stored(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        _patiently(Path.unlink, path)
 
 
 def _patiently(act: Callable[[Path], T], path: Path) -> T:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 900
 # The files of a folder share a few locks, as each lock is itself a file.
 _THREAD_LOCKS = [threading.Lock() for _ in range(16)]
+_FOLDER_LOCK = threading.RLock()
 
 
 @contextmanager
@@ -35,6 +36,13 @@ def editing_alone(path: Path) -> Iterator[None]:
     """Keep other threads and processes out, for one read and write."""
     number = zlib.crc32(os.fsencode(path.name)) % len(_THREAD_LOCKS)
     with _THREAD_LOCKS[number], _held(_lock_for(path.with_name(f"edit-{number}")), path):
+        yield
+
+
+@contextmanager
+def folder_alone(folder: Path) -> Iterator[None]:
+    """Keep other threads and processes out of a folder of shared content. Take no other lock inside this one."""
+    with _FOLDER_LOCK, _held(_lock_for(folder), folder):
         yield
 
 

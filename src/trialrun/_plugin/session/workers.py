@@ -166,13 +166,14 @@ class RemoteWorker:
 
 
 def _survey(root: Path) -> tuple[list[str], dict[str, bytes]]:
-    """The name of each file of the project, and the content of each cassette and golden file."""
+    """The name of each file of the project, and the content of each cassette, log, shared piece and golden file."""
     names, stored = [], {}
     for folder, subfolders, files in os.walk(root):
         here = Path(folder)
         if ".trialrun" in subfolders:
-            for path in [*here.glob(".trialrun/cassettes/*/*.json"), *here.glob(".trialrun/golden/*.json")]:
-                stored[path.relative_to(root).as_posix()] = path.read_bytes()
+            for path in [*here.glob(".trialrun/cassettes/*/[!.]*"), *here.glob(".trialrun/golden/*.json")]:
+                if path.is_file():
+                    stored[path.relative_to(root).as_posix()] = path.read_bytes()
         subfolders[:] = [name for name in subfolders if _may_hold_tests(here / name)]
         names += [(here / name).relative_to(root).as_posix() for name in files]
     # execnet cannot send a name that is not valid text.
