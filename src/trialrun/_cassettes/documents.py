@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trialrun._cassettes.entries import DAMAGE, Entries, Owner, damaged, owner_from_json
 from trialrun._cassettes.format2 import Source
+from trialrun._cassettes.stored import DAMAGE, Entries, Owner, damaged, owner_from_json
 from trialrun._core.jsonish import JsonObject
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from trialrun._cassettes.entries import (
+from trialrun._cassettes.packing import Packer, points_elsewhere, unpack
+from trialrun._cassettes.stored import (
     CALLER_FIELDS,
     DAMAGE,
     ENTRY_FIELDS,
@@ -17,7 +18,6 @@ from trialrun._cassettes.entries import (
     damaged,
     response_from_json,
 )
-from trialrun._cassettes.packing import Packer, points_elsewhere, unpack
 from trialrun._core.jsonish import JsonObject
 from trialrun._protocols.responses import Response
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING
 
-from trialrun._cassettes.entries import (
+from trialrun._cassettes.stored import (
     CALLER_FIELDS,
     DAMAGE,
     ENTRY_FIELDS,
@@ -36,7 +36,7 @@ from trialrun._runtime.reporting import warn
 
 if TYPE_CHECKING:
     from trialrun._cassettes.pieces import BrokenPiece, Pieces
-    from trialrun._cassettes.repeats import Repeats
+    from trialrun._cassettes.pointers import Pointers
 
 _FIELDS = ENTRY_FIELDS | CALLER_FIELDS | {"response": (dict, NoneType), "ms": (int, float, NoneType)}
 _REFERENCE = r'"\$shared":"([^"]*)"'
@@ -74,7 +74,7 @@ class Source:
         self.altered: list[str] = []
         self._listed: list[JsonObject] = []
         self._requests: list[JsonObject] = []
-        self._repeats: Repeats | None = None
+        self._pointers: Pointers | None = None
         self._pieces: Pieces | None = None
         self._lock = threading.Lock()
 
@@ -108,12 +108,12 @@ class Source:
         return self._pieces
 
     def request(self, position: int) -> JsonObject:
-        from trialrun._cassettes.repeats import Repeats
+        from trialrun._cassettes.pointers import Pointers
 
         with self._lock:
-            self._repeats = self._repeats or Repeats()
+            self._pointers = self._pointers or Pointers()
             for fields in self._listed[len(self._requests) : position + 1]:
-                self._requests.append(self._repeats.unpack(fields["request"]))
+                self._requests.append(self._pointers.unpack(fields["request"]))
             return self._requests[position]
 
     @functools.cached_property

@@ -8,9 +8,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from trialrun._cassettes.entries import DAMAGE, Entries, Owner, Slot, damaged, owner_from_json, owner_to_json
 from trialrun._cassettes.format2 import Source
-from trialrun._cassettes.repeats import Repeats
+from trialrun._cassettes.pointers import Pointers
+from trialrun._cassettes.stored import DAMAGE, Entries, Owner, Slot, damaged, owner_from_json, owner_to_json
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, to_utf8
 from trialrun._runtime.files import check_format, read_stored
@@ -28,7 +28,7 @@ class Log:
         self.owner: Owner | None = None
         self.source = Source(self.path)
         # For the lines that this object writes. They point to no others.
-        self.repeats = Repeats()
+        self.pointers = Pointers()
         # How much of it has been read or written. A line that a kill has torn comes after that.
         self.size = 0
         self._cassette = cassette

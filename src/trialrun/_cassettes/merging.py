@@ -10,9 +10,9 @@ from pathlib import Path
 
 from trialrun._cassettes import format1
 from trialrun._cassettes.documents import FORMAT, Contents, read_document
-from trialrun._cassettes.entries import DAMAGE, REMEDY, Entries, Owner, Slot, StoredEntry, owner_from_json
 from trialrun._cassettes.format2 import Source
 from trialrun._cassettes.packing import points_elsewhere
+from trialrun._cassettes.stored import DAMAGE, REMEDY, Entries, Owner, Slot, StoredEntry, owner_from_json
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject
 from trialrun._runtime.conflicts import CutSide, cut_sides, sides_of

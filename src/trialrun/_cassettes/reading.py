@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from trialrun._cassettes.documents import FORMAT, Contents, read_document
-from trialrun._cassettes.entries import REMEDY
+from trialrun._cassettes.stored import REMEDY
 from trialrun._core.errors import CassetteError
 from trialrun._runtime.files import is_stored, read_versioned_json
 

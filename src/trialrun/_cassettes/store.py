@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trialrun._cassettes.entries import DAMAGE, Entries, Owner, Slot, StoredEntry, damaged, response_to_json
 from trialrun._cassettes.reading import read_contents
+from trialrun._cassettes.stored import DAMAGE, Entries, Owner, Slot, StoredEntry, damaged, response_to_json
 from trialrun._core.errors import CassetteError
 from trialrun._core.redaction import pattern_spans
 from trialrun._core.text import digest
@@ -194,7 +194,7 @@ class CassetteFile:
         from trialrun._cassettes.log import Log
 
         log = self._log = self._log or Log(self.path)
-        packed, names = self._writer.pack(added, log.repeats)
+        packed, names = self._writer.pack(added, log.pointers)
         with self._writer.with_pieces(names):
             log.append(self.owner, packed, dropped)
         self._pieces_named |= names

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from trialrun._cassettes.entries import Entries, Owner, Slot, StoredEntry, owner_to_json
 from trialrun._cassettes.format1 import Format1Entry, pack_entries
 from trialrun._cassettes.format2 import Format2Entry, canonical, checksum, pieces_named
 from trialrun._cassettes.packing import lay_out
 from trialrun._cassettes.pieces import BrokenPiece, Pieces, pieces_beside
-from trialrun._cassettes.repeats import Repeats
+from trialrun._cassettes.pointers import Pointers
 from trialrun._cassettes.sharing import share
+from trialrun._cassettes.stored import Entries, Owner, Slot, StoredEntry, owner_to_json
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, to_json, to_utf8
 
@@ -37,18 +37,18 @@ class Writer:
         if all(isinstance(entry, Format1Entry) for entry in entries.values()):
             version, packed, names = 1, pack_entries(entries), set[str]()
         else:
-            version, (packed, names) = 2, self.pack(entries, Repeats())
+            version, (packed, names) = 2, self.pack(entries, Pointers())
         owner = to_json(owner_to_json(self._owner))
         listed = ",\n    ".join(lay_out(entry, "    ") for entry in packed)
         return to_utf8(
             f'{{\n  "format": {version},\n  "owner": {owner},\n  "entries": [\n    {listed}\n  ]\n}}\n'
         ), names
 
-    def pack(self, entries: Entries, repeats: Repeats) -> tuple[list[JsonObject], set[str]]:
+    def pack(self, entries: Entries, pointers: Pointers) -> tuple[list[JsonObject], set[str]]:
         packed, names = [], set[str]()
         for slot, entry in entries.items():
             fields = self._standalone(slot, entry)
-            fields["request"] = repeats.pack(fields["request"])
+            fields["request"] = pointers.pack(fields["request"])
             text = canonical(fields)
             # Last, where it keeps git from taking the end of one entry for the end of another.
             packed.append(fields | {"check": checksum(text)})

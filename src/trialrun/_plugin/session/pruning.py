@@ -1,36 +1,68 @@
 """`--llm-prune`: deleting a cassette or a baseline only when its test provably no longer exists.
 
 What ran proves nothing, since -k, -x, --lf and skips all leave tests out. So this goes by what each module held when
-it was collected, before any selection.
+it was collected, before any selection. Under xdist the workers say what is gone, and the controller deletes it once
+all have ended.
 """
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pytest
 
 from trialrun._blocks.cassette import NAMED_FOLDER
-from trialrun._cassettes.store import Owner, cassettes_folder, module_folder, read_cassette
+from trialrun._cassettes.deferred import finish_writing
+from trialrun._cassettes.pieces import PIECES_FOLDER
+from trialrun._cassettes.store import Owner, cassettes_folder, module_folder, read_cassette, remove_cassette
+from trialrun._cassettes.sweeping import remove_unused
 from trialrun._core.errors import CassetteError
 from trialrun._core.redaction import redact
+from trialrun._core.text import plural, printable
+from trialrun._plugin.adoption.existence import is_repeated
+from trialrun._plugin.adoption.names import hash_of, module_of
 from trialrun._plugin.collect.orphans import is_written, unowned
-from trialrun._plugin.collect.owners import cassette_path, function_of, owner_name
+from trialrun._plugin.collect.owners import cassette_path, function_of, name_hash, owner_name
+from trialrun._plugin.marker import llm_marks, uses_our_fixtures
 from trialrun._plugin.session.results import Results
 from trialrun._results.golden import golden_folder, golden_path, owner_of, readable_baselines, update_golden
 from trialrun._runtime.files import shown
-from trialrun._runtime.locks import exclusive
+from trialrun._runtime.locks import editing_alone, exclusive
+
+_PLAN = "trialrun_pruning"
+_WAITING = (
+    "No cassette or baseline was pruned: {test} has no cassette and did not run, so it may be a renamed test that has "
+    "yet to claim its own. Prune in a run with every test, and no --llm-shard."
+)
+
+
+class _Plan(NamedTuple):
+    """What collection has shown. It holds only strings, as a worker sends it."""
+
+    cassettes: list[str]
+    golden_files: list[str]
+    # Their names, by golden file.
+    baselines: dict[str, list[str]]
+    directories: list[str]
+    without_cassettes: list[str]
 
 
 class _Module:
     def __init__(self, path: Path, tests: list[pytest.Item]) -> None:
         self.tests = tests
+        self._names = {redact(owner_name(test)) for test in tests}
         self._complete = {function_of(owner_name(test)) for test in tests if not _lacks_its_cases(test)}
         self._source = path.read_text(encoding="utf-8", errors="replace")
 
     def lacks(self, uncollected: str) -> bool:
         """A test that is still written in the file may be defined only on another platform, or with an extra."""
+        if _before_repeating(uncollected) in self._names:
+            return False
         function = function_of(uncollected)
         return function in self._complete or not is_written(function, self._source)
 
@@ -40,6 +72,10 @@ class Pruning:
         self._results = results
         self._directories: set[Path] = set()
         self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector]] = {}
+        self._ran: set[str] = set()
+        self._workers_plan: _Plan | None = None
+        self._a_worker_crashed = False
+        self._waiting_for: str | None = None
 
     # Innermost, because --lf filters a module's tests in a wrapper of its own.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -53,50 +89,101 @@ class Pruning:
             self._children[collector] = list(report.result)
         return report
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" or report.skipped:
+            self._ran.add(report.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._a_worker_crashed |= not hasattr(node, "workeroutput")
+        if sent := getattr(node, "workeroutput", {}).pop(_PLAN, None):
+            plan, kept = json.loads(sent)
+            # Every worker collects everything, but only one knows what each test has borrowed.
+            self._workers_plan = _Plan(*plan)
+            self._results.kept_cassettes.update(map(Path, kept))
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        # Every xdist worker collects everything, so one is enough.
-        worker = getattr(session.config, "workerinput", {}).get("workerid", "gw0")
-        if worker != "gw0" or session.config.option.collectonly:
+        if session.config.option.collectonly:
             return
+        finish_writing()
         try:
-            self._prune()
+            plan = self._workers_plan or self._plan()
+            if (output := getattr(session.config, "workeroutput", None)) is not None:
+                output[_PLAN] = json.dumps([plan, list(map(str, self._results.kept_cassettes))])
+                return
+            self._remove_orphans(plan)
+            self._remove_unused_content(plan)
+        # An exception here would take the run's reports with it.
         except OSError as error:
-            # An exception here would take the run's reports with it.
             self._results.not_pruned = f"Could not prune {error.filename or ''}: {error.strerror or error}."
+        except CassetteError as error:
+            self._results.not_pruned = f"Could not prune shared content, which that cassette may use. {error}"
 
-    def _prune(self) -> None:
-        for path in sorted({*self._of_missing_modules(), *self._of_missing_tests()} - self._results.kept_cassettes):
-            path.unlink(missing_ok=True)
-            self._results.pruned.append(shown(path))
-            if not any(path.parent.iterdir()):
-                path.parent.rmdir()
-        for module, held in self._complete_modules():
-            with exclusive(golden_path(module)):
-                self._trim_baselines(golden_path(module), held)
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._waiting_for is not None:
+            terminalreporter.line(_WAITING.format(test=printable(redact(self._waiting_for))))
 
-    def _of_missing_modules(self) -> Iterator[Path]:
+    def _remove_orphans(self, plan: _Plan) -> None:
+        # What a crashed worker had borrowed is not known.
+        ran = () if self._a_worker_crashed else self._ran
+        if plan.cassettes or plan.golden_files or plan.baselines:
+            self._waiting_for = next((test for test in plan.without_cassettes if test not in ran), None)
+        if self._waiting_for is not None:
+            return
+        kept = self._results.kept_cassettes
+        kept_owners = {(golden_path(module_of(path)), hash_of(path)) for path in kept}
+        for path in sorted(set(map(Path, plan.cassettes)) - kept):
+            with editing_alone(path):
+                if _owner(path) is not None:
+                    remove_cassette(path)
+                    self._note_removed(path)
+        for path in sorted(set(map(Path, plan.golden_files)) - {golden for golden, _ in kept_owners}):
+            with suppress(FileNotFoundError):
+                path.unlink()
+                self._note_removed(path)
+        for file, names in plan.baselines.items():
+            with exclusive(path := Path(file)):
+                stored = readable_baselines(path)
+                gone = [n for n in names if n in stored and (path, name_hash(owner_of(n))) not in kept_owners]
+                if gone:
+                    update_golden(path, dict.fromkeys(gone))
+            self._results.pruned += [f"the baseline of {redact(name)} from {shown(path)}" for name in gone]
+
+    def _note_removed(self, path: Path) -> None:
+        self._results.pruned.append(shown(path))
+        with suppress(OSError):
+            path.parent.rmdir()
+
+    def _remove_unused_content(self, plan: _Plan) -> None:
+        for directory in plan.directories:
+            if removed := remove_unused(folder := cassettes_folder(Path(directory)) / PIECES_FOLDER):
+                self._results.pruned.append(f"{plural(len(removed), 'unused file')} from {shown(folder)}")
+
+    def _plan(self) -> _Plan:
+        plan = _Plan([], [], {}, sorted(map(str, self._directories)), [])
         for directory in self._directories:
             # A plugin's session fixture is filed under the root conftest, whether or not that exists.
             present = {path.stem for path in directory.iterdir() if path.is_file()} | {NAMED_FOLDER, "conftest"}
-            for path in cassettes_folder(directory).glob("*/*.json"):
-                if path.parent.name not in present and _owner(path) is not None:
-                    yield path
+            for folder in cassettes_folder(directory).glob("*"):
+                if folder.name not in present:
+                    plan.cassettes.extend(str(path) for path in _cassettes_in(folder) if _owner(path) is not None)
             for path in golden_folder(directory).glob("*.json"):
                 if path.stem not in present and readable_baselines(path):
-                    yield path
-
-    def _of_missing_tests(self) -> Iterator[Path]:
+                    plan.golden_files.append(str(path))
         for module, held in self._complete_modules():
-            for file in set(module_folder(module).glob("*.json")) - {cassette_path(test) for test in held.tests}:
-                owner = _owner(file)
-                if owner is not None and owner.kind == "test" and held.lacks(owner.name):
-                    yield file
+            plan.cassettes.extend(map(str, _of_missing_tests(module, held)))
+            lost = unowned(readable_baselines(golden_path(module)), held.tests)
+            if gone := [name for name in lost if held.lacks(owner_of(name))]:
+                plan.baselines[str(golden_path(module))] = gone
+        plan.without_cassettes.extend(test.nodeid for test in self._llm_tests() if not cassette_path(test).exists())
+        return plan
 
-    def _trim_baselines(self, path: Path, held: _Module) -> None:
-        baselines = readable_baselines(path)
-        if gone := [name for name in unowned(baselines, held.tests) if held.lacks(owner_of(name))]:
-            update_golden(path, dict.fromkeys(gone))
-            self._results.pruned += [f"the baseline of {redact(name)} from {shown(path)}" for name in gone]
+    def _llm_tests(self) -> Iterator[pytest.Item]:
+        for nodes in self._children.values():
+            for node in nodes:
+                if isinstance(node, pytest.Item) and (llm_marks(node) or uses_our_fixtures(node)):
+                    yield node
 
     def _complete_modules(self) -> Iterator[tuple[Path, _Module]]:
         modules = [node for node in self._children if isinstance(node, pytest.File)]
@@ -119,6 +206,26 @@ class Pruning:
         return tests
 
 
+def _cassettes_in(folder: Path) -> set[Path]:
+    """A log may be all that is left of one."""
+    return {*folder.glob("*.json"), *(log.with_suffix(".json") for log in folder.glob("*.jsonl"))}
+
+
+def _of_missing_tests(module: Path, held: _Module) -> Iterator[Path]:
+    for file in _cassettes_in(module_folder(module)) - {cassette_path(test) for test in held.tests}:
+        owner = _owner(file)
+        if owner is not None and owner.kind == "test" and held.lacks(owner.name):
+            yield file
+
+
+def _before_repeating(owner: str) -> str | None:
+    """The name that pytest-repeat's `--count` may have made this one from."""
+    ending = re.search(r"([\[-])(\d+)-(\d+)\]$", owner)
+    if ending is None or not 0 < int(ending[2]) <= int(ending[3]):
+        return None
+    return owner[: ending.start()] + ("" if ending[1] == "[" else "]")
+
+
 def _owner(path: Path) -> Owner | None:
     try:
         return read_cassette(path)[0]
@@ -127,5 +234,10 @@ def _owner(path: Path) -> Owner | None:
 
 
 def _lacks_its_cases(test: pytest.Item) -> bool:
-    """An empty parameter list, as from a data file that is absent here, says nothing of which cases exist."""
-    return any("empty parameter set" in str(mark.kwargs.get("reason")) for mark in test.own_markers)
+    """An empty parameter list, as from a data file that is absent here, says nothing of which cases exist.
+
+    Nor do the ids of a run that repeats its tests.
+    """
+    return is_repeated(test) or any(
+        "empty parameter set" in str(mark.kwargs.get("reason")) for mark in test.own_markers
+    )

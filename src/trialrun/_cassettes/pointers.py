@@ -17,7 +17,7 @@ _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 _OPAQUE = frozenset(("$lines", "$shared", "$lost"))
 
 
-class Repeats:
+class Pointers:
     """Give it a file's requests in order, either all to `pack` or all to `unpack`."""
 
     def __init__(self) -> None:
