@@ -147,6 +147,51 @@ def test_a_test_that_was_edited_as_its_file_was_renamed_stays_an_error_when_stri
         assert "no test owns 1 baseline of test_it" in result.text
 
 
+def test_a_case_of_another_function_does_not_answer_for_a_lost_baseline(project):
+    source = "@pytest.mark.parametrize('n', '{}')\ndef test_{}(llm, n): llm.complete(n)\n"
+    project.tests(source.format("a", "blessed"))
+    project.run("--bless")
+    project.tests(source.format("b", "blessed") + source.format("a", "other").replace("(n)", "('other')"))
+    result = project.run("--llm-strict")
+    result.assert_outcomes(passed=1, errors=1)
+    assert "ERROR test_it.py::test_blessed[b]" in result.text
+
+
+def test_cases_with_one_first_request_are_told_apart_after_a_column_is_added(project):
+    project.tests("""
+        @cases([{"q": f"Question {n}"} for n in range(3)])
+        def test_it(llm, case): llm.complete("Hello"), llm.complete(case["q"])
+    """)
+    project.run("--bless")
+    project.edit('{"q"', '{"id": n, "q"')
+    result = project.run()
+    assert "Moved 3 cassettes and 3 baselines of test_it.py::test_it to its new ids." in result.text
+    assert (project.requests, baselines(project)) == (0, {"test_it": ["test_it[0]", "test_it[1]", "test_it[2]"]})
+
+
+@pytest.mark.parametrize("mode", ["replay", "auto"])
+def test_a_rename_does_not_settle_a_conflict_in_its_baseline(one, mode):
+    golden = one.path / ".trialrun/golden/test_it.json"
+    document = json.loads(golden.read_bytes())
+    golden.write_text(json.dumps(document | {"conflicts": {"TestOld::test_old": [None]}}))
+    move(one, "test_new.py")
+    for _ in range(2):
+        result = one.run(f"--llm-mode={mode}")
+        result.assert_outcomes(errors=1)
+        assert "Both sides of a merge" in result.text
+
+
+def test_shared_content_moves_with_a_cassette(project):
+    project.tests(
+        "@pytest.mark.parametrize('n', 'ab')\ndef test_it(llm, n): llm.complete(n, system='Be kind.\\n' * 2000)"
+    )
+    project.run()
+    move(project, "sub/test_it.py")
+    project.run()
+    assert (project.requests, (project.path / ".trialrun/cassettes").exists()) == (0, False)
+    project.replay().assert_outcomes(passed=2)
+
+
 def test_blessing_a_replay_moves_the_baseline_and_leaves_the_cassette(one):
     move(one, "test_new.py")
     before = one.snapshot()

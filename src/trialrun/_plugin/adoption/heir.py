@@ -63,8 +63,8 @@ class Heir:
         return stored_name_of(self._item, self._spec.name) if has_none or is_its_former else None
 
     def _may_own_an_orphan(self) -> bool:
-        inherited = self._spec.inherited
-        return inherited is not None and inherited.may_include(self._spec.name, self._adopter.is_taken)
+        unowned = self._spec.inherited.unowned if self._spec.inherited else ()
+        return any(each.may_include(owner_of(self._names[0]), self._adopter.is_taken) for each in unowned)
 
 
 def _former_name(rename: Rename, root: Path, *, baselines: int) -> FormerName:

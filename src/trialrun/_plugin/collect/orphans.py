@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -17,50 +18,58 @@ from trialrun._plugin.collect.owners import function_of, owner_name, stored_name
 from trialrun._plugin.marker import family_of, llm_marks
 from trialrun._results.golden import golden_folder, golden_path, owner_of, readable_baselines
 
-# Baselines that no test owns, each with its golden file, by function or by a module that is gone.
-_Lost = dict[str, list[tuple[Path, str]]]
+# A baseline's golden file and name.
+_Place = tuple[Path, str]
 
 
-class Inheritance:
-    """What a function makes of the baselines that are not under the name of any test."""
+class Unowned:
+    """Baselines, by function or by a module that is gone. `heirs` gives the tests that are told of them."""
 
-    def __init__(self, lost: _Lost, formers: dict[str, str], stand_ins: dict[str, str], owners: list[str]) -> None:
-        # How many stay unowned, by function: its own, and any that the module no longer has.
-        self.counts = {function: len(names) for function, names in lost.items() if names}
-        # These two give a baseline's name by that of a test: its own from before a rename, or one to stand in for it.
-        self.formers = formers
-        self.stand_ins = stand_ins
-        self._lost = lost
-        self._owners = owners
+    def __init__(self, places: dict[str, list[_Place]], heirs: Callable[[], Iterable[str]]) -> None:
+        self.counts = {function: len(each) for function, each in places.items() if each}
+        self._places = places
+        self._heirs = heirs
 
     def may_include(self, owner: str, is_taken: Callable[[Path, str], bool]) -> bool:
         """Whether one of them may be this test's. One that is named like another test is that test's concern."""
-        for names in (self._by_namesake.get(None, []), *(self._by_namesake.get(key, []) for key in _likenesses(owner))):
-            while names and is_taken(*names[-1]):
-                names.pop()
-            if names:
+        for key in (None, *_likenesses(owner)) if self.counts else ():
+            places = self._by_namesake.get(key, [])
+            while places and is_taken(*places[-1]):
+                places.pop()
+            if places:
                 return True
         return False
 
     @functools.cached_property
-    def _by_namesake(self) -> dict[str | None, list[tuple[Path, str]]]:
-        known = {key for owner in self._owners for key in _likenesses(owner)}
+    def _by_namesake(self) -> dict[str | None, list[_Place]]:
+        known = {key for heir in self._heirs() for key in _likenesses(heir)}
         groups = defaultdict(list)
-        for path, name in itertools.chain(*self._lost.values()):
+        for path, name in itertools.chain(*self._places.values()):
             groups[next((key for key in _likenesses(owner_of(name)) if key in known), None)].append((path, name))
         return groups
 
 
+class Inheritance(NamedTuple):
+    """What a function makes of the baselines that are not under the name of any test."""
+
+    # How many stay unowned, by function: its own, and any that the module no longer has.
+    counts: dict[str, int]
+    # These two give a baseline's name by that of a test: its own from before a rename, or else one to stand in for it.
+    formers: dict[str, str]
+    stand_ins: dict[str, str]
+    unowned: tuple[Unowned, ...] = ()
+
+
 class MissingModules:
-    """The baselines of modules that are gone, by their golden file."""
+    """The baselines of modules that are gone, by their golden file and their function."""
 
     def __init__(self) -> None:
-        self._known: dict[Path, dict[Path, list[str]]] = {}
+        self._known: dict[Path, dict[Path, dict[str, list[str]]]] = {}
 
-    def beside(self, module: Path) -> dict[Path, list[str]]:
+    def beside(self, module: Path) -> dict[Path, dict[str, list[str]]]:
         if (directory := module.parent) not in self._known:
             self._known[directory] = {
-                path: list(readable_baselines(path))
+                path: _by_function(readable_baselines(path))
                 for path in sorted(golden_folder(directory).glob("*.json"))
                 if not (directory / f"{path.stem}.py").exists()
                 and not any(directory.glob(f"{glob.escape(path.stem)}.*"))
@@ -69,7 +78,11 @@ class MissingModules:
 
 
 class Orphans:
-    """Those of one golden file."""
+    """Those of one golden file.
+
+    A module with no baselines may have been renamed, so it is told of those of modules that are gone. One that has some
+    may have taken only those that matched by content, so each function is told of those that have its name.
+    """
 
     def __init__(self, baselines: Collection[str], item: pytest.Item, missing_modules: MissingModules) -> None:
         self._path = golden_path(item.path)
@@ -77,36 +90,26 @@ class Orphans:
         self._names = _by_function(baselines)
         self._of_missing_functions = [function for function in self._names if not _may_exist(function, item)]
         self._of_missing_modules = missing_modules.beside(item.path)
-        self._unblessed: list[str] | None = None
+        places = {old: _places(self._path, self._names[old]) for old in self._of_missing_functions}
+        for path, names in () if baselines else self._of_missing_modules.items():
+            places[path.stem] = _places(path, itertools.chain(*names.values()))
+        self._of_the_module = Unowned(places, lambda: self._without_baseline(_llm_tests_beside(item)))
 
     def beside(self, item: pytest.Item, *, is_gated: bool) -> Inheritance:
         """What this test's function makes of them. Only a function with a baseline gate gets stand-ins."""
         if not (self._names or self._of_missing_modules):
-            return Inheritance({}, {}, {}, [])
+            return Inheritance({}, {}, {})
         function, family = function_of(owner_name(item)), family_of(item)
-        names = self._names.get(function, [])
-        own, formers = sort_out(names, family)
-        gone = {old: self._names[old] for old in self._of_missing_functions} | {function: own}
-        lost = {old: [(self._path, name) for name in each] for old, each in gone.items() if each}
-        lost |= self._from_missing_modules(function)
-        stand_ins = self._stand_ins(function, family, own, formers) if is_gated and lost else {}
-        return Inheritance(lost, formers, stand_ins, self._without_baseline(item, formers) if lost else [])
+        own, formers = sort_out(self._names.get(function, []), family)
+        places = {function: _places(self._path, own)}
+        for path, names in self._of_missing_modules.items() if self._baselines else ():
+            places[f"{path.stem}::{function}"] = _places(path, names.get(function, []))
+        unowned = self._of_the_module, Unowned(places, lambda: self._without_baseline(family) - formers.keys())
+        stand_ins = self._stand_ins(function, family, own, formers) if is_gated else {}
+        return Inheritance(unowned[0].counts | unowned[1].counts, formers, stand_ins, unowned)
 
-    def _from_missing_modules(self, function: str) -> _Lost:
-        """A module with no baselines may be one of them renamed. One with some may have got only those that matched."""
-        modules = self._of_missing_modules.items()
-        if not self._baselines:
-            return {path.stem: [(path, name) for name in names] for path, names in modules}
-        alike = ((path, [name for name in names if function_of(owner_of(name)) == function]) for path, names in modules)
-        return {f"{path.stem}::{function}": [(path, name) for name in names] for path, names in alike if names}
-
-    def _without_baseline(self, item: pytest.Item, formers: dict[str, str]) -> list[str]:
-        """Of this function, and of the module's other llm tests that will run."""
-        if self._unblessed is None:
-            tests = (test for test in item.session.items if test.path == item.path and llm_marks(test))
-            self._unblessed = [name for name in map(stored_name_of, tests) if name not in self._baselines]
-        family = (name for name in map(stored_name_of, family_of(item)) if name not in self._baselines)
-        return [name for name in (*self._unblessed, *family) if name not in formers]
+    def _without_baseline(self, tests: Iterable[pytest.Item]) -> set[str]:
+        return set(map(stored_name_of, tests)) - set(map(owner_of, self._baselines))
 
     def _stand_ins(
         self, function: str, family: list[pytest.Item], own: list[str], formers: dict[str, str]
@@ -179,3 +182,13 @@ def _likenesses(owner: str) -> list[str]:
     function = function_of(owner)
     case = owner[len(function) :]
     return [function.rpartition("::")[2] + case, *filter(None, [case])]
+
+
+def _places(golden: Path, names: Iterable[str]) -> list[_Place]:
+    return [(golden, name) for name in names]
+
+
+def _llm_tests_beside(item: pytest.Item) -> list[pytest.Item]:
+    """Every case of the module's functions that run."""
+    firsts = {family_of(test)[0] for test in item.session.items if test.path == item.path and llm_marks(test)}
+    return [test for first in firsts for test in family_of(first)]

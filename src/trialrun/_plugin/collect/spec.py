@@ -16,7 +16,7 @@ from trialrun._plugin.collect.owners import from_root, owner_name, stored_name_o
 from trialrun._plugin.collect.variants import Variants, check_compare, compared_model, flagged_model
 from trialrun._plugin.marker import alone_takes_llm, family_of, llm_marks, marker_options
 from trialrun._results.building import TestMetadata
-from trialrun._results.golden import golden_path, read_golden
+from trialrun._results.golden import golden_path, is_conflicted, read_golden
 from trialrun._results.plans import Plan, read_plan
 from trialrun._results.record import Golden
 from trialrun._runtime.credentials import note_environment
@@ -96,6 +96,8 @@ class Specs:
         if baseline is None and function.inherited.counts and not self._options.llm_bless:
             stand_ins = function.inherited.stand_ins
             golden.stand_in = next((baselines[stand_ins[each]] for each in names if each in stand_ins), None)
+            if is_conflicted(golden.stand_in):
+                golden.stand_in = None
         metadata = TestMetadata(
             function=function.id,
             plan=marked.plan,

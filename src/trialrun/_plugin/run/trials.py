@@ -24,6 +24,7 @@ from trialrun._plugin.marker import params_of
 from trialrun._plugin.reported import ERROR_KIND
 from trialrun._plugin.run import outcomes
 from trialrun._plugin.run.outcomes import describe_failure
+from trialrun._plugin.unsettled import unsettled
 from trialrun._results.building import TestMetadata, TestResult, build_trial
 from trialrun._results.record import Failure, Outcome, TrialRecord
 from trialrun._runtime.context import ConcurrentTrial, current_config, owned_by
@@ -174,10 +175,13 @@ class Series:
         return self._as_heir().metadata()
 
     def unguarded(self, *, before_its_calls: bool = False) -> UsageError | None:
-        """The error under `llm_strict`. A test with no cassette may yet find its baseline, by its first request."""
+        """The error for a baseline that is in conflict, or under `llm_strict` for one that may have been lost."""
+        if (baseline := self.spec.metadata.baseline) is not None:
+            return unsettled(self.item, baseline, self.plan)
         golden = self.spec.metadata.golden
         if not (golden and golden.orphans and current_config().strict) or self.item.config.option.llm_bless:
             return None
+        # A test with no cassette may yet find its baseline, by its first request.
         if before_its_calls and not self._cassette.path.exists():
             return None
         guard = self.guard()
