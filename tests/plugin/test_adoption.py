@@ -192,6 +192,15 @@ def test_shared_content_moves_with_a_cassette(project):
     project.replay().assert_outcomes(passed=2)
 
 
+def test_a_worker_with_a_disk_of_its_own_borrows_from_the_controller(a_set, tmp_path, monkeypatch):
+    move(a_set, "test_new.py")
+    shutil.copytree(a_set.path, tmp_path / "remote", ignore=shutil.ignore_patterns(".trialrun"))
+    monkeypatch.setenv("BREAK", "1")
+    result = a_set.replay("-d", f"--tx=popen//chdir={tmp_path / 'remote'}", fresh_process=True)
+    assert "Borrowed 12 cassettes and 12 baselines" in result.text
+    assert (result.ret, gate(a_set)["outcome"]) == (1, "failed")
+
+
 def test_blessing_a_replay_moves_the_baseline_and_leaves_the_cassette(one):
     move(one, "test_new.py")
     before = one.snapshot()

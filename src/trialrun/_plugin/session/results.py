@@ -171,7 +171,12 @@ class Results:
 
                 output["trialrun"] = encode([self._shared, self.pruned, self.shard], ascii_only=True)
             output["trialrun_not_pruned"] = self.not_pruned
-            output["trialrun_renames"] = json.dumps(self.renames) if self.renames else None
+            if self.renames:
+                from trialrun._cassettes.deferred import finish_writing
+
+                # The controller is about to remove the folders that are left empty.
+                finish_writing()
+                output["trialrun_renames"] = json.dumps(self.renames)
             return
         if self.not_pruned:
             session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
