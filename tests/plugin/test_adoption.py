@@ -456,3 +456,14 @@ def test_a_secret_in_an_id_stays_out_of_what_is_said_and_stored(project):
     assert (result.ret, project.requests) == (0, 0)
     assert "shop.test" not in result.text + project.stored_text()
     assert "0 of 2 tests changed\n" in project.replay().text
+
+
+@pytest.mark.parametrize(
+    "flags", [["--llm-mode=replay"], [], ["--llm-mode=replay", "-n", "2"], ["-n", "2"]], ids=" ".join
+)
+@pytest.mark.parametrize("change", ["function", "file"])
+def test_pruning_takes_nothing_that_a_renamed_test_found(a_set, change, flags):
+    move(a_set, "test_new.py") if change == "file" else a_set.edit("test_old", "test_new")
+    a_set.run("--llm-prune", *flags)
+    assert a_set.replay("--llm-strict").ret == 0
+    assert "12 cases replayed unchanged" in gate(a_set)["reason"]

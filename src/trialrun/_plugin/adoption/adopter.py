@@ -160,7 +160,9 @@ class Adopter:
     def _fill(self, file: CassetteFile, rename: Rename) -> None:
         old = self._root / rename.old_cassette
         if not rename.is_moved:
-            file.borrow(old)
+            # Live mode wants only the baseline.
+            if current_config().mode != "live":
+                file.borrow(old)
             return
         try:
             file.take_over(old)
