@@ -104,7 +104,7 @@ def test_placeholder_keys_stay_out_of_unrelated_tests_and_of_the_projects_own_de
     project.replay(fresh_process=True).assert_outcomes(passed=2, skipped=1)
 
 
-def test_a_missing_key_in_auto_mode_points_to_replay(project, forget_keys):
+def test_a_missing_key_when_recording_points_to_replay(project, forget_keys):
     project.tests("""
         import openai
         @pytest.mark.llm
@@ -112,7 +112,7 @@ def test_a_missing_key_in_auto_mode_points_to_replay(project, forget_keys):
     """)
     project.run()
     forget_keys()
-    assert "To run it from them with no API key, pass --llm-mode=replay" in project.run().text
+    assert "To run it from them with no API key, pass --llm-mode=replay" in project.run("--llm-mode=auto").text
 
 
 def test_a_module_fixture_uses_the_modules_model(project, provider):

@@ -30,6 +30,25 @@ MOCKED = """
         with mock_llm(scripted):
             yield
 """
+KEYED = {
+    "openai_chat-sync": "OPENAI_API_KEY",
+    "azure": "AZURE_OPENAI_API_KEY",
+    "anthropic_messages-astream": "ANTHROPIC_API_KEY",
+    "google_genai-sync": "GEMINI_API_KEY",
+    "langchain-chat-sync": "OPENAI_API_KEY",
+    "langchain-anthropic-async": "ANTHROPIC_API_KEY",
+    "langchain-google-sync": "GOOGLE_API_KEY",
+    "pydantic_ai-anthropic-async": "ANTHROPIC_API_KEY",
+    "pydantic_ai-google-async": "GOOGLE_API_KEY",
+    "agents_sdk-responses-async": "OPENAI_API_KEY",
+    "litellm_completion-openai-sync": "OPENAI_API_KEY",
+}
+MISSING = f"""
+    from test_it import PATHS
+    @pytest.mark.llm
+    @pytest.mark.parametrize("name", {list(KEYED)})
+    async def test_missing(name): await PATHS[name]()
+"""
 
 
 def calls_of(project, module):
@@ -58,3 +77,9 @@ def test_every_sdk_records_keeps_to_a_budget_replays_and_reads_a_mock(project, p
     assert [(call["source"], call["usage"]) for call in replayed] == [("replayed", call["usage"]) for call in live]
     assert {call["source"] for call in calls_of(project, "test_mocked")} == {"mocked"}
     assert project.snapshot() == recorded
+
+    project.tests(MISSING, "test_missing.py")
+    project.run("test_it.py", "test_missing.py", fresh_process=True).assert_outcomes(passed=paths, errors=len(KEYED))
+    assert (project.requests, project.snapshot()) == (0, recorded)
+    for test in project.record["tests"][paths:]:
+        assert f"no API key to make it with. Set {KEYED[test['id'].split('[')[1][:-1]]}." in str(test["trials"])

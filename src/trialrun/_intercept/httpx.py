@@ -9,12 +9,15 @@ This is loaded with httpx, also for tests that call no model, so the pipeline is
 from __future__ import annotations
 
 import functools
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from trialrun._core.errors import TrialrunError, UsageError
+from trialrun._core.errors import CassetteMiss, TrialrunError, UsageError
+from trialrun._core.redaction import redact
+from trialrun._core.text import printable, shorten
 from trialrun._intercept.bypass import bypassing, explained, is_bypassed
 from trialrun._intercept.httpx_responses import (
     AsyncBody,
@@ -113,6 +116,10 @@ class _Upstream:
         self._is_async = is_async
         self._response: Any = None
         self._is_unknown = False
+        # What a cassette would have recorded, if one is open.
+        self._recordable: Route | None = None
+        # What to do about a key that auto mode found missing.
+        self._key_remedy: str | None = None
 
     def may_be_ours(self, context: Context) -> bool:
         from trialrun._protocols.routes import might_be_model_call
@@ -138,6 +145,7 @@ class _Upstream:
         from trialrun._pipeline.handle import handle
 
         request = WireRequest(route, self._url, self._is_stubbed(), is_unknown=self._is_unknown)
+        self._recordable = route if context.recorder is not None else None
         with self._raising_for_the_sdk():
             return self._for_the_caller(await handle(request, context, self))
 
@@ -157,6 +165,8 @@ class _Upstream:
             yield
 
     async def address(self) -> Address:
+        if self._keeps_a_placeholder() and self._key_remedy and self._recordable is not None:
+            raise CassetteMiss(_no_key_for(self._recordable, self._key_remedy))
         return Address(self._url, dict(self._request.headers.items()))
 
     async def send(self) -> WireResponse:
@@ -165,17 +175,40 @@ class _Upstream:
             response = (
                 await transport.handle_async_request(request) if self._is_async else transport.handle_request(request)
             )
-        response.request, self._response = request, response
         # pytest-httpx answers in the place of the library's own transport, with no connection.
         uses_network = type(transport) in (self._httpx.HTTPTransport, self._httpx.AsyncHTTPTransport)
+        if self._key_remedy and response.status_code in (401, 403):
+            # It was sent with no key. Taken for a refused key, it would stop the run and the replays still to come.
+            await (AsyncBody(response) if self._is_async else SyncBody(response)).close()
+            response, uses_network = self._unauthorised(), False
+        response.request, self._response = request, response
         body = AsyncBody(response) if self._is_async else SyncBody(response)
         return wire_response(response, body, is_stubbed=uses_network and not was_connected(response))
 
     def refusal(self) -> Any:
         """A 401, if a request that the pipeline does not take would carry the placeholder key off the machine."""
-        if carries_placeholder(self._url, self._request.headers.items()) and not self._is_stubbed():
-            return self._httpx.Response(401, json=PLACEHOLDER_REFUSAL)
-        return None
+        return self._unauthorised() if self._keeps_a_placeholder() else None
+
+    def _unauthorised(self) -> Any:
+        lacks_a_key = {"error": {"message": f"trialrun has no API key for this request. {self._key_remedy}"}}
+        body = json.dumps(lacks_a_key if self._key_remedy else PLACEHOLDER_REFUSAL).encode()
+        stream = self._httpx.ByteStream(body)
+        return self._httpx.Response(401, headers={"content-type": "application/json"}, stream=stream)
+
+    def _keeps_a_placeholder(self) -> bool:
+        """Put a real key, or none, in the place of a placeholder. True if that cannot be done."""
+        request = self._request
+        if not carries_placeholder(self._url, request.headers.items()) or self._is_stubbed():
+            return False
+        from trialrun._intercept.outgoing_keys import without_placeholder
+
+        if (outgoing := without_placeholder(self._url, dict(request.headers.items()))) is None:
+            return True
+        self._url, self._key_remedy, request.url = outgoing.url, outgoing.remedy, self._httpx.URL(outgoing.url)
+        for name, value in outgoing.headers.items():
+            request.headers.pop(name, None)
+            request.headers.update({} if value is None else {name: value})
+        return carries_placeholder(self._url, request.headers.items())
 
     def _for_the_caller(self, attempt: Attempt) -> Any:
         streams, live, whole = stream_types(self._httpx), self._response, attempt.response
@@ -222,6 +255,17 @@ class _Upstream:
             if sdk is not None and "Anthropic" in self._request.headers.get("user-agent", ""):
                 error.__class__ = _also(type(error), sdk.AnthropicError)  # type: ignore[arg-type]
             raise
+
+
+def _no_key_for(route: Route, remedy: str) -> str:
+    messages = route.codec.read_request(route.body).messages
+    lines = [
+        f"A request to {route.model or 'a service'} isn't recorded, and there is no API key to make it with. {remedy}",
+        *(f"Its last message: {shorten(redact(message.text), 200)!r}" for message in messages[-1:]),
+        "--llm-mode=replay shows how it differs from the nearest recording.",
+        "If you sign in another way, pass --llm-mode=auto, which gives clients no placeholder key.",
+    ]
+    return printable(redact("\n".join(lines)))
 
 
 @functools.cache

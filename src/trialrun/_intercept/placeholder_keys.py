@@ -7,12 +7,17 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trialrun._intercept.install import install_key_guard, when_imported
 from trialrun._runtime.context import current_context
 from trialrun._runtime.credentials import KEY_VARIABLES, PLACEHOLDER_KEY
 
+if TYPE_CHECKING:
+    from trialrun._intercept.keys_on_demand import KeysOnDemand
+
+# By session, for each run in auto mode that lends keys. pytest can run inside pytest.
+on_demand: dict[object, KeysOnDemand] = {}
 _lock = threading.Lock()
 # For each open block, the variables that it must put back, with what they held.
 _blocks: dict[int, dict[str, str | None]] = {}
@@ -44,7 +49,10 @@ def placeholder_keys() -> Iterator[None]:
 
 
 def keys_for_replay() -> AbstractContextManager[None]:
-    return placeholder_keys() if current_context().config.mode == "replay" else nullcontext()
+    context = current_context()
+    if context.config.mode == "replay":
+        return placeholder_keys()
+    return on_demand[context.session].lending() if context.session in on_demand else nullcontext()
 
 
 @contextmanager

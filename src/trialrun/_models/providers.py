@@ -13,7 +13,7 @@ from trialrun._core.jsonish import JsonObject, without
 from trialrun._core.text import suggest
 from trialrun._protocols.codec import ChatCodec
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES
-from trialrun._runtime.credentials import PLACEHOLDER_KEY, real_value
+from trialrun._runtime.credentials import is_placeholder, read_placeholder, real_value
 
 _OPENAI_MODELS = r"(?:ft:)?(?:gpt-(?!oss)|chatgpt|o\d)"
 
@@ -82,7 +82,7 @@ _parsed = functools.lru_cache(maxsize=256)(_parse)
 
 
 def _first_set(given: str | None, *variables: str) -> str | None:
-    if given and given != PLACEHOLDER_KEY:
+    if given and not is_placeholder(given):
         return given.strip()
     return next(filter(None, map(real_value, variables)), None)
 
@@ -96,8 +96,12 @@ def _base_url(access: Access, *variables: str) -> str | None:
 
 def _key(access: Access, custom_url: str | None, *variables: str) -> str | None:
     """A server of the user's own may need no key."""
+    placeholder = read_placeholder(access.api_key or "")
+    if placeholder is not None:
+        # The program chose that variable, and the usual one may hold another provider's key.
+        variables = (placeholder.variable,)
     key = _first_set(access.api_key, *variables)
-    if key is None and custom_url is None:
+    if key is None and (custom_url is None or (placeholder is not None and placeholder.is_needed)):
         raise _no_key(f"Set {variables[0]}")
     if key is not None and not (key.isascii() and key.isprintable()):
         raise UsageError(f"The API key holds a line break or a character that is not ASCII. Check {variables[0]}.")

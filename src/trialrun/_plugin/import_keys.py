@@ -10,10 +10,24 @@ from typing import Any
 
 import pytest
 
-from trialrun._intercept.placeholder_keys import placeholder_keys, without_placeholder_keys
+from trialrun._intercept.keys_on_demand import KeysOnDemand
+from trialrun._intercept.placeholder_keys import on_demand, placeholder_keys, without_placeholder_keys
+from trialrun._runtime.context import current_context
 from trialrun._runtime.credentials import KEY_VARIABLES, PLACEHOLDER_KEY
+from trialrun._runtime.provider_keys import read_by_settings, refused
 
 _USES_TRIALRUN = rb"trialrun|mark\.llm|\(.*\b(?:llm|trace)\b"
+
+
+def provide_keys(config: pytest.Config, flags: Any) -> None:
+    """Whoever passes `--llm-mode=auto` means to record, and gets no placeholders."""
+    mode = current_context().config.mode
+    if "--no-cassette" in config.invocation_params.args or not (mode == "replay" or flags.llm_mode is None):
+        return
+    if mode in ("replay", "auto"):
+        keys = KeysForImports() if mode == "replay" else KeysInAutoMode(config, flags.file_or_dir or [])
+        config.add_cleanup(keys.withdraw)
+        config.pluginmanager.register(keys, "trialrun-import-keys")
 
 
 class KeysForImports:
@@ -41,3 +55,39 @@ class KeysForImports:
     def pytest_collection_finish(self) -> None:
         """From here on only llm tests get placeholders."""
         self.withdraw()
+
+
+class KeysInAutoMode:
+    def __init__(self, config: pytest.Config, arguments: list[str]) -> None:
+        start, self._session = config.invocation_params.dir, current_context().session
+        named = [start / argument.partition("::")[0] for argument in arguments]
+        folders = [path.parent if path.suffix == ".py" else path for path in named]
+        self._keys = on_demand[self._session] = KeysOnDemand([*folders, start, config.rootpath])
+        self._importing = ExitStack()
+        self._importing.enter_context(self._keys.lending())
+
+    def withdraw(self) -> None:
+        self._importing.close()
+        del on_demand[self._session]
+        read_by_settings.clear()
+
+    def pytest_collection_finish(self) -> None:
+        self._importing.close()
+
+    def pytest_runtest_logstart(self) -> None:
+        self._keys.deleted.clear()
+        refused.clear()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """A `skipif` that asks the application whether it has a key was told that it has."""
+        report = yield
+        if refused and report.failed and _skips_without_a_key(item) and not item.get_closest_marker("llm"):
+            reason = f"Skipped: it needs {refused[0]}, and its skipif may have taken a placeholder for that key"
+            report.outcome, report.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, reason)
+        return report
+
+
+def _skips_without_a_key(item: pytest.Item) -> bool:
+    """Its condition is only True or False by now, so this goes by its reason."""
+    return any(re.search(r"(?i)key|credential|token", str(mark.kwargs)) for mark in item.iter_markers("skipif"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from trialrun._core.redaction import is_query_credential, note_secrets
@@ -36,7 +37,7 @@ KEY_VARIABLES = (
     "TOGETHER_API_KEY",
     "XAI_API_KEY",
 )
-# These are compiled on first use, as this module loads when pytest starts under CI.
+# These are compiled on first use, as this module loads when pytest starts.
 _SECRET_NAME = (
     r"(?i)(?:^|_)(?:(?:api|access|secret|private|subscription)_?key|token(?=_\d+$|$)|secret|\w*passw(?:or)?d"
     r"|connection_string)(?:_|$)"
@@ -53,6 +54,27 @@ _PASSWORD_IN_ADDRESS = r"^[\w+.-]+://[^/:@\s]*:([^/@\s]+)@"
 _searched: dict[object, object] = {}
 # pytest changes it for each phase of each test.
 _CURRENT_TEST = ("PYTEST_CURRENT_TEST", b"PYTEST_CURRENT_TEST")
+
+
+class Placeholder(NamedTuple):
+    """One that auto mode gave out for `variable`. Unless it `is_needed`, its reader might have done without a key."""
+
+    variable: str
+    is_needed: bool
+
+    def __str__(self) -> str:
+        return f"{PLACEHOLDER_KEY}-for-{self.variable}{'' if self.is_needed else '-if-any'}"
+
+
+def read_placeholder(text: str) -> Placeholder | None:
+    if PLACEHOLDER_KEY not in text:
+        return None
+    found = re.search(rf"{PLACEHOLDER_KEY}-for-({'|'.join(KEY_VARIABLES)})(-if-any)?", text)
+    return Placeholder(found[1], not found[2]) if found else None
+
+
+def is_placeholder(value: str | None) -> bool:
+    return value is not None and PLACEHOLDER_KEY in value
 
 
 def note_environment(*, if_changed: bool = False) -> None:
@@ -72,7 +94,7 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
         re.search(_MAYBE_SECRET_NAME, name) and re.fullmatch(_MADE_BY_A_MACHINE, value)
     )
     is_a_setting = re.search(_ABOUT_A_SECRET, name) or (value.isdecimal() and "passw" not in name.lower())
-    if is_key_like and value != PLACEHOLDER_KEY and not is_a_setting and not _is_a_file(value):
+    if is_key_like and not is_placeholder(value) and not is_a_setting and not _is_a_file(value):
         yield value
 
 
@@ -83,7 +105,7 @@ def _is_a_file(value: str) -> bool:
 
 def real_value(variable: str) -> str | None:
     value = os.environ.get(variable, "").strip()
-    return value if value and value != PLACEHOLDER_KEY else None
+    return value if value and not is_placeholder(value) else None
 
 
 def note_credentials(url: str, headers: Iterable[tuple[str, str]]) -> None:
@@ -98,7 +120,7 @@ def note_credentials(url: str, headers: Iterable[tuple[str, str]]) -> None:
             values += [cookie for pair in pairs if len(cookie := pair.partition("=")[2].strip()) >= 12]
         elif is_query_credential(name) or name.lower().endswith(("-key", "-token")):
             values += [] if "idempotency" in name.lower() else value.split()[-1:]
-    note_secrets(value for value in values if value != PLACEHOLDER_KEY)
+    note_secrets(value for value in values if not is_placeholder(value))
 
 
 def carries_placeholder(url: str, headers: Iterable[tuple[str, str]]) -> bool:
