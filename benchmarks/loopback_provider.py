@@ -40,6 +40,12 @@ class _Handler(BaseHTTPRequestHandler):
         if roll < provider.rate_limited + provider.broken:
             self._send(429 if roll < provider.rate_limited else 500, {"error": {"message": "Try again."}})
             return
+        if "input" in asked:
+            provider.paid.append(asked["input"])
+            vector = [round(provider.chance.uniform(-0.1, 0.1), 9) for _ in range(1536)]
+            data = [{"object": "embedding", "index": 0, "embedding": vector}]
+            self._send(200, {"object": "list", "model": asked["model"], "data": data, "usage": {"prompt_tokens": 9}})
+            return
         question = asked["messages"][-1]["content"]
         provider.paid.append(question)
         time.sleep(provider.latency)
