@@ -28,14 +28,14 @@ class Contents:
         self.entries = entries
 
 
-def read_document(path: Path, document: JsonObject) -> Contents:
+def read_document(path: Path, document: JsonObject, content: bytes = b"") -> Contents:
     try:
         if document["format"] == 1:
             from trialrun._cassettes.format1 import read_entries
 
             return Contents(owner_from_json(document["owner"]), read_entries(path, document["entries"]))
         source = Source(path)
-        contents = Contents(owner_from_json(document["owner"]), source.read(document["entries"]))
+        contents = Contents(owner_from_json(document["owner"]), source.read(document["entries"], content))
     except DAMAGE as error:
         raise damaged(path, error) from None
     contents.piece_names = source.piece_names

@@ -1,11 +1,12 @@
 """The entries of a cassette in format 2, or of its log.
 
-Most replays need neither shared content nor pointers, so the modules for those are imported on first use.
+Most replays unpack nothing, so the modules for that are imported on first use.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import re
 import threading
@@ -15,6 +16,7 @@ from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING
 
+from trialrun._cassettes.pieces import BrokenPiece, Pieces, name_of, pieces_beside
 from trialrun._cassettes.stored import (
     CALLER_FIELDS,
     DAMAGE,
@@ -35,13 +37,15 @@ from trialrun._runtime.files import shown
 from trialrun._runtime.reporting import warn
 
 if TYPE_CHECKING:
-    from trialrun._cassettes.pieces import BrokenPiece, Pieces
     from trialrun._cassettes.pointers import Pointers
 
 _FIELDS = ENTRY_FIELDS | CALLER_FIELDS | {"response": (dict, NoneType), "ms": (int, float, NoneType)}
-_REFERENCE = r'"\$shared":"([^"]*)"'
+# In canonical JSON, and as a file is laid out.
+pieces_named = re.compile(r'"\$shared": ?"([^"]*)"').findall
+ENTRY_START, _ENTRY_END = b"\n    {\n", b"\n    }"
 # Sorted, so that a formatter may lay a file out as it likes.
 canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+_UNPACKING = threading.Lock()
 _ALTERED = (
     "Cannot read the cassette {path}: the entry with the key {key} is not as it was recorded. It was edited, or a "
     "merge mixed two recordings, so its reply may not be the model's answer to its request. It was left as it is. "
@@ -55,17 +59,15 @@ _BROKEN_REMEDY = (
 )
 
 
-def checksum(text: str) -> str:
-    return f"{zlib.crc32(text.encode()):08x}"
-
-
-def pieces_named(text: str) -> list[str]:
-    """In canonical JSON."""
-    return re.findall(_REFERENCE, text) if '"$shared"' in text else []
+def checksum(text: bytes) -> str:
+    return f"{zlib.crc32(text):08x}"
 
 
 class Source:
     """The entries of one file, in order, as a pointer needs those before it."""
+
+    _pieces: Pieces | None = None
+    _pointers: Pointers | None = None
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -74,26 +76,31 @@ class Source:
         self.altered: list[str] = []
         self._listed: list[JsonObject] = []
         self._requests: list[JsonObject] = []
-        self._pointers: Pointers | None = None
-        self._pieces: Pieces | None = None
-        self._lock = threading.Lock()
 
-    def read(self, listed: Iterable[JsonObject]) -> Entries:
+    def read(self, listed: list[JsonObject], content: bytes = b"") -> Entries:
+        """Where the file's `content` has an entry byte for byte as it was written, that saves encoding it again."""
         entries: Entries = {}
-        for fields in listed:
-            check = fields.pop("check", None)
-            text = canonical(fields)
-            if check != checksum(text):
-                check_types(fields, _FIELDS)
-                if check is not None:
-                    self.altered.append(fields["key"])
+        texts = itertools.chain(content.split(_ENTRY_END), itertools.repeat(b""))
+        for fields, text in zip(listed, texts, strict=False):
+            check, text = fields.pop("check", None), text.partition(ENTRY_START)[2]
+            if check is None or not text or check[8:] != f"{zlib.crc32(text[:-9]):08x}":
+                text = canonical(fields).encode()
+                if not self._is_intact(fields, text, check):
                     continue
-                if "response" in fields:
-                    response_from_json(fields["response"])
-            entry = Format2Entry(fields, self, len(self._listed), text)
-            entries[Slot(fields["key"], fields["trial"], fields["occurrence"])] = entry
+            slot = Slot(fields["key"], fields["trial"], fields["occurrence"])
+            entries[slot] = Format2Entry(fields, self, len(self._listed), text)
             self._listed.append(fields)
         return entries
+
+    def _is_intact(self, fields: JsonObject, text: bytes, check: str | None) -> bool:
+        if check is not None and check[:8] == checksum(text):
+            return True
+        check_types(fields, _FIELDS)
+        if check is not None:
+            self.altered.append(fields["key"])
+        elif "response" in fields:
+            response_from_json(fields["response"])
+        return check is None
 
     def refuse_altered(self) -> None:
         """Record mode is the way to replace them."""
@@ -102,15 +109,13 @@ class Source:
 
     def pieces(self) -> Pieces:
         if self._pieces is None:
-            from trialrun._cassettes.pieces import pieces_beside
-
             self._pieces = pieces_beside(self.path)
         return self._pieces
 
     def request(self, position: int) -> JsonObject:
         from trialrun._cassettes.pointers import Pointers
 
-        with self._lock:
+        with _UNPACKING:
             self._pointers = self._pointers or Pointers()
             for fields in self._listed[len(self._requests) : position + 1]:
                 self._requests.append(self._pointers.unpack(fields["request"]))
@@ -124,16 +129,18 @@ class Source:
 class Format2Entry(StoredEntry):
     _whole: JsonObject | None = None
     _piece_names: Iterable[str] = ()
+    _has_pointers = _reply_is_packed = False
 
-    def __init__(self, fields: JsonObject, source: Source, position: int, text: str) -> None:
+    def __init__(self, fields: JsonObject, source: Source, position: int, text: bytes) -> None:
         self.fields = fields
         self.source = source
         self._position = position
-        self._has_pointers = '"$same"' in text or '"$extends"' in text
-        self._reply_is_packed = '"$' in text.partition('"response":')[2]
-        if '"$shared"' in text:
-            self._piece_names = pieces_named(text)
-            source.piece_names.update(self._piece_names)
+        if b"$" in text:
+            self._has_pointers = b'"$same"' in text or b'"$extends"' in text
+            self._reply_is_packed = b'"$' in text.partition(b'"response":')[2]
+            if b'"$shared"' in text:
+                self._piece_names = pieces_named(text.decode())
+                source.piece_names |= {*self._piece_names}
 
     def standalone(self) -> JsonObject:
         """Its fields with no pointer to another entry. Shared content stays where it is."""
@@ -164,23 +171,25 @@ class Format2Entry(StoredEntry):
 
     def _verify_pieces(self, request: JsonObject | None) -> None:
         """A reply could do without its request's, but the next miss could then not be explained."""
-        from trialrun._cassettes.pieces import BrokenPiece, name_of
-        from trialrun._cassettes.sharing import contents_of
-
         pieces, names = self.source.pieces(), self._piece_names
         if self._has_pointers and not self.source.has_all_pieces:
             names = pieces_named(canonical(self.standalone()))
         for name in names:
             try:
-                pieces.get(name)
+                pieces.use(name)
             except BrokenPiece as broken:
-                sent = redact_json(request, numbers=False) if current_config().mode != "replay" else None
-                content = next((each for each in contents_of(sent) if name_of(each) == name), None)
-                if content is None:
-                    self._refuse(broken)
-                else:
-                    pieces.mend(content)
-            pieces.note_use(name)
+                self._mend(broken, request)
+
+    def _mend(self, broken: BrokenPiece, request: JsonObject | None) -> None:
+        from trialrun._cassettes.sharing import contents_of
+
+        sent = redact_json(request, numbers=False) if current_config().mode != "replay" else None
+        content = next((each for each in contents_of(sent) if name_of(each) == broken.path.name), None)
+        if content is None:
+            self._refuse(broken)
+        else:
+            self.source.pieces().mend(content)
+            self.source.pieces().use(broken.path.name)
 
     def _refuse(self, broken: BrokenPiece) -> None:
         message = _BROKEN.format(piece=broken.path, why=broken.why, path=self.source.path)

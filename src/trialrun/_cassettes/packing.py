@@ -105,12 +105,17 @@ def unpack(packed: list[Any]) -> list[Any]:
 
 def lay_out(value: Any, indent: str = "", *, item_a_line: bool = False) -> str:
     """Indented JSON in which short values, vectors and stream events each take one line."""
-    text = to_json(value)
-    if not isinstance(value, list | dict) or not value:
-        return text
-    is_vector = isinstance(value, list) and isinstance(value[0], int | float)
-    if is_vector or (len(indent) + len(text) <= _LINE_WIDTH and '"$lines"' not in text and not item_a_line):
-        return text
+    if (
+        not isinstance(value, list | dict)
+        or not value
+        or (isinstance(value, list) and isinstance(value[0], int | float))
+    ):
+        return to_json(value)
+    if not item_a_line and not _has_more_values(value, _LINE_WIDTH):
+        text = to_json(value)
+        if len(indent) + len(text) <= _LINE_WIDTH and '"$lines"' not in text:
+            return text
+    start, end = "[]" if isinstance(value, list) else "{}"
     inner = indent + "  "
     if isinstance(value, list):
         lines = [to_json(item) if item_a_line else lay_out(item, inner) for item in value]
@@ -119,7 +124,17 @@ def lay_out(value: Any, indent: str = "", *, item_a_line: bool = False) -> str:
             f"{to_json(name)}: {lay_out(item, inner, item_a_line=name in ('$lines', 'sse', 'ndjson'))}"
             for name, item in value.items()
         ]
-    return f"{text[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{text[-1]}"
+    return f"{start}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{end}"
+
+
+def _has_more_values(value: Any, most: int) -> bool:
+    """Cheaper than encoding a long vector at each level above it, only to find that it fits no line."""
+    waiting = [value]
+    while waiting and most >= 0:
+        if isinstance(each := waiting.pop(), list | dict):
+            most -= len(each)
+            waiting += each.values() if isinstance(each, dict) else each
+    return most < 0
 
 
 def _digest(text: str) -> bytes:

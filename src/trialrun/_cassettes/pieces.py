@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from trialrun._cassettes.deltas import Edit, Original, parts_of
-from trialrun._cassettes.packing import lay_out
 from trialrun._core.jsonish import to_utf8
 from trialrun._core.redaction import redact
 from trialrun._runtime.context import current_config
 from trialrun._runtime.files import read_stored, shown, write_atomically
 from trialrun._runtime.locks import folder_alone
 from trialrun._runtime.reporting import warn
+
+if TYPE_CHECKING:
+    from trialrun._cassettes.deltas import Edit, Original
 
 PIECES_FOLDER = "by-content"
 # No piece ends in .json, so none can be taken for a cassette, even if a test module is named like the folder.
@@ -48,7 +50,9 @@ class Pieces:
         # Those whose files have been seen to be whole.
         self._sound: set[str] = set()
         self._not_in_git: set[str] = set()
-        self._originals: dict[str, Original] = {}
+        # The texts that were used last, each with its index once it has been compared with another.
+        self._originals: dict[str, Original | None] = {}
+        self._latest = ""
         self._edited: dict[str, tuple[str, list[Edit]]] = {}
         self._lock = threading.RLock()
 
@@ -80,17 +84,17 @@ class Pieces:
         name = name_of(text)
         with self._lock:
             if not (self.folder / name).exists() and name not in self._originals and (found := self._near(name, text)):
-                self.note_use(found[0])
+                self.use(found[0])
                 return found
             self._contents.setdefault(name, text)
-            self.note_use(name)
+            self.use(name)
             return name, []
 
-    def note_use(self, name: str) -> None:
+    def use(self, name: str) -> None:
         """Only a text that this run uses may be edited into another. An old prompt would otherwise never go away."""
-        if isinstance(text := self._contents[name], str):
+        if name != self._latest and isinstance(self.get(name), str):
             with self._lock:
-                self._originals[name] = self._originals.pop(name, Original(text))
+                self._originals[name], self._latest = self._originals.pop(name, None), name
                 if len(self._originals) > _MOST_ORIGINALS:
                     del self._originals[next(iter(self._originals))]
 
@@ -114,11 +118,14 @@ class Pieces:
             self.write([name])
 
     def _near(self, name: str, text: str) -> tuple[str, list[Edit]] | None:
+        from trialrun._cassettes.deltas import Original, parts_of
+
         known = self._edited.get(name)
         if known and self._has_no_secret(known[0]):
             return known
         parts = parts_of(text)
         for other, original in reversed(self._originals.items()):
+            original = self._originals[other] = original or Original(str(self._contents[other]))
             if (edits := original.edits_to(parts, len(text))) and self._has_no_secret(other):
                 self._edited[name] = other, edits
                 return other, edits
@@ -177,6 +184,8 @@ def kind_of(data: bytes) -> str:
 
 
 def _encode(content: Content) -> bytes:
+    from trialrun._cassettes.packing import lay_out
+
     if isinstance(content, bytes):
         return content
     is_text = isinstance(content, str)
@@ -195,13 +204,17 @@ def _decode(name: str, data: bytes) -> Content | None:
     return content if name_of(content) == name else None
 
 
-_of_run: dict[str, dict[Path, Pieces]] = {}
+# By the run, and then by their own folder and that of each module. A string is much faster to look up than a Path.
+_of_run: dict[str, dict[str, Pieces]] = {}
 
 
 def pieces_beside(cassette: Path) -> Pieces:
-    holder = cassette.parent.parent
+    run, module = current_config().run_id, f"{cassette}".rpartition(os.sep)[0]
+    try:
+        return _of_run[run][module]
+    except KeyError:
+        if run not in _of_run:
+            _of_run.clear()
+    holder, known = cassette.parent.parent, _of_run.setdefault(run, {})
     folder = (holder if holder.name == "cassettes" else cassette.parent) / PIECES_FOLDER
-    if (run := current_config().run_id) not in _of_run:
-        _of_run.clear()
-    known = _of_run.setdefault(run, {})
-    return known.get(folder) or known.setdefault(folder, Pieces(folder))
+    return known.setdefault(module, known.setdefault(str(folder), Pieces(folder)))

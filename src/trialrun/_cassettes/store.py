@@ -151,8 +151,7 @@ class CassetteFile:
     def _take(self, contents: Contents) -> None:
         self.entries, self._log, self._is_loaded = contents.entries, contents.log, True
         self._is_unsettled = contents.is_conflicted or contents.log is not None
-        if contents.piece_names:
-            self._pieces_named.update(contents.piece_names)
+        self._pieces_named |= {*contents.piece_names}
         if contents.is_conflicted and current_config().mode == "replay":
             warn(_CONFLICTED.format(path=shown(self.path)))
         if contents.lacks_some:

@@ -9,7 +9,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from trialrun._cassettes.format1 import Format1Entry, pack_entries
-from trialrun._cassettes.format2 import Format2Entry, canonical, checksum, pieces_named
+from trialrun._cassettes.format2 import ENTRY_START, Format2Entry, canonical, checksum, pieces_named
 from trialrun._cassettes.packing import lay_out
 from trialrun._cassettes.pieces import BrokenPiece, Pieces, pieces_beside
 from trialrun._cassettes.pointers import Pointers
@@ -39,7 +39,7 @@ class Writer:
         else:
             version, (packed, names) = 2, self.pack(entries, Pointers())
         owner = to_json(owner_to_json(self._owner))
-        listed = ",\n    ".join(lay_out(entry, "    ") for entry in packed)
+        listed = ",\n    ".join(map(_laid_out, packed))
         return to_utf8(
             f'{{\n  "format": {version},\n  "owner": {owner},\n  "entries": [\n    {listed}\n  ]\n}}\n'
         ), names
@@ -51,7 +51,7 @@ class Writer:
             fields["request"] = pointers.pack(fields["request"])
             text = canonical(fields)
             # Last, where it keeps git from taking the end of one entry for the end of another.
-            packed.append(fields | {"check": checksum(text)})
+            packed.append(fields | {"check": checksum(text.encode())})
             names.update(named := pieces_named(text))
             if named and isinstance(entry, Format2Entry):
                 self._bring_along(named, entry.source.pieces())
@@ -85,3 +85,12 @@ class Writer:
                     f"Cannot move recordings to {self._path}: the shared content {broken.path} is {broken.why}. "
                     "Restore it from version control, or record again with --llm-mode=record."
                 ) from None
+
+
+def _laid_out(entry: JsonObject) -> str:
+    """A check gets a second half, for the bytes before it, which a replay can verify faster than the first."""
+    text = lay_out(entry, "    ")
+    if "check" not in entry:
+        return text
+    body, quote, end = text.rpartition('"')
+    return body + checksum(to_utf8(f"\n    {body}").removeprefix(ENTRY_START)) + quote + end

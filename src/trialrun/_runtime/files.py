@@ -118,13 +118,6 @@ def read_stored(path: Path, start: int = 0) -> bytes:
         return file.readall()
 
 
-def is_stored(path: str) -> bool:
-    """Takes a string, as making a `Path` costs more than asking the system."""
-    if (sent := current_config().sent_files) is not None and ".trialrun" in Path(path).parts:
-        return Path(path) in sent
-    return os.access(path, os.F_OK)
-
-
 def remove_stored(path: Path) -> None:
     with suppress(FileNotFoundError):
         _patiently(Path.unlink, path)
