@@ -90,11 +90,11 @@ def test_a_killed_runs_replies_replay_and_a_run_that_may_write_folds_them(projec
     assert (project.requests, len(project.entries), log.exists()) == (0, 3, False)
 
 
-@pytest.mark.parametrize("kept", [10, -10, -1])
-def test_a_torn_last_line_loses_only_itself(killed, kept):
+@pytest.mark.parametrize(("kept", "entries"), [(10, 1), (-10, 2), (-1, 3)])
+def test_a_torn_last_line_loses_only_itself(killed, kept, entries):
     log = log_of(killed.path)
     log.write_bytes(log.read_bytes()[:kept])
-    whole = ENTRIES[: 1 if kept > 0 else 2]
+    whole = ENTRIES[:entries]
     assert on_disk(killed) == wholes(*whole)
     killed.add(*ENTRIES[3])
     assert on_disk(killed) == wholes(*whole, ENTRIES[3])

@@ -51,6 +51,14 @@ def test_edits_give_the_new_text(old, new):
     assert edits is None or edited(old, edits) == new
 
 
+def test_values_that_differ_only_in_their_order_stay_apart(tmp_path):
+    schema = {"reason": "a sentence " * 9, "verdict": "PASS or FAIL"}
+    entries = [entry(each, "b", format=each) for each in (schema, dict(reversed(schema.items())))]
+    assert json.dumps([*on_disk(record(cassette_in(tmp_path), *entries)).values()]) == json.dumps(
+        [stored.whole() for _, stored in entries]
+    )
+
+
 def test_short_fields_stay_as_they_are_and_an_entry_needs_no_response(tmp_path):
     notes = {"error": "cut\noff " * 20, "values": ["a long value, " * 4] * 3, "failed": True, "after": 2.5}
     entries = [(slot, StoredEntry(stored.fields | notes)) for slot, stored in (entry("a", reply=None), entry("b"))]
@@ -127,7 +135,7 @@ def test_a_text_from_before_a_redaction_is_not_built_on(tmp_path):
     assert ["ada@" in piece.read_text() for piece in pieces_in(tmp_path)] == [False]
 
 
-@pytest.fixture(params=["missing", "damaged"])
+@pytest.fixture(params=["missing", "damaged or edited"])
 def broken(request, tmp_path):
     """The second turn names the piece only through a pointer to the first."""
     turns = entry(PROMPT, "a"), entry(PROMPT, "a", "b")

@@ -43,6 +43,13 @@ def test_two_hosts_replay_and_gate_as_one_would(project, provider, hosts):
     assert not any((copy / ".trialrun").exists() for copy in copies)
 
 
+def test_a_host_is_sent_shared_content_and_a_killed_runs_log(project, hosts):
+    project.tests("def test_it(llm): llm.complete('a ' * 600), llm.complete('b ' * 600), os._exit(1)")
+    project.run(fresh_process=True)
+    project.edit(", os._exit(1)", "")
+    project.replay(*hosts(1)[0]).assert_outcomes(passed=1)
+
+
 def test_two_hosts_keep_to_the_cap_and_bless_at_home(project, provider, hosts):
     provider.usage = Usage(1, 100)
     project.ini(llm_model="openai:m", llm_prices="m 0 1000")

@@ -31,6 +31,7 @@ class Log:
         self.pointers = Pointers()
         # How much of it has been read or written. A line that a kill has torn comes after that.
         self.size = 0
+        self._ends_a_line = True
         self._cassette = cassette
 
     def unread(self) -> list[JsonObject]:
@@ -40,13 +41,16 @@ class Log:
             return []
         except OSError as error:
             raise CassetteError(f"Cannot read the cassette {self.path}: {error.strerror or error}.") from None
-        whole = content[: content.rfind(b"\n") + 1]
+        ended = max(map(content.rfind, (b"\n", b"\r"))) + 1
+        whole = content if _is_json(content[ended:]) else content[:ended]
         try:
             # A log that was committed can be merged too. Its lines stand alone, so those of both sides are good.
-            lines = [json.loads(line) for line in whole.split(b"\n") if line.strip() and not line.startswith(_MARKERS)]
+            lines = [json.loads(line) for line in whole.splitlines() if line.strip() and not line.startswith(_MARKERS)]
         except DAMAGE as error:
             raise damaged(self.path, error) from None
         self.size += len(whole)
+        if whole:
+            self._ends_a_line = len(whole) == ended
         return lines
 
     def apply(self, lines: list[JsonObject], entries: Entries) -> None:
@@ -81,7 +85,7 @@ class Log:
             self._write([{"folded": _hash(content)}], durable=False)
 
     def _write(self, lines: list[JsonObject], *, durable: bool) -> None:
-        content = to_utf8("".join(f"{_compact(line)}\n" for line in lines))
+        content = to_utf8(("" if self._ends_a_line else "\n") + "".join(f"{_compact(line)}\n" for line in lines))
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with self.path.open("ab") as file:
@@ -96,7 +100,7 @@ class Log:
                 if not self.size:
                     self.path.unlink()
             raise
-        self.size += len(content)
+        self.size, self._ends_a_line = self.size + len(content), True
 
     def _cassette_is(self, hashed: str) -> bool:
         try:
@@ -107,6 +111,14 @@ class Log:
 
 def log_of(cassette: Path) -> Path:
     return cassette.with_name(f"{cassette.name}l")
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except DAMAGE:
+        return False
+    return True
 
 
 def _hash(content: bytes) -> str:

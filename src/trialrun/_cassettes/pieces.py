@@ -147,7 +147,7 @@ class Pieces:
         except OSError as error:
             raise BrokenPiece(path, f"unreadable ({error.strerror or error})") from None
         if content is None:
-            raise BrokenPiece(path, "damaged")
+            raise BrokenPiece(path, "damaged or edited")
         self._sound.add(name)
         return self._contents.setdefault(name, content)
 

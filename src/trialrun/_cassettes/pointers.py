@@ -35,6 +35,8 @@ class Pointers:
             # Each turn of a conversation repeats all before it. A pointer per message would still grow quadratically.
             texts, starts = _starts(value)
             known = next((n for n in range(len(value), 1, -1) if starts[n - 1] in self._list_starts), 0)
+            if known and not _is_in_the_same_order(self._list_starts[starts[known - 1]][0][:known], value[:known]):
+                known = 0
             rest = [self._once(item, text) for item, text in zip(value[known:], texts[known:], strict=True)]
             self._note_starts(value, starts, known)
             return {"$extends": starts[known - 1], "first": known, "then": rest} if known else rest
@@ -46,9 +48,9 @@ class Pointers:
         # A piece's name is shown wherever it is used.
         if len(text) < _WORTH_A_POINTER or (len(text) < 2 * _WORTH_A_POINTER and '"$shared"' in text):
             return value
-        if (name := _name(text)) in self._values:
+        if (name := _name(text)) in self._values and _is_in_the_same_order(self._values[name], value):
             return {"$same": name}
-        self._values[name] = value
+        self._values.setdefault(name, value)
         return value
 
     def _unpack(self, value: Any) -> Any:
@@ -72,7 +74,12 @@ class Pointers:
 
     def _note_starts(self, items: list[Any], starts: list[str], known: int) -> None:
         for count in range(known + 1, len(items) + 1):
-            self._list_starts[starts[count - 1]] = items, count
+            self._list_starts.setdefault(starts[count - 1], (items, count))
+
+
+def _is_in_the_same_order(one: Any, other: Any) -> bool:
+    """A name ignores the order of keys, which a formatter may change. But a model fills a schema in that order."""
+    return json.dumps(one) == json.dumps(other)
 
 
 def _is_plain_object(value: Any) -> bool:
