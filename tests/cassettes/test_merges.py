@@ -79,6 +79,19 @@ def test_a_reply_that_only_one_side_recorded_again_is_the_one_kept(tmp_path):
     assert on_disk(cassette_in(tmp_path)) == wholes(new, other)
 
 
+def test_two_tests_that_each_replaced_the_same_one_keep_their_own_recordings(tmp_path):
+    def make(name):
+        shutil.rmtree(tmp_path / ".trialrun", ignore_errors=True)
+        record(cassette_in(tmp_path, name), *said[name])
+
+    same = [entry(f"the same {n}") for n in range(4)]
+    said = {name: [*same, entry(name, reply=name)] for name in ("old", "mine", "yours")}
+    assert merge(tmp_path, make, *said)
+    for name in ("mine", "yours"):
+        assert b"<<<<<<<" in cassette_in(tmp_path, name).path.read_bytes()
+        assert on_disk(cassette_in(tmp_path, name)) == wholes(*said[name])
+
+
 def test_a_side_in_each_format_is_read(tmp_path):
     sides = (record_in_format_1, entry("a")), (record, entry("b", ms=2)), (record_in_format_1, entry("c", ms=3))
     assert merge(tmp_path, lambda side: side[0](cassette_in(tmp_path), side[1]), *sides)

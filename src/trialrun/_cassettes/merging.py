@@ -15,7 +15,7 @@ from trialrun._cassettes.packing import points_elsewhere
 from trialrun._cassettes.stored import DAMAGE, REMEDY, Entries, Owner, Slot, StoredEntry, owner_from_json
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject
-from trialrun._runtime.conflicts import CutSide, cut_sides, sides_of
+from trialrun._runtime.conflicts import CutSide, cut_sides, sides_of, unblended
 from trialrun._runtime.files import check_format, read_stored
 
 
@@ -30,7 +30,11 @@ def read_conflicted(path: Path) -> Contents | None:
         ours, theirs = _read_side(path, sides.ours), _read_side(path, sides.theirs)
         with suppress(CassetteError):
             base = _read_side(path, sides.base)
-    elif (cut := cut_sides(content)) is not None and all(map(_is_a_cassette, cut)):
+    elif (cut := cut_sides(content)) is None:
+        return None
+    elif (own := unblended(path)) is not None:
+        ours = theirs = _read_side(path, own)
+    elif all(map(_is_a_cassette, cut)):
         ours, theirs = _salvage(path, *cut), _salvage(path, *cut[::-1])
     else:
         return None

@@ -59,6 +59,16 @@ def cut_sides(content: bytes) -> tuple[CutSide, CutSide] | None:
     return ours, theirs
 
 
+def unblended(path: Path) -> Any:
+    """If each side replaced one file with a similar one, git takes that for two renames and blends both into each.
+
+    This is the JSON as its own side has it, while that merge is under way, and otherwise None.
+    """
+    status = _git(path, "status", "--porcelain", "--no-renames", "--", path.name) or b""
+    commit = {b"AU": "HEAD", b"UA": "MERGE_HEAD"}.get(status[:2])
+    return commit and _parsed(_blob(path, f"{commit}:./{path.name}") or b"")
+
+
 def versions_lost_by_git(path: Path) -> Iterator[bytes]:
     """What a file held wherever it was added, unless it has been changed or deleted since git last wrote it."""
     # Its own folder may have gone with it.
