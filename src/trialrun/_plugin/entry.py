@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from trialrun._core.errors import TrialrunError, UsageError
-from trialrun._plugin import compat, marker, options
+from trialrun._plugin import compat, import_keys, marker, options
 from trialrun._plugin.session.results import RESULTS, Results
 from trialrun._runtime.config import Config, new_run_id
 from trialrun._runtime.context import Context, amended, current_config, current_journal, running
@@ -43,12 +43,7 @@ def _start(config: pytest.Config, flags: Any) -> None:
     config.stash[RESULTS] = results = Results(config)
     chosen = options.read_config(config, flags, Config(new_run_id()))
     options.for_the_run(config, running(Context(chosen, session=results, note_stray=partial(_note_stray, config))))
-    if chosen.mode == "replay" and "--no-cassette" not in config.invocation_params.args:
-        from trialrun._plugin.import_keys import KeysForImports
-
-        keys = KeysForImports()
-        config.add_cleanup(keys.withdraw)
-        config.pluginmanager.register(keys, "trialrun-import-keys")
+    import_keys.provide_keys(config, flags)
 
 
 def _note_stray(config: pytest.Config, message: str, call: Call | None) -> None:
