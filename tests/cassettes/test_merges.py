@@ -121,7 +121,7 @@ def test_markers_alone_never_pair_one_sides_request_with_the_others_reply(tmp_pa
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_no_textual_merge_gives_an_entry_that_neither_side_recorded(tmp_path, seed):
+def test_no_textual_merge_passes_off_an_entry_that_neither_side_recorded(tmp_path, seed):
     chance, known = random.Random(seed), []
 
     def fresh():
@@ -148,7 +148,8 @@ def test_no_textual_merge_gives_an_entry_that_neither_side_recorded(tmp_path, se
     )
     entries = {}
     with contextlib.suppress(CassetteError):
-        entries = on_disk(ours)
+        # One that is marked as edited is doubted when it is replayed.
+        entries = {slot: each.whole() for slot, each in read_cassette(ours.path)[1].items() if not each.is_edited}
     for slot, whole in entries.items():
         versions = [stored.whole() for each, stored in known if each == slot]
         assert whole in versions or (
@@ -227,22 +228,25 @@ def test_plain_pytest_finishes_a_merge_of_two_edits_to_a_prompt(project, provide
     assert "TrialrunWarning" not in project.replay().text
 
 
-def test_an_edited_reply_is_refused_until_the_edit_is_owned_or_recorded_over(project):
-    project.tests("def test_it(llm): assert llm.complete('hi') == 'echo: hi'")
+def test_an_edited_reply_is_doubted_until_the_edit_is_owned_or_recorded_over(project):
+    project.tests("def test_it(llm): assert llm.complete('hi')")
     project.run()
     (path,) = project.cassettes
-    project.edit("echo: hi", "edited", path)
-    edited = path.read_text()
-    for mode in ("replay", "auto"):
+    project.edit("echo: hi", "changed", path)
+    project.edit("('hi')", "('hi') == 'changed' and llm.complete('more')")
+    # The first run writes the file again, which must not make the edit look like a recording.
+    for mode in ("auto", "replay"):
         result = project.run(f"--llm-mode={mode}")
-        result.assert_outcomes(errors=1)
+        result.assert_outcomes(passed=1)
         assert "is not as it was recorded" in result.text
-        assert (project.requests, path.read_text()) == (0, edited)
+    project.replay("--llm-strict").assert_outcomes(errors=1)
+    edited = path.read_text()
     project.edit(f'"{project.entries[0]["check"]}"', "null", path)
-    assert "'edited' == 'echo: hi'" in project.replay().text
+    project.replay("--llm-strict").assert_outcomes(passed=1)
     path.write_text(edited)
+    project.edit("'changed'", "'echo: hi'")
     project.run("--llm-mode=record").assert_outcomes(passed=1)
-    project.replay().assert_outcomes(passed=1)
+    project.replay("--llm-strict").assert_outcomes(passed=1)
 
 
 def test_a_formatter_may_lay_a_cassette_out_again(tmp_path):

@@ -6,7 +6,11 @@ from pathlib import Path
 
 from support.provider import Raw
 
+from trialrun._cassettes.keys import key_as_it_stands
+from trialrun._cassettes.order import with_ordered_results
 from trialrun._cassettes.store import read_cassette
+from trialrun._core.jsonish import without
+from trialrun._protocols.routes import OPENAI_CHAT, SHARED_FIELDS
 
 SAMPLE = Path(__file__).parent / "cassette-1-protocols"
 TESTS = 13
@@ -25,8 +29,17 @@ def reply_from_header(seen):
 
 
 def unpacked(paths):
-    """Every entry, less its latency."""
-    return repr([(path.name, [each.whole() | {"ms": 0} for each in read_cassette(path)[1].values()]) for path in paths])
+    return repr({path.name: list(map(comparable, read_cassette(path)[1].values())) for path in paths})
+
+
+def comparable(stored):
+    """Less its latency and the marks that format 1 lacks, and with parallel results in today's order."""
+    entry = without(stored.whole(), "ms", "flagged", "values")
+    if entry["protocol"] == "openai-chat":
+        messages = with_ordered_results(entry["request"]["messages"], OPENAI_CHAT, SHARED_FIELDS)
+        entry["request"] = entry["request"] | {"messages": messages}
+        entry["key"] = key_as_it_stands("openai-chat", entry["request"])
+    return entry
 
 
 def test_every_protocol_replays_with_no_key_and_no_change(project, forget_keys):

@@ -110,7 +110,9 @@ def test_a_schema_refused_behind_a_gateway_is_known_for_that(failure, expected):
 def test_an_old_recording_of_a_broken_off_reply_is_a_miss_and_is_replaced(tmp_path):
     with cassette_at(path := tmp_path / "c.json"):
         call(Upstream(reply("Of")))
-    path.write_text(path.read_text().replace('"stop"', '"insufficient_system_resource"'))
+    cassette = json.loads(path.read_text().replace('"stop"', '"insufficient_system_resource"'))
+    cassette["entries"][0]["check"] = None
+    path.write_text(json.dumps(cassette))
     with configured(chosen_mode="replay"), cassette_at(path), pytest.raises(CassetteMiss, match="no whole reply"):
         call(Upstream())
     for upstream in (Upstream(reply("Of course")), Upstream()):

@@ -167,7 +167,7 @@ def test_a_reply_that_cannot_be_written_still_counts(journal, path, monkeypatch)
     assert (len(journal.calls), budget.used_calls, journal.errors) == (1, 1, [raised.value])
 
 
-def test_a_cancelled_call_is_an_error_and_its_late_reply_is_still_recorded(journal, path):
+def test_a_cancelled_call_is_noted_and_its_late_reply_is_still_recorded(journal, path):
     sent, release, ended = threading.Event(), threading.Event(), threading.Event()
     upstream = Upstream(lambda: (sent.set(), release.wait(30), reply())[-1])
     upstream.is_blocking = True
@@ -187,7 +187,7 @@ def test_a_cancelled_call_is_an_error_and_its_late_reply_is_still_recorded(journ
 
     with cassette_at(path), amended(observers=(Observer(),)):
         asyncio.run(cancel())
-    assert ([error._cancelled for error in journal.errors], path.exists()) == ([True], False)
+    assert (len(journal.cancelled), journal.errors, path.exists()) == (1, [], False)
     release.set()
     assert ended.wait(30)
     assert path.exists()
@@ -212,7 +212,7 @@ def test_only_an_answer_to_the_same_conversation_makes_up_for_an_error(journal, 
 @pytest.mark.parametrize("is_blocking", [False, True])
 @pytest.mark.parametrize("step", ["address", "send"])
 @pytest.mark.parametrize("error", [ValueError("bad URL"), asyncio.CancelledError()])
-def test_whatever_a_front_door_raises_is_an_error_and_holds_no_budget(journal, is_blocking, step, error):
+def test_whatever_a_front_door_raises_is_noted_and_holds_no_budget(journal, is_blocking, step, error):
     async def failing():
         raise error
 
@@ -223,7 +223,7 @@ def test_whatever_a_front_door_raises_is_an_error_and_holds_no_budget(journal, i
     with Budget(tokens=150 + charged):
         with pytest.raises(type(error)):
             call(upstream, body={"max_tokens": 100})
-        assert len(journal.errors) == 1
+        assert (len(journal.errors), len(journal.cancelled)) == ((1, 0) if isinstance(error, Exception) else (0, 1))
         call(Upstream(reply()), body={"max_tokens": 100})
 
 

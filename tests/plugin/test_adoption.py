@@ -94,7 +94,7 @@ def test_a_replay_borrows_and_a_run_that_may_write_moves(one, change, new):
     assert "Borrowed" not in result.text
 
 
-@pytest.mark.parametrize("mode", ["replay", "auto", "record"])
+@pytest.mark.parametrize("mode", ["replay", "auto", "record", "live"])
 def test_a_renamed_test_that_loses_a_blessed_pass_is_red(one, mode):
     one.edit("test_old", "test_new")
     one.edit("judge(llm", "print(llm")

@@ -133,7 +133,7 @@ def test_a_swallowed_timeout_measured_nothing(project, provider, call):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for({call}, 1)
     """)
-    result = project.run("--llm-mode=live")
+    result = project.run("--llm-mode=live", "--llm-strict")
     release.set()
     result.assert_outcomes(errors=1)
-    assert "cancelled before the reply came" in result.text
+    assert "was cancelled and no other was answered" in result.text

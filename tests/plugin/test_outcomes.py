@@ -137,7 +137,7 @@ def test_only_a_retry_or_a_fallback_clears_a_provider_error(project, provider, s
     result = project.run()
     result.assert_outcomes(**{outcome: 1})
     assert project.record["totals"]["live_calls"] == project.requests == 2
-    assert ("passed without an answer from m. Errors are not recorded" in result.text) == ("backup" in second)
+    assert ("m never answered" in result.text) == ("backup" in second)
 
 
 def test_a_fault_in_the_client_is_no_outage(project):

@@ -121,4 +121,6 @@ def test_a_fallback_clears_an_outage_but_never_hides_a_miss(project, provider):
     provider.default = lambda seen: "7" if seen.request.model == "backup" else fault(503)
     project.tests(f"{PROMPTS}\n    def test_it(trace): assert fallback(count, guess)('x') == 7")
     project.run().assert_outcomes(passed=1)
+    assert "gpt-5-mini never answered" in project.replay().text
+    project.edit("('x')", "('y')")
     project.replay().assert_outcomes(errors=1)

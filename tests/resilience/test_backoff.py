@@ -154,7 +154,7 @@ def test_a_provider_that_only_ever_refuses_is_left_alone(provider, waits):
     assert (len(provider.seen), waits) == (4, [("blocking", 50)] * 3)
 
 
-def test_a_call_cancelled_while_it_is_held_is_an_error_and_holds_no_budget(provider, journal, monkeypatch):
+def test_a_call_cancelled_while_it_is_held_is_noted_and_holds_no_budget(provider, journal, monkeypatch):
     async def cancelled(seconds):
         raise asyncio.CancelledError
 
@@ -166,7 +166,7 @@ def test_a_call_cancelled_while_it_is_held_is_an_error_and_holds_no_budget(provi
     with Budget(calls=1):
         with pytest.raises(asyncio.CancelledError):
             asyncio.run(sdk_call(openai.AsyncOpenAI()))
-        assert (provider.seen, [error._cancelled for error in journal.errors]) == ([], [True])
+        assert (provider.seen, len(journal.cancelled)) == ([], 1)
         monkeypatch.setattr(throttle, "pause", lambda seconds: asyncio.sleep(0))
         asyncio.run(sdk_call(openai.AsyncOpenAI()))
 

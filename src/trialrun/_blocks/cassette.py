@@ -60,22 +60,25 @@ def _recording(path: Path, name: str) -> Iterator[None]:
     install()
     recorder = Recorder(_file(path, name), lambda: "pytest --llm-mode=auto")
     with ExitStack() as stack:
-        stack.callback(recorder.close, passed=False)
         stack.enter_context(owned_by(recorder=recorder))
         stack.enter_context(keys_for_replay())
-        if current_journal() is None:
-            stack.enter_context(_own_journal(name))
-        yield
+        journal = current_journal() or stack.enter_context(_own_journal(name))
+        earlier_errors, ran_to_the_end = journal.errors, False
+        try:
+            yield
+            ran_to_the_end = True
+        finally:
+            recorder.close(passed=ran_to_the_end and all(error in earlier_errors for error in journal.errors))
 
 
 @contextmanager
-def _own_journal(name: str) -> Iterator[None]:
+def _own_journal(name: str) -> Iterator[Journal]:
     """Outside a trial, nothing else would count these calls or raise an error that was swallowed."""
     __tracebackhide__ = True
     journal = Journal()
     try:
         with owned_by(journal=journal):
-            yield
+            yield journal
             journal.settle()
     except Exception:
         if not journal.errors:

@@ -34,12 +34,9 @@ def read_document(path: Path, document: JsonObject, content: bytes = b"") -> Con
             from trialrun._cassettes.format1 import read_entries
 
             return Contents(owner_from_json(document["owner"]), read_entries(path, document["entries"]))
-        source = Source(path)
+        source = Source(path, keeps_edits=True)
         contents = Contents(owner_from_json(document["owner"]), source.read(document["entries"], content))
     except DAMAGE as error:
         raise damaged(path, error) from None
     contents.piece_names = source.piece_names
-    if source.altered:
-        source.refuse_altered()
-        contents.lacks_some = True
     return contents

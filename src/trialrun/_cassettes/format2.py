@@ -34,7 +34,7 @@ from trialrun._core.redaction import redact_json
 from trialrun._protocols.responses import Response
 from trialrun._runtime.context import current_config
 from trialrun._runtime.files import shown
-from trialrun._runtime.reporting import warn
+from trialrun._runtime.reporting import doubt, warn
 
 if TYPE_CHECKING:
     from trialrun._cassettes.pointers import Pointers
@@ -47,10 +47,13 @@ ENTRY_START, _ENTRY_END = b"\n    {\n", b"\n    }"
 canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
 _UNPACKING = threading.Lock()
 _ALTERED = (
-    "Cannot read the cassette {path}: the entry with the key {key} is not as it was recorded. It was edited, or a "
-    "merge mixed two recordings, so its reply may not be the model's answer to its request. It was left as it is. "
-    "Restore it from version control, or record again with --llm-mode=record. To keep an edit that you meant, set "
-    'the "check" of that entry to null.'
+    "Cannot read the cassette {path}: the entry with the key {key} is not as it was recorded. It was left as it is. "
+    "Record again with --llm-mode=record."
+)
+_EDITED = (
+    "In {path}, the entry with the key {key} is not as it was recorded. It was edited, or a merge mixed two "
+    "recordings, so its reply may not be the model's answer to its request. Record again with --llm-mode=record, or "
+    'set the "check" of that entry to null if you meant the edit.'
 )
 _BROKEN = "The shared content {piece} is {why}, and the cassette {path} needs it."
 _BROKEN_REMEDY = (
@@ -64,13 +67,17 @@ def checksum(text: bytes) -> str:
 
 
 class Source:
-    """The entries of one file, in order, as a pointer needs those before it."""
+    """The entries of one file, in order, as a pointer needs those before it.
+
+    With `keeps_edits`, one that does not have its checksum is read all the same, and doubted when it is replayed.
+    """
 
     _pieces: Pieces | None = None
     _pointers: Pointers | None = None
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, keeps_edits: bool = False) -> None:
         self.path = path
+        self._keeps_edits = keeps_edits
         self.piece_names: set[str] = set()
         # The keys of entries that do not have their checksum, and were left out.
         self.altered: list[str] = []
@@ -83,12 +90,15 @@ class Source:
         texts = itertools.chain(content.split(_ENTRY_END), itertools.repeat(b""))
         for fields, text in zip(listed, texts, strict=False):
             check, text = fields.pop("check", None), text.partition(ENTRY_START)[2]
+            is_edited = False
             if check is None or not text or check[8:] != f"{zlib.crc32(text[:-9]):08x}":
                 text = canonical(fields).encode()
-                if not self._is_intact(fields, text, check):
+                if (is_edited := not self._is_intact(fields, text, check)) and not self._keeps_edits:
+                    self.altered.append(fields["key"])
                     continue
             slot = Slot(fields["key"], fields["trial"], fields["occurrence"])
-            entries[slot] = Format2Entry(fields, self, len(self._listed), text)
+            entries[slot] = entry = Format2Entry(fields, self, len(self._listed), text)
+            entry.is_edited = is_edited
             self._listed.append(fields)
         return entries
 
@@ -96,9 +106,7 @@ class Source:
         if check is not None and check[:8] == checksum(text):
             return True
         check_types(fields, _FIELDS)
-        if check is not None:
-            self.altered.append(fields["key"])
-        elif "response" in fields:
+        if "response" in fields and (check is None or self._keeps_edits):
             response_from_json(fields["response"])
         return check is None
 
@@ -129,7 +137,7 @@ class Source:
 class Format2Entry(StoredEntry):
     _whole: JsonObject | None = None
     _piece_names: Iterable[str] = ()
-    _has_pointers = _reply_is_packed = False
+    is_edited = _has_pointers = _reply_is_packed = False
 
     def __init__(self, fields: JsonObject, source: Source, position: int, text: bytes) -> None:
         self.fields = fields
@@ -161,6 +169,8 @@ class Format2Entry(StoredEntry):
 
     def response(self, request: JsonObject | None = None) -> Response:
         stored = self.fields["response"]
+        if self.is_edited:
+            doubt(_EDITED.format(path=shown(self.source.path), key=self.fields["key"]))
         if self.source.piece_names:
             self._verify_pieces(request)
         if self._reply_is_packed:

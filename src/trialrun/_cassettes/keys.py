@@ -1,6 +1,6 @@
 """The canonical form of a request, and its key.
 
-Stored cassettes are found by these keys, so the result for a given request must never change within a format version.
+Stored cassettes are found by these keys. `released=True` gives the first release's, which must never change.
 """
 
 from __future__ import annotations
@@ -9,12 +9,14 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
-from trialrun._cassettes.placeholders import Placeholders
+from trialrun._cassettes.order import order_required, with_ordered_results
+from trialrun._cassettes.placeholders import Earlier, Placeholders
 from trialrun._core.jsonish import JsonObject, as_object, without
 from trialrun._core.redaction import is_credential_name, is_query_credential
 from trialrun._protocols.codec import Fields
 from trialrun._protocols.credentials import blank_credentials
 from trialrun._protocols.routes import Route
+from trialrun._runtime.context import current_config
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -24,16 +26,20 @@ class Keyed(NamedTuple):
     key: str
 
 
-def key_request(route: Route, placeholders: Placeholders | None = None) -> Keyed:
-    identity, rest = _canonical(route)
+def key_request(route: Route, placeholders: Placeholders | None = None, *, released: bool = False) -> Keyed:
+    identity, rest = _canonical(route, released=released)
     text = _compact([route.codec.name, request := identity | rest]).encode()
-    placeholders = placeholders or Placeholders(route, {})
+    placeholders = placeholders or Placeholders(route, Earlier(), released=released)
     if placeholders.may_change(text):
         text = _compact([route.codec.name, request := identity | placeholders.hide_in_request(rest)]).encode()
     return Keyed(request, hashlib.sha256(text).hexdigest()[:24])
 
 
-def _canonical(route: Route) -> tuple[JsonObject, JsonObject]:
+def key_as_it_stands(protocol: str, request: JsonObject) -> str:
+    return hashlib.sha256(_compact([protocol, request]).encode()).hexdigest()[:24]
+
+
+def _canonical(route: Route, *, released: bool) -> tuple[JsonObject, JsonObject]:
     """The fields that say which model is meant, and the rest."""
     codec, fields = route.codec, route.fields
     body = {name: value for name, value in route.body.items() if value is not None and name != "api_key"}
@@ -42,6 +48,9 @@ def _canonical(route: Route) -> tuple[JsonObject, JsonObject]:
     elif body.get("stream") is False and not codec.streams_by_default:
         del body["stream"]
     body = _sorted(blank_credentials(body, fields))
+    for path in () if released else current_config().ignore_params:
+        for start in [("body",), ("query",)] if codec.kind == "opaque" else [()]:
+            _drop(body, (*start, *path))
     if codec.kind == "chat":
         body = without(body, *fields.unmatched, *codec.also_unmatched)
         ids: dict[str, str] = {}
@@ -50,9 +59,28 @@ def _canonical(route: Route) -> tuple[JsonObject, JsonObject]:
                 body[name] = sorted(body[name], key=_compact)
         for name in fields.conversation:
             if name in body and not _is_only_text(body[name], fields):
-                body[name] = _renumber_calls(_without_nulls(body[name], fields), fields, ids)
+                turns = _without_nulls(body[name], fields)
+                body[name] = _renumber_calls(
+                    turns if released else with_ordered_results(turns, codec, fields), fields, ids
+                )
+        for name in () if released else body:
+            if type(body[name]) in (dict, list) and name not in fields.conversation:
+                order_required(body[name])
     identity = {name: body.pop(name) for name in fields.identity if name in body}
     return identity, body
+
+
+def _drop(value: Any, path: tuple[str, ...]) -> None:
+    """In place, from every item of a list on the way. An object that is left empty goes too."""
+    if isinstance(value, list):
+        for item in value:
+            _drop(item, path)
+    elif isinstance(value, dict):
+        for name in [name for name in value if path[0] in (name, "*")]:
+            if path[1:]:
+                _drop(value[name], path[1:])
+            if not path[1:] or value[name] == {}:
+                del value[name]
 
 
 def _sorted(value: Any, *, keep_order: bool = False) -> Any:

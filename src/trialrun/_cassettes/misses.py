@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import itertools
 import json
-import re
 from collections import Counter
 from collections.abc import Container
-from contextlib import suppress
-from pathlib import Path
 
+from trialrun._cassettes.rekeying import rekeyed
 from trialrun._cassettes.store import CassetteFile, Slot
 from trialrun._cassettes.volatile import find_volatile, placeholder_advice
 from trialrun._core.errors import CassetteMiss
@@ -38,16 +35,14 @@ def explain_miss(
     command: str,
     notes: list[str],
 ) -> CassetteMiss:
-    holder = None if file.entries else _holder(file.path, slot.key)
+    no_file = f"There is no cassette at {shown(file.path)}. If it was recorded elsewhere, commit that file."
     lines = [
         f"{file.owner.name} sent a request that isn't recorded, and replay mode makes no live calls.",
-        *(_findings(file, slot, codec, request, used) if file.entries else _no_cassette(file.path, holder)),
+        *(_findings(file, slot, codec, request, used) if file.entries else [] if notes else [no_file]),
         *notes,
         f"{_REMEDY}{command}",
     ]
-    miss = CassetteMiss(printable(redact("\n".join(lines))))
-    miss._found_in = holder
-    return miss
+    return CassetteMiss(printable(redact("\n".join(lines))))
 
 
 def what_missed(message: str) -> list[str]:
@@ -56,12 +51,14 @@ def what_missed(message: str) -> list[str]:
 
 
 def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject, used: Container[Slot]) -> list[str]:
-    if same := [other for other in file.entries if other.key == slot.key]:
+    entries = dict(file.entries)
+    if same := [other for other in entries if other.key == slot.key]:
         if in_trial := sum(other.trial == slot.trial for other in same):
             return [f"It was recorded {plural(in_trial, 'time')}, but is now sent more often. Repeats share no answer."]
         return [f"It is recorded for other trials, but not for trial {slot.trial}."]
-    unused = [entry.whole() for other, entry in file.entries.items() if other not in used]
-    entry = nearest(codec.name, request, unused or [entry.whole() for entry in file.entries.values()])
+    unused = [entry.whole() for other, entry in entries.items() if other not in used]
+    candidates = unused or [entry.whole() for entry in entries.values()]
+    entry = _as_keyed_now(nearest(codec.name, request, candidates))
     lines = describe_difference(entry["protocol"], entry["request"], codec.name, request)
     if volatile := find_volatile(entry["request"], request):
         lines.append(volatile.advice)
@@ -71,28 +68,10 @@ def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject,
     return lines
 
 
-def _no_cassette(path: Path, holder: Path | None) -> list[str]:
-    if holder is None:
-        return [f"There is no cassette at {shown(path)}. If it was recorded elsewhere, commit that file."]
-    return [
-        f"The same request is in {shown(holder)}.",
-        f"If this is that test, renamed or moved, move that file to {shown(path)}, and bless again.",
-    ]
-
-
-def _holder(missing: Path, key: str) -> Path | None:
-    holders = [path for path in _keys_on_disk(missing.parent.parent).get(key, []) if path.exists()]
-    return min(holders, key=lambda path: path.parent != missing.parent, default=None)
-
-
-@functools.cache
-def _keys_on_disk(folder: Path) -> dict[str, list[Path]]:
-    index: dict[str, list[Path]] = {}
-    for path in sorted(folder.glob("*/*.json")):
-        with suppress(OSError):
-            for key in re.findall(rb'"key": ?"([0-9a-f]+)"', path.read_bytes()):
-                index.setdefault(key.decode(), []).append(path)
-    return index
+def _as_keyed_now(entry: JsonObject) -> JsonObject:
+    """So that the difference shows nothing that a newer setting or release leaves out."""
+    now = next(rekeyed(entry), None)
+    return entry if now is None else entry | {"request": now.keyed.request}
 
 
 def nearest(protocol: str, request: JsonObject, entries: list[JsonObject]) -> JsonObject:

@@ -2,59 +2,109 @@
 
 from __future__ import annotations
 
-import itertools
-import re
 import threading
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakSet
 
-from trialrun._cassettes.keys import key_request
-from trialrun._cassettes.placeholders import Placeholders
-from trialrun._cassettes.store import DAMAGE, CassetteFile, Slot, StoredEntry, damaged, response_to_json
+from trialrun._cassettes import provider_state, tidying
+from trialrun._cassettes.concluding import CassetteUse, GivenUp
+from trialrun._cassettes.entries import fields_for, recording_of, with_marks
+from trialrun._cassettes.keys import Keyed, key_request
+from trialrun._cassettes.matching import Match, Matcher
+from trialrun._cassettes.placeholders import Earlier, Placeholders
+from trialrun._cassettes.repeats import Sending, may_be_swapped
+from trialrun._cassettes.store import DAMAGE, CassetteFile, Slot, StoredEntry, damaged
 from trialrun._core.calls import Call, Role
-from trialrun._core.jsonish import JsonObject, present, without
+from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import redact, redact_json
-from trialrun._protocols.codec import Reply
-from trialrun._protocols.responses import Recording, Response, read_response
+from trialrun._core.text import shorten
+from trialrun._protocols.fallbacks import answers, stands_in
+from trialrun._protocols.responses import Recording, Response
 from trialrun._protocols.routes import Route
-from trialrun._runtime.context import current_config
+from trialrun._runtime.branches import current_branch, tick
+from trialrun._runtime.context import current_config, current_context, current_journal
 from trialrun._runtime.locks import exclusive
-from trialrun._runtime.reporting import doubt, warn
+from trialrun._runtime.reporting import warn
 
 _FELL_BACK = (
-    "This test passed without an answer from {model}. Errors are not recorded, so a replay will miss that request. "
-    "Run it again once that answers, or script the outage with mock_llm."
-)
-_BLANKED = (
-    "A replayed reply has a secret blanked out, so a check for that leak would pass. Run this test with "
-    "--llm-mode=live. If the text is no secret, narrow llm_redact or change the key-like variable that holds it."
+    "{model} never answered a request, and the test went on without it. A replay repeats that outage, and so says "
+    "nothing of that answer. With a key, --llm-mode=auto asks again."
 )
 _NOT_KEPT = (
     "A reply to {owner} was not recorded. It holds redacted text that its request did not, so a check for that leak "
     "would pass on replay. Make the call inside a test, or narrow llm_redact."
 )
+_SWAPPED = (
+    "Equal requests were sent in parallel before this one, and the cassette cannot say which branch got which reply. "
+    "If this request depends on that, put those replies in a fixed order, or make the requests differ."
+)
+
+# A named cassette may be opened for each of a thousand calls, and is looked over only for the first that misses.
+_paid_into: WeakSet[CassetteFile] = WeakSet()
+
+
+class Unanswered(NamedTuple):
+    """`marks` has `error` for a call that failed, and `cancelled_after_ms` for one that was cancelled."""
+
+    entry: Entry
+    call: Call
+    response: Response | None
+    marks: JsonObject
 
 
 class Entry:
     """A request's place in the cassette, and the recording that fills it if there is one."""
 
     recording: Recording | None = None
+    is_live = False
+    # Its own and those before it in the trial. Only a live one has them.
+    callers: list[str] | None = None
 
     def __init__(
-        self, recorder: Recorder, route: Route, slot: Slot, request: JsonObject, placeholders: Placeholders
+        self, recorder: Recorder, route: Route, keyed: Keyed, sending: Sending, slot: Slot, caller: str
     ) -> None:
         self._recorder = recorder
         self.route = route
+        self.request, self.key = keyed
+        self.sending = sending
         self.slot = slot
-        self.request = request
-        self.placeholders = placeholders
+        self.caller = caller
+
+    def go_live(self) -> None:
+        self._recorder.go_live(self)
 
     def record(self, response: Response, call: Call) -> None:
         self._recorder.record(self, response, call)
 
-    def release(self, *, after_outage: bool) -> None:
-        self._recorder.release(self, after_outage=after_outage)
+    def answered(self, call: Call) -> None:
+        self._recorder.answered(self, call)
+
+    def unanswered(self, call: Call, response: Response | None, error: str) -> None:
+        marks = {"error": shorten(redact(error), 200)}
+        self._recorder.unanswered(Unanswered(self, call, response, marks), keeps_its_place=False)
+
+    def cancelled(self, call: Call, ms: float, *, reply_may_come: bool) -> None:
+        # A retry that followed when it was recorded has the next place, if this one was held for a late reply.
+        is_followed = not self.is_live and self._recorder.has_a_place_after(self.slot)
+        unanswered = Unanswered(self, call, None, {"cancelled_after_ms": ms})
+        self._recorder.unanswered(unanswered, keeps_its_place=reply_may_come or is_followed)
+
+    def rivals_have_begun(self) -> bool:
+        return self.recording is None or all(map(self._recorder.was_asked, self.recording.raced_with))
+
+    def distrust(self) -> None:
+        self._recorder.distrust(self)
+
+    def release(self) -> None:
+        self._recorder.release(self)
+
+    def explain_refusal(self, status: int, detail: str) -> str | None:
+        return self._recorder.explain_refusal(self, status, detail)
 
 
 class Recorder:
@@ -62,6 +112,7 @@ class Recorder:
 
     `file` may be shared by the trials of a test, so that it is read once. While it is empty, `adopt` is given the keys
     of each request that misses. It may fill the file from the owner's former name, or return lines that say why not.
+    `failed_last_time` says how the trial ended in the last run, if that is known.
     """
 
     def __init__(
@@ -71,172 +122,268 @@ class Recorder:
         *,
         trial: int = 1,
         adopt: Callable[[tuple[str, ...]], list[str]] | None = None,
+        failed_last_time: Callable[[], bool | None] = lambda: None,
     ) -> None:
-        self._adopt = adopt
         self.is_shared = file.owner.kind != "test"
         self._file = file
         self._command = command
         self._trial = trial
-        self._has_looked = False
-        # The caller behind each slot in use, in the order they were asked for.
-        self._used: dict[Slot, str] = {}
-        self._recorded: dict[Slot, StoredEntry] = {}
-        self._replayed: dict[Slot, StoredEntry] = {}
-        self._lossy: set[Slot] = set()
-        self._outages: dict[Slot, str] = {}
-        self._uuids: dict[str, None] = {}
+        self._adopt = adopt
+        self._matcher = Matcher(file, trial)
+        self._has_looked = self._has_missed = self._is_closed = False
+        self._callers: Counter[str] | None = None
+        self._use = CassetteUse(file, self._matcher, failed_last_time)
+        # Calls that a retry may yet answer.
+        self._open: dict[Slot, Unanswered] = {}
+        self._histories: provider_state.Histories | None = None
         self._lock = threading.RLock()
         self._exclusive: ExitStack | None = None
 
     def fingerprint(self) -> list[object]:
         """Tells the recordings that were used from any other recording of the same requests."""
         entries = self._file.entries
-        return [[*slot, entries[slot].fields["ms"]] for slot in sorted(self._used) if slot in entries]
+        return [[*slot, entries[slot].fields["ms"]] for slot in sorted(self._matcher.used) if slot in entries]
 
-    def holds(self, route: Route) -> bool:
+    def identify(self, route: Route) -> None:
+        if self._adopt is not None and not self._file.entries and not self._file.path.exists():
+            self._adopt_by(route, key_request(route).key)
+
+    def holds(self, route: Route, *, under_any_key: bool = False) -> bool:
         with self._lock:
-            return self._replayable(self._free_slot(key_request(route).key)) is not None
+            self._load()
+            sending = Sending(placeholders := Placeholders(route, Earlier()), None)
+            key = key_request(route, placeholders).key
+            if self._matcher.under_key(key, sending, placeholders) is not None:
+                return True
+            if under_any_key and not self._file.entries:
+                self._adopt_by(route, key)
+                if self._matcher.under_key(key, sending, placeholders) is not None:
+                    return True
+            return under_any_key and self._matcher.under_other_rules(route, key, sending) is not None
 
     def look_up(self, route: Route, role: Role) -> Entry:
+        matcher = self._matcher
         with self._lock:
-            placeholders = Placeholders(route, self._uuids)
-            request, key = key_request(route, placeholders)
-            slot = self._free_slot(key)
-            stored = self._replayable(slot) or self._after_a_miss(route, slot, request)
-            self._used[slot] = f"{role} {route.codec.name} {redact(route.model)}" if route.model else ""
-        entry = Entry(self, route, slot, request, placeholders)
-        if stored is not None:
-            self._replayed[slot] = stored
+            self._load()
+            if route.codec.kind == "opaque":
+                route = provider_state.for_one_model(route, current_context())
+            sending = Sending(placeholders := Placeholders(route, matcher.earlier), current_branch(current_journal()))
+            keyed = key_request(route, placeholders)
+            match = matcher.under_key(keyed.key, sending, placeholders) or self._after_a_miss(route, keyed, sending)
+            slot = matcher.free_slot(keyed.key) if match is None else match.slot
+            if route.codec.kind == "opaque" or "conversation" in keyed.request:
+                self._check_history(keyed.request, match)
+            caller = f"{role} {route.codec.name} {redact(route.model)}" if route.model else route.body.get("for", "")
+            entry = Entry(self, route, keyed, sending, slot, caller)
+            self._take(entry)
+        if match is not None:
+            self._use.replayed[slot] = match.stored
+            origin = f"{self._file.owner.name} has a recording with the key {slot.key}"
             try:
-                response = stored.response()
+                entry.recording = recording_of(match.stored, keyed.request, match.placeholders, match.convert, origin)
             except DAMAGE as error:
                 raise damaged(self._file.path, error) from None
-            if (restored := placeholders.restore(response.payload)) is not response.payload:
-                response = replace(response, payload=restored)
-                if re.search(r"<<(?:redacted|sent):\d+>>", repr(restored.data)):
-                    # Whoever sets llm_redact has asked for blanks, and could otherwise never replay under llm_strict.
-                    (warn if current_config().redact else doubt)(_BLANKED)
-            origin = f"{self._file.owner.name} has a recording with the key {slot.key}"
-            entry.recording = Recording(response, stored.fields.get("cost_usd"), stored.fields["ms"], origin)
+            if self.is_shared:
+                provider_state.note_shared(match.stored)
         return entry
 
-    def release(self, entry: Entry, *, after_outage: bool) -> None:
-        """Give up the entry's place, for a retry to take."""
+    def was_asked(self, key: str) -> bool:
+        return self._matcher.was_asked(key)
+
+    def distrust(self, entry: Entry) -> None:
+        self._use.lossy.add(entry.slot)
+
+    def has_a_place_after(self, slot: Slot) -> bool:
+        return slot._replace(occurrence=slot.occurrence + 1) in self._file.entries
+
+    def go_live(self, entry: Entry) -> None:
         with self._lock:
-            self._used.pop(entry.slot, None)
-            if after_outage:
-                self._outages[entry.slot] = entry.route.model or "a service"
+            self._use.replayed.pop(entry.slot, None)
+            if entry.slot.key != entry.key:
+                self.release(entry)
+                entry.slot = self._matcher.free_slot(entry.key)
+                self._take(entry)
+            if self._callers is None:
+                self._callers = Counter(self._matcher.used.values())
+            entry.is_live, entry.callers = True, sorted(caller for caller in +self._callers if caller) or None
+
+    def release(self, entry: Entry) -> None:
+        with self._lock:
+            self._matcher.give_back(entry.slot)
+            self._use.sendings.pop(entry.slot, None)
+            if self._callers is not None:
+                self._callers[entry.caller] -= 1
 
     def record(self, entry: Entry, response: Response, call: Call) -> None:
-        route, slot, file = entry.route, entry.slot, self._file
-        response = replace(response, payload=entry.placeholders.hide_in_reply(response.payload))
-        reply = read_response(route.codec, response) if response.payload.events() is not None else None
+        slot, file, stored = entry.slot, self._file, self._stored(entry, response, call)
         with self._lock:
-            earlier = itertools.takewhile(lambda used: used[0] != slot, self._used.items())
-            callers = sorted({self._used.get(slot, ""), *(caller for _, caller in earlier)} - {""})
-            fields = present(
-                **slot._asdict(),
-                protocol=route.codec.name,
-                model=redact(route.model),
-                callers=callers or None,
-                run=current_config().run_id if self.is_shared else None,
-                request=redact_json(entry.request, numbers=False),
-                # Only for reviewers: a stream's events are hard to read.
-                streamed_text=reply.message.text or None if isinstance(reply, Reply) else None,
-                response=response_to_json(response),
-            ) | {"usage": call.usage._to_json(), "cost_usd": call.cost, "ms": call.ms}
-            if entry.placeholders.lost_something:
+            entry.sending.ended = tick()
+            if not call._cancelled:
+                self.answered(entry, call)
+            if entry.sending.placeholders.lost_something:
                 if self.is_shared:
                     warn(_NOT_KEPT.format(owner=file.owner.name))
                     return
-                self._lossy.add(slot)
-            stored = StoredEntry(fields)
-            if slot not in file.entries or without(file.entries[slot].whole(), "ms") != without(fields, "ms"):
-                file.add(slot, stored)
-                self._recorded[slot] = stored
+                self._use.lossy.add(slot)
+            old = file.entries.get(slot)
+            if old is not None and "response" not in old.fields and call._cancelled:
+                # Its trial has ended, and stored it as cancelled.
+                stored = with_marks(
+                    stored, {name: old.fields.get(name) for name in ("cancelled_after_ms", "values", "branch")}
+                )
+            elif old is not None and current_config().mode == "record":
+                if not self._use.replacing:
+                    file.require_room()
+                self._use.replacing[slot] = stored
+                return
+            file.add(slot, stored)
+            self._use.recorded[slot] = stored
+            if self._is_closed:
+                file.settle()
 
-    def close(self, *, passed: bool) -> None:
-        """Tidy the file. `passed` says that the trial ran to its end, so that what it did not use is stale."""
+    def answered(self, entry: Entry, call: Call) -> None:
+        if self._use.first_chat is None and call._kind == "chat":
+            self._use.first_chat = entry.slot
+            stored = self._use.replayed.get(entry.slot)
+            if stored is not None and "recording" in stored.fields and (journal := current_journal()) is not None:
+                journal.recording = int(stored.fields["recording"])
+        if not self._open:
+            return
         with self._lock:
-            if self._exclusive is not None:
-                self._exclusive.close()
-                self._exclusive = None
-            if self._has_looked and current_config().mode != "replay":
-                if not self.is_shared:
-                    self._tidy(passed=passed)
-                self._file.settle()
+            for slot, other in list(self._open.items()):
+                is_held = self._use.sendings.get(slot) is other.entry.sending
+                if not is_held and (
+                    slot == entry.slot or (other.call.model == call.model and answers(call, other.call))
+                ):
+                    del self._open[slot]
+                elif stands_in(call, other.call):
+                    self._give_up(other._replace(marks=other.marks | {"ask_again": True}))
 
-    def _tidy(self, *, passed: bool) -> None:
-        file = self._file
-        if passed and (unanswered := [name for slot, name in self._outages.items() if slot not in file.entries]):
-            warn(_FELL_BACK.format(model=unanswered[0]))
-        # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
-        dropped = {slot for slot in list(file.entries) if self._is_stale(slot)} if passed else self._lossy
-        if dropped or self._recorded:
-            file.refresh()
-            if list(self._tidied(dropped).items()) != list(file.entries.items()):
-                with file.editing():
-                    file.entries = self._tidied(dropped)
+    def unanswered(self, unanswered: Unanswered, *, keeps_its_place: bool) -> None:
+        with self._lock:
+            unanswered.entry.sending.ended = tick()
+            if not keeps_its_place:
+                self.release(unanswered.entry)
+            self._open[unanswered.entry.slot] = unanswered
 
-    def _tidied(self, dropped: set[Slot]) -> dict[Slot, StoredEntry]:
-        # Another run may have recorded this test meanwhile, and turns from two conversations do not replay.
-        entries = self._file.entries | self._replayed | self._recorded
-        order = {slot: position for position, slot in enumerate(self._used)}
-        kept = sorted(
-            [slot for slot in entries if slot not in dropped], key=lambda slot: (slot.trial, order.get(slot, -1))
-        )
-        return {slot: entries[slot] for slot in kept}
+    def explain_refusal(self, entry: Entry, status: int, detail: str) -> str | None:
+        gone = provider_state.expired_id(entry.request, status, detail, list(self._use.replayed.values()))
+        return gone and provider_state.describe_expiry(gone, detail, self._command())
 
-    def _free_slot(self, key: str) -> Slot:
-        occurrence = 1
-        while (slot := Slot(key, self._trial, occurrence)) in self._used:
-            occurrence += 1
-        return slot
+    def close(self, *, passed: bool, failed: bool = False) -> None:
+        """With neither, the owner's code did not run to its end or had an error, and so it has shown nothing."""
+        with self._lock:
+            try:
+                for unanswered in list(self._open.values()) if passed or failed else ():
+                    self._give_up(unanswered)
+                config = current_config()
+                if self._has_looked and (config.mode != "replay" or config.prunes):
+                    self._use.conclude(passed=passed, failed=failed)
+                if self._has_looked and config.mode != "replay":
+                    self._file.settle()
+            finally:
+                self._open, self._is_closed = {}, True
+                if self._exclusive is not None:
+                    self._exclusive.close()
+                    self._exclusive = None
 
-    def _replayable(self, slot: Slot) -> StoredEntry | None:
+    def _load(self) -> None:
         if not self._has_looked:
             self._file.load()
             self._has_looked = True
-        stored, config = self._file.entries.get(slot), current_config()
-        # Record mode renews a shared recording once a run, so that every test builds on the same reply.
-        is_due = stored is not None and config.mode == "record" and stored.fields.get("run") != config.run_id
-        return None if is_due else stored
+        self._is_closed = False
 
-    def _after_a_miss(self, route: Route, slot: Slot, request: JsonObject) -> StoredEntry | None:
-        """Raises under replay. Otherwise, the recording that another worker has made meanwhile, if any."""
-        file, mode = self._file, current_config().mode
-        notes = self._adopt((slot.key,)) if self._adopt is not None and not file.entries else []
-        if (stored := self._replayable(slot)) is not None:
-            return stored
+    def _take(self, entry: Entry) -> None:
+        self._matcher.take(entry.slot, entry.caller)
+        self._use.sendings[entry.slot] = entry.sending
+        if self._callers is not None:
+            self._callers[entry.caller] += 1
+
+    def _after_a_miss(self, route: Route, keyed: Keyed, sending: Sending) -> Match | None:
+        """Raises under replay. Otherwise, a recording under another key or name, or one that a worker has just made."""
+        file, matcher, mode = self._file, self._matcher, current_config().mode
+
+        def look_again() -> Match | None:
+            return matcher.under_key(keyed.key, sending, sending.placeholders) or matcher.under_other_rules(
+                route, keyed.key, sending
+            )
+
+        notes = [] if file.entries else self._adopt_by(route, keyed.key)
+        if (match := look_again()) is not None:
+            return match
         if mode == "replay":
             from trialrun._cassettes.misses import explain_miss
 
-            raise explain_miss(file, slot, route.codec, redact_json(request), self._used, self._command(), notes)
-        if self.is_shared:
+            notes += [_SWAPPED] if self._may_be_swapped() else []
+            slot, request = matcher.free_slot(keyed.key), redact_json(keyed.request)
+            raise explain_miss(file, slot, route.codec, request, matcher.used, self._command(), notes)
+        if self.is_shared and self._exclusive is None:
             self._wait_for_other_workers()
-            if (stored := self._replayable(slot)) is not None:
-                return stored
-        for other in file.entries.values():
-            # If the file is damaged, say so before paying for a reply that could not be saved in it.
-            other.whole()
+            if (match := look_again()) is not None:
+                return match
         # After a first miss the conversation has gone another way, and the rest follow from that.
-        if mode == "auto" and file.entries and not self._recorded:
+        if not self._has_missed and file not in _paid_into:
+            self._before_paying(keyed.request)
+            self._has_missed = True
+            if self.is_shared:
+                _paid_into.add(file)
+        return None
+
+    def _adopt_by(self, route: Route, key: str) -> list[str]:
+        if self._adopt is None:
+            return []
+        from trialrun._cassettes.rekeying import released_key
+
+        return self._adopt(tuple(dict.fromkeys([key, released_key(route, Earlier())[0]])))
+
+    def _before_paying(self, request: JsonObject) -> None:
+        entries = list(self._file.entries.values())
+        for stored in entries:
+            # If the file is damaged, say so before paying for a reply that could not be saved in it.
+            stored.whole()
+        if current_config().mode == "auto" and entries:
             from trialrun._cassettes.volatile import warn_of_volatile_request
 
-            unused = (other for other in file.entries if other.trial == slot.trial and other not in self._used)
-            warn_of_volatile_request((file.entries[other].whole()["request"] for other in unused), redact_json(request))
-        return None
+            unused = (stored.whole()["request"] for stored in self._matcher.unused().values())
+            root = Path(root_path) if (root_path := current_config().root) and not self.is_shared else None
+            warn_of_volatile_request(unused, redact_json(request), cassette=self._file.path, root=root)
+            if self._may_be_swapped():
+                warn(f"A request was paid for again. {_SWAPPED}")
 
     def _wait_for_other_workers(self) -> None:
         """For any that is recording the same fixture. Then read what it left, and keep the others out."""
-        if self._exclusive is None:
-            stack = ExitStack()
-            stack.enter_context(exclusive(self._file.path))
-            self._exclusive = stack
+        stack = ExitStack()
+        stack.enter_context(exclusive(self._file.path))
+        self._exclusive = stack
         self._file.refresh()
+        self._matcher.forget_the_file()
 
-    def _is_stale(self, slot: Slot) -> bool:
-        """Unused, and from models that all ran: a judge's entry about another model's reply is still good."""
-        if slot.trial != self._trial or slot in self._used:
-            return False
-        return set(self._file.entries[slot].whole().get("callers") or ()) <= set(self._used.values())
+    def _check_history(self, request: JsonObject, match: Match | None) -> None:
+        if current_config().mode != "record" and provider_state.state_changed_by(request):
+            if self._histories is None:
+                self._histories = provider_state.Histories(self._matcher.unused())
+            self._histories.check(request, match and match.slot, self._matcher.used, self._command)
+
+    def _stored(self, entry: Entry, response: Response | None, call: Call) -> StoredEntry:
+        config = current_config()
+        notes = {"run": config.run_id} if self.is_shared else {"flagged": tidying.is_flagged(config)}
+        placeholders = entry.sending.placeholders
+        return StoredEntry(
+            fields_for(
+                entry.slot, entry.route, entry.request, placeholders, response, call, callers=entry.callers, **notes
+            )
+        )
+
+    def _give_up(self, unanswered: Unanswered) -> None:
+        """From now on, the same request is a new one and no retry of this."""
+        entry, call, response, marks = unanswered
+        del self._open[entry.slot]
+        if entry.slot not in self._matcher.used:
+            self._take(entry)
+        if entry.is_live and self._use.sendings.get(entry.slot) is entry.sending:
+            self._use.given_up[entry.slot] = GivenUp(marks, partial(self._stored, entry, response, call))
+        if "error" in marks or "ask_again" in marks:
+            warn(_FELL_BACK.format(model=entry.route.model))
+
+    def _may_be_swapped(self) -> bool:
+        return any(may_be_swapped(list(sendings.values())) for sendings in self._use.repeated())

@@ -114,6 +114,12 @@ class CassetteFile:
                 self._rewrite()
                 self._rewritten = 0
 
+    def require_room(self) -> None:
+        """For a reply that is to be added later. If that would fail, no more should be paid for."""
+        with self._writing(), self._saving():
+            write_atomically(probe := self.path.with_suffix(".probe"), b"\n", durable=False)
+            remove_stored(probe)
+
     def settle(self) -> None:
         """A trial that may write has ended. Leave the file as it should be committed, now or as the run ends."""
         if not self._is_unsettled:

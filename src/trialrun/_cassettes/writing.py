@@ -18,6 +18,9 @@ from trialrun._cassettes.stored import Entries, Owner, Slot, StoredEntry, owner_
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, to_json, to_utf8
 
+# In the place of a checksum, which would make an edit look like a recording.
+_EDITED = "edited"
+
 
 class Writer:
     """For one cassette."""
@@ -51,7 +54,8 @@ class Writer:
             fields["request"] = pointers.pack(fields["request"])
             text = canonical(fields)
             # Last, where it keeps git from taking the end of one entry for the end of another.
-            packed.append(fields | {"check": checksum(text.encode())})
+            is_edited = isinstance(entry, Format2Entry) and entry.is_edited
+            packed.append(fields | {"check": _EDITED if is_edited else checksum(text.encode())})
             names.update(named := pieces_named(text))
             if named and isinstance(entry, Format2Entry):
                 self._bring_along(named, entry.source.pieces())
@@ -90,7 +94,7 @@ class Writer:
 def _laid_out(entry: JsonObject) -> str:
     """A check gets a second half, for the bytes before it, which a replay can verify faster than the first."""
     text = lay_out(entry, "    ")
-    if "check" not in entry:
+    if entry.get("check", _EDITED) == _EDITED:
         return text
     body, quote, end = text.rpartition('"')
     return body + checksum(to_utf8(f"\n    {body}").removeprefix(ENTRY_START)) + quote + end

@@ -52,6 +52,8 @@ class Call:
     _kind: Kind = field(default="chat", repr=False)
     # The caller closed the stream part-way.
     _abandoned: bool = field(default=False, repr=False)
+    # The application cancelled it, and so never saw any reply that came later.
+    _cancelled: bool = field(default=False, repr=False)
     # It belongs to a named cassette or a wider-scoped fixture, so every trial gets the same reply.
     _shared: bool = field(default=False, repr=False)
     # The reply's tool calls with their results, when our own agent ran them. Otherwise later requests tell.

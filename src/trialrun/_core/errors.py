@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 
@@ -28,9 +27,6 @@ class UsageError(NotMeasuredError, ValueError):
 
 class CassetteMiss(NotMeasuredError):
     """Replay mode met a request that has no recording."""
-
-    # Another test's cassette that holds the request, as after a rename.
-    _found_in: Path | None = None
 
 
 class CassetteError(NotMeasuredError):
@@ -59,6 +55,8 @@ class ProviderError(NotMeasuredError):
         self._scripted = False
         # The caller stopped waiting for the reply.
         self._cancelled = False
+        # It comes from a cassette, so waiting for the provider cures nothing.
+        self._replayed = False
         # The body that was sent. Every failed attempt at one request has the same.
         self._request: object = None
         # The request failed before it reached the network.

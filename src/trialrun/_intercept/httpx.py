@@ -216,6 +216,12 @@ class _Upstream:
             return self._httpx.Response(
                 whole.status, headers=whole.headers, stream=streams.whole(whole.payload.chunks())
             )
+        if attempt.stream is None and attempt.fault is not None:
+            # A recording of a network failure. An application falls back on the library's own exception.
+            name, _, said = attempt.fault.detail.partition(": ")
+            kind = getattr(self._httpx, name, None)
+            is_known = isinstance(kind, type) and issubclass(kind, self._httpx.TransportError)
+            raise (kind if kind and is_known else self._httpx.ReadError)(said, request=self._request)
         stream = streams.arriving(attempt.stream, self._raising_for_the_sdk)
         return self._httpx.Response(
             live.status_code, headers=decoded_headers(live), stream=stream, extensions=live.extensions

@@ -30,7 +30,7 @@ def install() -> None:
     when_imported("aiohttp.client", unsupported.watch_aiohttp)
     when_imported("socket", sockets.watch_socket)
     when_imported("ssl", sockets.watch_ssl)
-    when_imported("asyncio.base_events", sockets.watch_asyncio)
+    when_imported("asyncio.base_events", _patch_asyncio)
     when_imported("asyncio.selector_events", sockets.watch_asyncio_writes)
 
 
@@ -38,6 +38,14 @@ def _patch_httpx(module: Any) -> None:
     from trialrun._intercept.httpx import patch
 
     patch(module, install)
+
+
+def _patch_asyncio(module: Any) -> None:
+    from trialrun._intercept.sockets import watch_asyncio
+    from trialrun._runtime.context import follow_into_tasks
+
+    watch_asyncio(module)
+    follow_into_tasks(module)
 
 
 def _prefer_httpx(module: Any) -> None:

@@ -13,7 +13,7 @@ from trialrun._core.messages import Message
 from trialrun._models.providers import Access, Provider
 from trialrun._models.upstream import upstream_for
 from trialrun._pipeline.attempt import Attempt
-from trialrun._pipeline.cassette import is_recorded
+from trialrun._pipeline.cassette import is_recorded_instead
 from trialrun._pipeline.handle import handle
 from trialrun._pipeline.rate_limit import RateLimit
 from trialrun._pipeline.wire import WireRequest
@@ -69,7 +69,7 @@ async def ask(
 
     native, in_prompt = _forms(provider, request)
     # A refusal is never recorded, so a replay has to know by itself that it took the second form.
-    if in_prompt is not None and is_recorded(on_the_wire(in_prompt), context):
+    if in_prompt is not None and is_recorded_instead(on_the_wire(in_prompt), lambda: on_the_wire(native), context):
         native, in_prompt = in_prompt, None
     attempt = await send(native)
     if in_prompt is not None and attempt.error is not None and _schema_was_refused(attempt.fault):

@@ -14,7 +14,7 @@ from trialrun._core.messages import Message, NamedList, renamed
 from trialrun._core.redaction import redact
 from trialrun._core.text import printable
 from trialrun._core.usage import Usage
-from trialrun._pipeline.faults import describe, provider_error
+from trialrun._pipeline.faults import describe, is_cancellation, provider_error
 from trialrun._pipeline.truncation import SMALLEST_CONTEXT, warn_if_cut_down
 from trialrun._protocols.hosted import as_offered, offered_names
 from trialrun._protocols.responses import Fault, Response, read_response
@@ -75,6 +75,8 @@ class Attempt:
         self._offered_names = offered_names(asked.tools) if asked.tools else {}
         if self._offered_names:
             self.call.messages = [as_offered(message, self._offered_names) for message in self.call.messages]
+        # What to do again if the reply turns out to be only a promise, once the real one has come.
+        self.corrections: list[Callable[[], object]] = []
         self._finishers: list[Callable[[], object]] = []
 
     @property
@@ -120,11 +122,14 @@ class Attempt:
     def fail(self, fault: Fault, source: Source) -> None:
         self.fault, self.error, self.call._source = fault, self._explain(fault), source
         self.error._scripted = source == "mocked"
+        self.error._replayed = source == "replayed"
         self.call.error = str(self.error)
+        self.call._cancelled |= fault.is_cancellation and self.call._role == "subject"
 
     def give_up(self, cause: BaseException) -> None:
-        """The caller stopped waiting. That is an error even if the reply still comes."""
+        """The caller stopped waiting. The call is unanswered even if the reply still comes."""
         self.error = self._explain(Fault(None, describe(cause)))
+        self.call._cancelled = is_cancellation(cause) and self.call._role == "subject"
 
     def refuse(self, refusal: Response, reason: str) -> Attempt:
         """Turn the request down as its provider would. That is an error, but no call."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from trialrun._core.jsonish import to_json
@@ -39,7 +40,7 @@ async def budget(attempt: Attempt, proceed: Proceed) -> Attempt:
                 each._expect_charge()
             else:
                 reserved.append(settle := each._reserve(expected))
-                settle_at_the_end(attempt, settle)
+                attempt.corrections.append(settle_at_the_end(attempt, settle))
     try:
         return await proceed(attempt)
     except BaseException:
@@ -55,13 +56,14 @@ def estimate(attempt: Attempt, *, priced: bool) -> Charge:
     return _charge(attempt, usage, price(attempt, usage) if priced else 0.0)
 
 
-def settle_at_the_end(attempt: Attempt, settle: Settle) -> None:
+def settle_at_the_end(attempt: Attempt, settle: Settle) -> Callable[[], None]:
     def finish() -> None:
         used = _used(attempt) if attempt.is_call else None
         with _ending:
             settle(used)
 
     attempt.on_end(finish)
+    return finish
 
 
 def price(attempt: Attempt, usage: Usage) -> float | None:

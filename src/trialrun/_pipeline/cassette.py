@@ -2,53 +2,96 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from trialrun._core.errors import CassetteError, CassetteMiss
+from trialrun._core.errors import CassetteError, CassetteMiss, NotMeasuredError, ProviderError
 from trialrun._pipeline.attempt import Attempt, Proceed, is_mocked
+from trialrun._pipeline.faults import fault_of
 from trialrun._pipeline.prices import overridden_cost
+from trialrun._protocols.responses import Fault, Recording
+from trialrun._runtime.awaiting import can_be_cancelled, pause
+from trialrun._runtime.clock import monotonic
+from trialrun._runtime.credentials import carries_placeholder
 
 if TYPE_CHECKING:
     from trialrun._pipeline.wire import WireRequest
     from trialrun._runtime.context import Context
     from trialrun._runtime.interfaces import CassetteEntry
 
+# How much longer than when it was recorded a call waits for its race to end, as a factor and then in seconds.
+_PATIENCE, _GRACE = 1.5, 2.0
+
 
 async def cassette(attempt: Attempt, proceed: Proceed) -> Attempt:
     context = attempt.context
     if context.recorder is None or attempt.is_stubbed or context.config.mode == "live":
         attempt.not_replayed = "the transport is a fake" if attempt.is_stubbed else "live mode uses no cassette"
+        if context.recorder is not None and not attempt.is_stubbed:
+            context.recorder.identify(attempt.route)
         return await proceed(attempt)
-    try:
-        entry = context.recorder.look_up(attempt.route, attempt.request.role)
-    except CassetteMiss as miss:
-        if miss._found_in is not None and context.session is not None:
-            context.session.keep_cassette(miss._found_in)
-        raise
+    entry = context.recorder.look_up(attempt.route, attempt.request.role)
     if (recording := entry.recording) is None:
         is_renewed = context.config.mode == "record"
         attempt.not_replayed = "record mode replays nothing" if is_renewed else "the request is not recorded"
+    elif recording.ask_again and context.config.mode == "auto" and await _has_a_key(attempt):
+        attempt.not_replayed = "it was not answered when it was recorded"
+    elif recording.error is not None:
+        return _replay_fault(attempt, entry, recording, recording.error)
     else:
-        attempt.read(recording.response, "replayed")
-        if attempt.fault is not None:
-            _set_aside(attempt, attempt.fault.detail)
-    if recording is None or attempt.reply is None:
-        attempt.on_end(lambda: _record(attempt, entry))
+        if recording.cancelled_after_ms is not None or recording.raced_with:
+            await _repeat_the_race(attempt, entry, recording)
+        if _replay_reply(attempt, recording):
+            entry.answered(attempt.call)
+            return attempt.end(recording.origin)
+    entry.go_live()
+    started = time.perf_counter()
+    attempt.on_end(lambda: _record(attempt, entry, started))
+    attempt.corrections.append(lambda: entry.distrust() if attempt.error else None)
+    try:
         return await proceed(attempt)
+    except BaseException:
+        if attempt.is_detached and attempt.call._cancelled:
+            entry.cancelled(attempt.call, _ms_since(started), reply_may_come=True)
+        raise
+
+
+def is_recorded_instead(request: WireRequest, usual: Callable[[], WireRequest], context: Context) -> bool:
+    """Whether this stage would answer a request that is sent when the usual one is refused."""
+    recorder = context.recorder
+    if recorder is None or is_mocked(request, context) or context.config.mode == "live":
+        return False
+    # Trying the keys of other rules is slow, and the usual request is nearly always the one that is recorded.
+    return recorder.holds(request.route) or (
+        not recorder.holds(usual().route) and recorder.holds(request.route, under_any_key=True)
+    )
+
+
+async def _has_a_key(attempt: Attempt) -> bool:
+    try:
+        url, headers = await attempt.upstream.address()
+    except NotMeasuredError:
+        return False
+    return not carries_placeholder(url, headers.items())
+
+
+def _replay_reply(attempt: Attempt, recording: Recording) -> bool:
+    if recording.response is None:
+        _set_aside(attempt, "the call was cancelled then, and now it is not")
+        return False
+    attempt.read(recording.response, "replayed")
+    if attempt.reply is None:
+        # An earlier release took some broken-off replies for answers. Retrying one would only replay it.
+        _set_aside(attempt, attempt.fault.detail if attempt.fault else "")
+        return False
     override = overridden_cost(attempt, attempt.reply.usage)
     attempt.call.cost, attempt.call.ms = recording.cost if override is None else override, recording.ms
-    return attempt.end(recording.origin)
-
-
-def is_recorded(request: WireRequest, context: Context) -> bool:
-    """Whether this stage would answer the request."""
-    if context.recorder is None or is_mocked(request, context) or context.config.mode == "live":
-        return False
-    return context.recorder.holds(request.route)
+    return True
 
 
 def _set_aside(attempt: Attempt, why: str) -> None:
-    """An earlier release took some broken-off replies for answers. Retrying one would only replay it."""
     attempt.forget_response()
     attempt.not_replayed = "its recording holds no whole reply"
     if attempt.context.config.mode == "replay":
@@ -58,16 +101,68 @@ def _set_aside(attempt: Attempt, why: str) -> None:
         )
 
 
-def _record(attempt: Attempt, entry: CassetteEntry) -> None:
-    reply, fault, keep = attempt.reply, attempt.fault, attempt.request.keep
-    if attempt.response is None or reply is None or attempt.is_stubbed or (keep is not None and not keep(reply)):
-        # The request that is sent in place of one with a refused schema replays alone.
-        is_outage = fault is not None and not (fault.may_refuse_a_schema or fault.is_redirect or attempt.is_stubbed)
-        entry.release(after_outage=is_outage)
-        return
+def _replay_fault(attempt: Attempt, entry: CassetteEntry, recording: Recording, detail: str) -> Attempt:
+    if (response := recording.response) is not None:
+        # The official SDKs obey this header, and a retry would only wait for the same.
+        attempt.read(replace(response, headers={**response.headers, "x-should-retry": "false"}), "replayed")
+    if attempt.fault is None:
+        attempt.response = attempt.reply = None
+        attempt.fail(Fault(None, detail), "replayed")
+    attempt.call.ms = recording.ms
+    entry.unanswered(attempt.call, None, detail)
+    return attempt.end(recording.origin)
+
+
+async def _repeat_the_race(attempt: Attempt, entry: CassetteEntry, recording: Recording) -> None:
+    """Answered at once, a call that was cancelled would win, and its rival would leave it no time to start."""
+    ms = recording.ms if recording.cancelled_after_ms is None else recording.cancelled_after_ms
+    seconds = ms / 1000 * _PATIENCE + _GRACE
     try:
-        entry.record(attempt.response, attempt.call)
-    except CassetteError as error:
-        if attempt.context.journal is not None:
-            attempt.context.journal.record_error(error)
+        if recording.cancelled_after_ms is None:
+            deadline = monotonic() + seconds
+            while not entry.rivals_have_begun() and monotonic() < deadline:
+                await pause(0.002)
+        elif can_be_cancelled():
+            await pause(seconds)
+    except BaseException as error:
+        attempt.fail(fault_of(error), "replayed")
+        attempt.call.ms = ms
+        entry.cancelled(attempt.call, ms, reply_may_come=False)
+        attempt.end(recording.origin)
         raise
+
+
+def _record(attempt: Attempt, entry: CassetteEntry, started: float) -> None:
+    if attempt.response is not None and attempt.response.status >= 400 and not attempt.is_stubbed:
+        _explain_expiry(attempt, entry, attempt.response.status)
+    call, reply, fault, keep = attempt.call, attempt.reply, attempt.fault, attempt.request.keep
+    if attempt.is_stubbed:
+        entry.release()
+    elif attempt.response is not None and reply is not None and (keep is None or keep(reply)):
+        try:
+            entry.record(attempt.response, call)
+        except CassetteError as error:
+            if attempt.context.journal is not None:
+                attempt.context.journal.record_error(error)
+            raise
+    elif call._cancelled:
+        if not attempt.is_detached:
+            entry.cancelled(call, _ms_since(started), reply_may_come=False)
+    elif fault is not None and not fault.is_redirect and call.model:
+        entry.unanswered(call, attempt.response, fault.detail)
+    else:
+        entry.release()
+
+
+def _explain_expiry(attempt: Attempt, entry: CassetteEntry, status: int) -> None:
+    """To a file or conversation endpoint, "not found" is otherwise an answer, and would be recorded as one."""
+    said = attempt.fault.detail if attempt.fault else repr(attempt.response and attempt.response.payload.data)
+    if (explanation := entry.explain_refusal(status, said)) is not None:
+        attempt.reply = None
+        attempt.fault = attempt.fault or Fault(status, said)
+        attempt.error = ProviderError(explanation, status=status)
+        attempt.call.error = explanation
+
+
+def _ms_since(started: float) -> float:
+    return round((time.perf_counter() - started) * 1000, 1)

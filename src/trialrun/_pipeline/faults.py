@@ -28,10 +28,17 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
+def is_cancellation(error: BaseException) -> bool:
+    """asyncio's or trio's."""
+    return not isinstance(error, Exception) and type(error).__name__ in ("CancelledError", "Cancelled")
+
+
 def fault_of(error: BaseException) -> Fault:
     """For what a transport raised. Not all of that is the network's doing, and no retry of the run would cure it."""
     in_client = type(error) is RuntimeError or type(error).__name__ in _CLIENTS_OWN
-    return Fault(None, describe(error), in_client=in_client, cause=_tls_failure(error))
+    return Fault(
+        None, describe(error), in_client=in_client, is_cancellation=is_cancellation(error), cause=_tls_failure(error)
+    )
 
 
 def _tls_failure(error: BaseException) -> Cause | None:

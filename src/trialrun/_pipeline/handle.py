@@ -11,6 +11,7 @@ from functools import partial
 
 from trialrun._pipeline.address import address
 from trialrun._pipeline.attempt import Attempt, Proceed
+from trialrun._pipeline.background import background
 from trialrun._pipeline.breaker import breaker
 from trialrun._pipeline.budget import budget
 from trialrun._pipeline.cassette import cassette
@@ -27,11 +28,12 @@ from trialrun._runtime.context import Context, concurrent_trials
 Stage = Callable[[Attempt, Proceed], Awaitable[Attempt]]
 
 
-def stages(context: Context) -> list[Stage]:
+def stages(context: Context, request: WireRequest | None = None) -> list[Stage]:
     """In order, less those that have nothing to do in this context."""
     has_work: dict[Stage, object] = {
         retry: True,
         observe: context.journal or context.observers or context.concurrent_trial or concurrent_trials,
+        background: request and context.journal and (context.journal.awaited or request.route.body.get("background")),
         budget: context.budgets,
         mock: context.mock,
         cassette: context.recorder,
@@ -48,7 +50,7 @@ def stages(context: Context) -> list[Stage]:
 
 async def handle(request: WireRequest, context: Context, upstream: Upstream) -> Attempt:
     """The last attempt. It holds a response, a stream that is still arriving, or only an error."""
-    return await _run(stages(context), Attempt(request, context, upstream))
+    return await _run(stages(context, request), Attempt(request, context, upstream))
 
 
 async def _run(remaining: list[Stage], attempt: Attempt) -> Attempt:

@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 from trialrun._core.calls import Call, Labels
 from trialrun._core.errors import NotMeasuredError, UsageError
 from trialrun._pipeline.attempt import Attempt, Proceed
-from trialrun._protocols.codec import SCHEMA_HEADING, system_text
+from trialrun._pipeline.cancelled import note_cancelled
+from trialrun._protocols.fallbacks import stands_in
 from trialrun._runtime.context import Context, concurrent_trials
 from trialrun._runtime.journal import Journal
 from trialrun._runtime.reporting import doubt
@@ -40,9 +41,10 @@ async def observe(attempt: Attempt, proceed: Proceed) -> Attempt:
         if attempt.is_call and call.model:
             journal.calls.append(call)
         _withdraw_stand_in(attempt, journal)
-        if journal.errors and attempt.reply is not None and call._source != "mocked":
+        is_answer = attempt.reply is not None and call._source != "mocked" and not call._cancelled
+        if (journal.errors or journal.cancelled) and is_answer:
             journal.clear_remedied(call, body)
-        if attempt.error is not None:
+        if attempt.error is not None and not (attempt.is_detached and call._cancelled):
             _record_error(attempt, journal, calls_before)
 
     attempt.on_end(report)
@@ -86,26 +88,16 @@ def _record_error(attempt: Attempt, journal: Journal, calls_before: int) -> None
     if error is None or error._scripted or (attempt.fault is not None and attempt.fault.is_redirect):
         return
     # A hedged request is cancelled because another model has already answered.
-    if not any(stands_in(call, failed) for call in journal.calls[calls_before:]):
-        journal.record_error(error, lambda call, body: body == sent or stands_in(call, failed))
+    if any(stands_in(call, failed) for call in journal.calls[calls_before:]):
+        return
 
+    def remedy(call: Call, body: object) -> bool:
+        return body == sent or stands_in(call, failed)
 
-def stands_in(other: Call, failed: Call) -> bool:
-    """Whether another model answered the same conversation, as a fallback does."""
-    return (
-        other.error is None
-        and other._source != "mocked"
-        and (other._role, other._kind) == (failed._role, failed._kind)
-        and other.model != failed.model
-        and bool(failed.messages)
-        and _conversation(other) == _conversation(failed)
-    )
-
-
-def _conversation(call: Call) -> list[object]:
-    """Less the schema, which goes into the system prompt for some models only."""
-    system = (system_text(call.messages) or "").partition(SCHEMA_HEADING)[0].strip()
-    return [system, *(message for message in call.messages if message.role != "system")]
+    if failed._cancelled:
+        note_cancelled(failed, error, remedy, attempt.context)
+    else:
+        journal.record_error(error, remedy)
 
 
 def _require_an_owner(context: Context, call: Call) -> None:

@@ -61,7 +61,7 @@ class _Plan:
 def _is_worth_retrying(attempt: Attempt, fault: Fault) -> bool:
     """As the OpenAI and Anthropic SDKs decide: the provider's word comes first, and a 409 is a lock that timed out."""
     advice = attempt.response.headers.get("x-should-retry") if attempt.response is not None else None
-    if attempt.error is None or is_hopeless(fault) or advice == "false":
+    if attempt.error is None or is_hopeless(fault) or advice == "false" or attempt.call.replayed:
         return False
     return advice == "true" or attempt.error.transient or fault.status == 409
 

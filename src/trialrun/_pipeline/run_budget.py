@@ -30,8 +30,23 @@ _DEAREST = "dearest call to "
 
 async def run_budget(attempt: Attempt, proceed: Proceed) -> Attempt:
     if attempt.context.run_budget is not None and attempt.call.model:
-        settle_at_the_end(attempt, await _reserve(attempt, attempt.context.run_budget))
+        ledger = attempt.context.run_budget
+        attempt.corrections.append(settle_at_the_end(attempt, _correctable(await _reserve(attempt, ledger), ledger)))
     return await proceed(attempt)
+
+
+def _correctable(settle: Settle, ledger: RunBudget) -> Settle:
+    """A second call charges only what the first did not."""
+    charged: list[float] = []
+
+    def settle_or_correct(used: Charge | None) -> None:
+        if not charged:
+            settle(used)
+        elif used is not None and used.usd:
+            ledger.reserve(used._replace(usd=0.0), None, cautious=False)(used._replace(usd=used.usd - charged[-1]))
+        charged.append(used.usd or 0.0 if used else 0.0)
+
+    return settle_or_correct
 
 
 async def _reserve(attempt: Attempt, ledger: RunBudget) -> Settle:

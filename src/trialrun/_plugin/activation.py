@@ -11,8 +11,8 @@ from trialrun._models.nli.entailment import nli_repository
 from trialrun._models.providers import parse_spec
 from trialrun._pipeline.prices import price_overrides
 from trialrun._plugin import compat
+from trialrun._plugin.adoption.adoptions import Adoptions
 from trialrun._plugin.collect.spec import Specs
-from trialrun._plugin.import_keys import provide_keys
 from trialrun._plugin.marker import llm_marks
 from trialrun._plugin.run.event_loop import EventLoop
 from trialrun._plugin.run.hooks import Trials
@@ -32,12 +32,11 @@ def activate(config: pytest.Config, llm_tests: list[pytest.Item]) -> None:
     if not (is_worker := hasattr(config, "workerinput")):
         _check_usage(specs, llm_tests)
     install()
-    if not config.pluginmanager.has_plugin("trialrun-import-keys"):
-        provide_keys(config, config.option)
     follow_into_threads()
     # Importing it now would add loggers, each of which pytest visits in every phase of every test.
     when_imported("concurrent.futures.thread", follow_into_jobs)
-    trials = Trials(specs, SharedFixtures(llm_tests, results), results, results.tracer, is_worker=is_worker)
+    shared_fixtures = SharedFixtures(llm_tests, results, Adoptions(llm_tests, results, results.renames))
+    trials = Trials(specs, shared_fixtures, results, results.tracer, is_worker=is_worker)
     register(trials, "trialrun-trials")
     register(trials.time_limits, "trialrun-time-limits")
     loop = EventLoop(config, lambda: trials.running is not None)

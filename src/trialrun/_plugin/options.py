@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 from contextlib import AbstractContextManager, ExitStack, suppress
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from trialrun._core.errors import UsageError
 from trialrun._plugin.compat import flags_taken
-from trialrun._runtime.config import MODES, Config, compile_patterns
+from trialrun._runtime.config import MODES, Config, compile_patterns, home_folder, split_params
 
 _GROUP = ("trialrun", "trialrun: tests for prompts and agents")
 _MODE_HELP = "auto records what is new; replay never calls; record calls and replaces; live calls and stores nothing"
@@ -50,6 +51,7 @@ def add_options(parser: pytest.Parser) -> None:
     parser.addini("llm_budget", _BUDGET_HELP, type=text_or_number, default="")
     parser.addini("llm_prices", "lines of `model input output [cached]`, in USD per million tokens", type="linelist")
     parser.addini("llm_ignore", "regexes for text that changes between runs, such as dates", type="linelist")
+    parser.addini("llm_ignore_params", "request fields that are sent but not matched, as dotted paths", type="linelist")
     parser.addini("llm_redact", "regexes for text that must not be stored or reported", type="linelist")
     parser.addini("llm_record_urls", "regexes for other addresses to record, such as a search API", type="linelist")
 
@@ -103,10 +105,17 @@ def read_config(config: pytest.Config, flags: argparse.Namespace, so_far: Config
             flagged_models=tuple(dict.fromkeys(flags.llm_model)),
             model=next(iter(flags.llm_model), None) or config.getini("llm_model") or None,
             judge=flags.llm_judge or config.getini("llm_judge") or None,
+            is_judge_flagged=bool(flags.llm_judge),
+            prunes=flags.llm_prune,
             prices="\n".join(config.getini("llm_prices")),
             ignore=compile_patterns("llm_ignore", config.getini("llm_ignore")),
+            ignore_params=split_params(config.getini("llm_ignore_params")),
             redact=compile_patterns("llm_redact", config.getini("llm_redact")),
             record_urls=compile_patterns("llm_record_urls", config.getini("llm_record_urls")),
+            root=str(config.rootpath),
+            has_settings=config.inipath is not None,
+            basetemp=str(Path(basetemp).resolve()) if (basetemp := getattr(flags, "basetemp", None)) else None,
+            home=home_folder(),
         )
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None

@@ -71,6 +71,9 @@ class Anthropic(ChatCodec):
     def output_limit(self, body: JsonObject) -> int:
         return as_count(body.get("max_tokens"))
 
+    def answered_call(self, item: JsonObject) -> str | None:
+        return as_text(item.get("tool_use_id")) or None if item.get("type") == "tool_result" else None
+
     def read_request(self, body: JsonObject) -> Request:
         messages = [Message("system", text)] if (text := split_content(body.get("system"))[0]) else []
         for turn in as_objects(body.get("messages")):

@@ -150,6 +150,10 @@ class Codec(ABC):
         """The most tokens that the request lets the model write, or 0 if it sets no limit."""
         return 0
 
+    def answered_call(self, item: JsonObject) -> str | None:
+        """If this turn or block is a tool's result: the id of its call, or else the tool's name."""
+        return None
+
     @abstractmethod
     def read_request(self, body: JsonObject) -> Request: ...
 
@@ -170,6 +174,10 @@ class Codec(ABC):
     def is_whole_reply(self, body: JsonObject) -> bool:
         """Whether an object is a reply by itself, and not the first piece of a stream."""
         return self.is_reply(body)
+
+    def is_pending(self, body: JsonObject) -> bool:
+        """Whether a reply only says that the provider is at work, and is fetched again by its id until it is not."""
+        return False
 
     def error_in(self, body: JsonObject) -> object:
         """The error that a body, or an event of a stream, reports under a status of 200. None if it has none."""

@@ -80,6 +80,10 @@ class Gemini(ChatCodec):
         config = as_object(_field(body, "generationConfig"))
         return as_count(_field(config, "maxOutputTokens")) * (as_count(_field(config, "candidateCount")) or 1)
 
+    def answered_call(self, item: JsonObject) -> str | None:
+        result = as_object(_field(item, "functionResponse"))
+        return as_text(result.get("id")) or as_text(result.get("name")) or None
+
     def read_request(self, body: JsonObject) -> Request:
         system = _text(_parts(_field(body, "systemInstruction")))
         messages = [Message("system", system)] if system else []

@@ -28,6 +28,9 @@ class OllamaChat(Codec):
     def output_limit(self, body: JsonObject) -> int:
         return as_count(as_object(body.get("options")).get("num_predict"))
 
+    def answered_call(self, item: JsonObject) -> str | None:
+        return as_text(item.get("tool_call_id")) or as_text(item.get("tool_name")) or None
+
     def read_request(self, body: JsonObject) -> Request:
         messages = [_read_message(message) for message in as_objects(body.get("messages"))]
         for role, field in (("system", "system"), ("user", "prompt")):

@@ -14,7 +14,7 @@ from trialrun._protocols.payload import Payload
 
 # The paths of APIs whose replies hold no tool call unless the request offers tools.
 _TOOLLESS = (
-    r"/(?:chat|embed|rerank|moderations|completions|compact|converse[\w-]*|invoke[\w-]*)/?$"
+    r"/(?:v\d/chat|embed|rerank|moderations|completions|compact|converse[\w-]*|invoke[\w-]*)/?$"
     r"|/(?:images|audio|videos)\b|[pP]redict$"
 )
 

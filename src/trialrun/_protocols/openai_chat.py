@@ -75,6 +75,9 @@ class OpenAIChat(ChatCodec):
         limit = max(as_count(body.get("max_tokens")), as_count(body.get("max_completion_tokens")))
         return limit * (as_count(body.get("n")) or 1)
 
+    def answered_call(self, item: JsonObject) -> str | None:
+        return as_text(item.get("tool_call_id")) or None
+
     def read_request(self, body: JsonObject) -> Request:
         return Request(
             as_text(body.get("model")),

@@ -59,8 +59,15 @@ class OpenAIResponses(ChatCodec):
     def output_limit(self, body: JsonObject) -> int:
         return as_count(body.get("max_output_tokens"))
 
+    def is_pending(self, body: JsonObject) -> bool:
+        return body.get("status") in ("queued", "in_progress")
+
     def error_in(self, body: JsonObject) -> object:
         return super().error_in(body) or (GAVE_UP if body.get("status") == "failed" else None)
+
+    def answered_call(self, item: JsonObject) -> str | None:
+        is_result = as_text(item.get("type")).endswith("_call_output")
+        return as_text(item.get("call_id")) or None if is_result else None
 
     def read_request(self, body: JsonObject) -> Request:
         messages = [Message("system", text)] if (text := as_text(body.get("instructions"))) else []

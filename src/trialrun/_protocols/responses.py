@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -66,10 +67,19 @@ class Response:
 class Recording(NamedTuple):
     """A stored response, what it cost and how long it took. `origin` says where it is stored, for the log."""
 
-    response: Response
+    # None if the network failed, or the call was cancelled and no reply came.
+    response: Response | None
     cost: float | None
     ms: float
     origin: str
+    # How it failed, if another model had to answer in its place.
+    error: str | None = None
+    # How long the application waited before it cancelled the call.
+    cancelled_after_ms: float | None = None
+    # It stands for an outage, which may be over.
+    ask_again: bool = False
+    # The keys of calls that were under way beside it, and were cancelled.
+    raced_with: Sequence[str] = ()
 
 
 @dataclass
@@ -83,6 +93,8 @@ class Fault:
     key_refused: bool = False
     too_large: bool = False
     in_client: bool = False
+    # A task was cancelled, as opposed to the whole run being interrupted.
+    is_cancellation: bool = False
     # Why no retry would cure it, where that is known.
     cause: Cause | None = None
 

@@ -15,6 +15,7 @@ from trialrun._core.jsonish import to_utf8
 from trialrun._core.text import plural, printable, shorten
 from trialrun._report.drift import drift_of
 from trialrun._report.leaderboards import board_rows, cases_compared
+from trialrun._report.recorded_again import MEANING, recorded_again
 from trialrun._report.terminal import cost_line, exit_note
 from trialrun._results.record import (
     Outcome,
@@ -54,7 +55,12 @@ class _Section:
 
 
 def render_markdown(record: RunRecord) -> str:
-    rest = [_gates(record.gates), _changes(record.tests), *map(_leaderboard, record.leaderboards[:5])]
+    rest = [
+        _gates(record.gates),
+        _changes(record.tests),
+        _recorded_again(record.tests),
+        *map(_leaderboard, record.leaderboards[:5]),
+    ]
     rest.append(_analysis(record.analysis))
     share = _KEPT_FOR_THE_REST // len(rest)
     needs = [_size(section.within(share)) for section in rest]
@@ -139,6 +145,11 @@ def _changes(tests: list[TestRecord]) -> _Section:
         elif changes[0].kind in ("worse", "missing", "better"):
             items.append(f"- {code(name)}: {code(changes[0].lines[0])}")
     return _Section("### Since the baseline\n", items)
+
+
+def _recorded_again(tests: list[TestRecord]) -> _Section:
+    items = [f"- {code(test.id)} {said}" for test in tests if (said := recorded_again(test))]
+    return _Section(f"### Recorded until they passed\n\n{MEANING}\n", items)
 
 
 def _leaderboard(board: Leaderboard) -> _Section:

@@ -6,15 +6,24 @@ from typing import TYPE_CHECKING
 
 from trialrun._core.text import dollars, plural, printable
 from trialrun._report.overlap import overlap_lines
+from trialrun._report.recorded_again import MEANING, recorded_again
 from trialrun._results.record import OUTAGE_STATUS, CallRecord, RunRecord, Totals, every_call
 
 if TYPE_CHECKING:
     from trialrun._results.sections import Analysis
 
+_MOST_LISTED = 10
+
 
 def summary_lines(record: RunRecord, *, verbose: bool = False) -> list[str]:
     gates = [f"Gate {gate.id} {gate.outcome.upper()}: {gate.reason}" for gate in record.gates]
-    parts = [*_comparisons(record, verbose), gates, _totals(record) + exit_note(record), _analysis(record.analysis)]
+    parts = [
+        *_comparisons(record, verbose),
+        _recorded_again(record, verbose),
+        gates,
+        _totals(record) + exit_note(record),
+        _analysis(record.analysis),
+    ]
     lines = [line for part in parts if part for line in ["", *part]][1:]
     return [printable(line).replace("\n", "\\n") for line in lines]
 
@@ -35,6 +44,13 @@ def _comparisons(record: RunRecord, verbose: bool) -> list[list[str]]:
 
         parts.append(drift_lines(blessed, verbose=verbose))
     return parts
+
+
+def _recorded_again(record: RunRecord, verbose: bool) -> list[str]:
+    lines = [f"{test.id} {said}." for test in record.tests if (said := recorded_again(test))]
+    if not verbose and len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"And {len(lines) - _MOST_LISTED:,} more, which -v lists."]
+    return [*lines, MEANING] if lines else []
 
 
 def problem_lines(record: RunRecord) -> list[str]:

@@ -154,6 +154,7 @@ def build_trial(
         verdicts=_verdicts(journal.verdicts, verdicts) if journal.verdicts else [],
         calls=calls,
         tools=tools,
+        recording=journal.recording,
     )
 
 

@@ -141,9 +141,12 @@ class TrialRecord:
     tools: list[Tool]
     # Its body skipped, with the replies of a wider-scoped fixture to go by.
     skipped_on_shared_replies: bool = False
+    # Above 1, it failed on so many recordings of the same request, less one, before this.
+    recording: int = 1
 
     def omitted_keys(self) -> tuple[str, ...]:
-        return () if self.skipped_on_shared_replies else ("skipped_on_shared_replies",)
+        omitted = () if self.skipped_on_shared_replies else ("skipped_on_shared_replies",)
+        return omitted if self.recording > 1 else (*omitted, "recording")
 
 
 @dataclass(eq=False, repr=False)

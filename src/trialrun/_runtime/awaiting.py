@@ -55,6 +55,10 @@ def context_for_a_loop() -> Context:
     return context
 
 
+def can_be_cancelled() -> bool:
+    return not _blocking.get()
+
+
 async def pause(seconds: float) -> None:
     if _blocking.get():
         time.sleep(seconds)

@@ -240,14 +240,21 @@ def close_concurrent_trial(trial: ConcurrentTrial) -> None:
 def follow_into_threads() -> None:
     from trialrun._runtime.threads import carry_into_threads
 
-    carry_into_threads(_chain, _chain_for_a_thread, _NO_BLOCKS)
+    carry_into_threads(_chain, _chain_for_a_thread, _NO_BLOCKS, current_journal)
 
 
 def follow_into_jobs(pools: Any) -> None:
     """`pools` is the module `concurrent.futures.thread`."""
     from trialrun._runtime.threads import carry_into_jobs
 
-    carry_into_jobs(pools.ThreadPoolExecutor, _chain, _chain_for_a_thread)
+    carry_into_jobs(pools.ThreadPoolExecutor, _chain, _chain_for_a_thread, current_journal)
+
+
+def follow_into_tasks(events: Any) -> None:
+    """`events` is the module `asyncio.base_events`."""
+    from trialrun._runtime.branches import name_tasks
+
+    name_tasks(events.BaseEventLoop, current_journal)
 
 
 def _follow_into_threads_and_jobs() -> None:

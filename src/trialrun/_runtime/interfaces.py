@@ -53,16 +53,40 @@ class CassetteEntry(Protocol):
 
     recording: Recording | None
 
+    def go_live(self) -> None:
+        """The recording is passed over, so that what happens now takes its place."""
+
     def record(self, response: Response, call: Call) -> None: ...
 
-    def release(self, *, after_outage: bool) -> None: ...
+    def answered(self, call: Call) -> None:
+        """Live or replayed. That may make up for an earlier call that was not."""
+
+    def unanswered(self, call: Call, response: Response | None, error: str) -> None:
+        """It failed. That is kept only if the trial goes on without it."""
+
+    def cancelled(self, call: Call, ms: float, *, reply_may_come: bool) -> None: ...
+
+    def rivals_have_begun(self) -> bool:
+        """Whether the calls in its recording's `raced_with` have been made."""
+
+    def distrust(self) -> None:
+        """What was recorded is kept only if the trial passes."""
+
+    def release(self) -> None:
+        """Give up its place, for a retry to take."""
+
+    def explain_refusal(self, status: int, detail: str) -> str | None:
+        """What to tell the user, if the provider has forgotten an id that came from a recording."""
 
 
 class Recorder(Protocol):
     # Whether every trial gets the same reply from it, as from a wider-scoped fixture's.
     is_shared: bool
 
-    def holds(self, route: Route) -> bool: ...
+    def identify(self, route: Route) -> None:
+        """In live mode too, a renamed test finds its baseline by a request."""
+
+    def holds(self, route: Route, *, under_any_key: bool = False) -> bool: ...
 
     def look_up(self, route: Route, role: Role) -> CassetteEntry: ...
 
@@ -90,7 +114,9 @@ class Session(Hashable, Protocol):
         """Take calls that no trial owns into the run's totals."""
 
     def keep_cassette(self, path: Path) -> None:
-        """A miss has told the user to move this file, so pruning must leave it."""
+        """A renamed test may still need this file, so pruning must leave it."""
+
+    def note_pruned(self, what: str) -> None: ...
 
     def cache(self) -> Cache | None: ...
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from trialrun._core.calls import Call
     from trialrun._core.checks import Verdict
     from trialrun._core.errors import NotMeasuredError, ProviderError
+    from trialrun._protocols.responses import Response
     from trialrun._runtime.interfaces import Limit
 
     # Says whether a later answered call, with its request body, makes up for an error.
@@ -40,6 +41,12 @@ class Journal:
         # Under llm_strict, each becomes an error if the trial's body passes.
         self.doubts: list[str] = []
         self.errors: list[NotMeasuredError] = []
+        # Calls that the application cancelled, and that no later one made up for. They are not yet errors.
+        self.cancelled: dict[ProviderError, Call] = {}
+        # By its id, what takes each poll for a reply that the provider is writing in the background.
+        self.awaited: dict[str, Callable[[Response], None]] = {}
+        # How many times in a row the trial was recorded, each but the last ending in a failure.
+        self.recording = 1
         # Work that was begun and must be settled before the trial is judged, such as an open stream.
         self.pending: dict[object, Callable[[], None]] = {}
         self._remedies: dict[NotMeasuredError, Remedy] = {}
@@ -49,6 +56,15 @@ class Journal:
             if error not in self.errors:
                 self.errors = [*self.errors, error]
                 self._remedies |= {} if remedy is None else {error: remedy}
+
+    def record_cancelled(self, error: ProviderError, call: Call, remedy: Remedy) -> None:
+        with _lock:
+            self.cancelled = self.cancelled | {error: call}
+            self._remedies[error] = remedy
+
+    def has_an_answer(self) -> bool:
+        """Whether the model under test has answered any call."""
+        return any(call._role == "subject" and call.error is None and not call._cancelled for call in self.calls)
 
     def clear_error(self, cleared: ProviderError) -> None:
         """Drop this error, and those of earlier attempts at the same request."""
@@ -71,4 +87,6 @@ class Journal:
         # A new list each time, as callers keep `errors` to compare it with later.
         with _lock:
             self.errors = [error for error in self.errors if not is_cleared(error)]
-            self._remedies = {error: self._remedies[error] for error in self.errors if error in self._remedies}
+            self.cancelled = {error: call for error, call in self.cancelled.items() if not is_cleared(error)}
+            kept = (*self.errors, *self.cancelled)
+            self._remedies = {error: self._remedies[error] for error in kept if error in self._remedies}

@@ -51,7 +51,10 @@ class Trace:
         return [
             call
             for call in self._all_calls
-            if call._role == "subject" and (call.error is None or call._source == "mocked") and self._keep(call)
+            if call._role == "subject"
+            and (call.error is None or call._source == "mocked")
+            and not call._cancelled
+            and self._keep(call)
         ]
 
     @property
@@ -230,7 +233,15 @@ class Trace:
 
     def _incomplete_calls(self) -> list[Call]:
         """Those whose reply may hide a tool call. One from a model that had no tools cannot."""
-        return [call for call in self.calls if call._incomplete and self._had_tools(call)]
+        calls = (*self.calls, *self._cancelled_calls())
+        return [call for call in calls if (call._incomplete or call._cancelled) and self._had_tools(call)]
+
+    def _cancelled_calls(self) -> list[Call]:
+        """Less those that a retry or a fallback made up for."""
+        journal = current_journal()
+        if journal is None or journal.calls is not self._all_calls:
+            return []
+        return list(filter(self._keep, journal.cancelled.values()))
 
     def _had_tools(self, call: Call) -> bool:
         return bool(call.tools or call.reply.tool_calls or any(name in call.params for name in _TOOLS_ELSEWHERE))
@@ -253,7 +264,7 @@ class Trace:
             )
 
     def _offered(self) -> list[Tool] | None:
-        return [tool for call in self.calls for tool in call.tools]
+        return [tool for call in (*self.calls, *self._cancelled_calls()) for tool in call.tools]
 
     def _prepare(self, check: str, calls: Iterable[object]) -> tuple[list[Made], list[ToolCall]]:
         known = self._known_tool_calls()
@@ -319,6 +330,9 @@ def refuse_absence(call: Call) -> NoReturn:
         raise UnfinishedRunError(
             f"The agent's run was cut short ({call._cut_short}). {_why_incomplete(call)}. Let it finish."
         )
+    if call._cancelled:
+        advice = "Check what your tools did instead, or leave that call out with where()."
+        raise record_error(UsageError(f"{_why_incomplete(call)}. So the trace cannot show that none was. {advice}"))
     raise record_error(
         UsageError(
             f"{_why_incomplete(call)}. So it cannot show that a tool was not called. Get a whole reply, leave that "
@@ -328,6 +342,8 @@ def refuse_absence(call: Call) -> NoReturn:
 
 
 def _why_incomplete(call: Call) -> str:
+    if call._cancelled:
+        return f"A call to {call.model} that offered tools was cancelled, and its reply might have called one"
     return f"A reply{f' from {call.model}' if call.model else ''} may hide a tool call, as {call._incomplete}"
 
 

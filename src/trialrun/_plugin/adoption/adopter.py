@@ -14,13 +14,20 @@ import pytest
 
 from trialrun._cassettes.store import CassetteFile
 from trialrun._core.errors import CassetteError, UsageError
-from trialrun._plugin.adoption.adoptions import may_write, moves_folder
 from trialrun._plugin.adoption.existence import is_repeated
 from trialrun._plugin.adoption.names import Likeness, Name, hash_of, module_of
-from trialrun._plugin.adoption.renames import Rename, has_moved, loans_folder, note_path, read_note, write_note
+from trialrun._plugin.adoption.renames import (
+    Rename,
+    has_moved,
+    loans_folder,
+    may_write,
+    moves_folder,
+    note_path,
+    read_note,
+    write_note,
+)
 from trialrun._plugin.adoption.search import Orphanage, by_hash, is_stored
 from trialrun._plugin.collect.owners import cassette_path, from_root, name_hash, owner_name
-from trialrun._plugin.session.results import RESULTS
 from trialrun._results.golden import golden_path, owner_of, read_golden
 from trialrun._runtime.context import current_config
 from trialrun._runtime.locks import exclusive
@@ -28,6 +35,7 @@ from trialrun._runtime.reporting import record_error, warn
 
 if TYPE_CHECKING:
     from trialrun._results.sections import Baseline
+    from trialrun._runtime.interfaces import Session
 
 _SHOWN = 3
 _SEVERAL = (
@@ -51,11 +59,12 @@ class Claimant(NamedTuple):
 
 
 class Adopter:
-    def __init__(self, llm_tests: list[pytest.Item]) -> None:
+    def __init__(self, llm_tests: list[pytest.Item], session: Session, renames: list[Rename]) -> None:
+        """`renames` is the run's list, to which each adoption is added."""
         self._llm_tests = llm_tests
         config = llm_tests[0].config
         self._root = config.rootpath
-        self._results = config.stash[RESULTS]
+        self._session, self._renames = session, renames
         self._is_worker = hasattr(config, "workerinput")
         self._lock = threading.RLock()
         self._by_old: dict[Path, Rename] = {}
@@ -149,13 +158,13 @@ class Adopter:
         if writes:
             write_note(note_path(moves_folder(self._root), rename.new_cassette), rename)
         else:
-            self._results.keep_cassette(old.cassette)
+            self._session.keep_cassette(old.cassette)
             if self._is_worker:
                 write_note(note_path(loans_folder(), rename.old_cassette), rename)
         self._fill(file, rename)
         self._by_old[old.cassette] = self._by_new[file.path] = rename
         self._taken_names.add((old.golden, hash_of(old.cassette)))
-        self._results.renames.append(rename)
+        self._renames.append(rename)
 
     def _fill(self, file: CassetteFile, rename: Rename) -> None:
         old = self._root / rename.old_cassette
@@ -180,7 +189,7 @@ class Adopter:
             if (kind, key) not in self._kept:
                 self._kept.add((kind, key))
                 for holder in self._orphans.holders(kind, key):
-                    self._results.keep_cassette(holder.cassette)
+                    self._session.keep_cassette(holder.cassette)
 
     def _rival(self, old: Name, strength: int) -> Name | None:
         """A test that has yet to ask, and whose name is more like the orphan's. It may be deselected."""

@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 import threading
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
+from trialrun._plugin.adoption.renames import Rename, may_write, moves_folder
 from trialrun._plugin.collect.variants import compared_model
-from trialrun._runtime.context import current_config
 
 if TYPE_CHECKING:
     from trialrun._plugin.adoption.adopter import Adopter
-
-
-def moves_folder(root: Path) -> Path:
-    """It holds a note for each cassette that has moved ahead of its baseline."""
-    return root / ".trialrun" / "runs" / "moves"
-
-
-def may_write() -> bool:
-    return current_config().mode in ("auto", "record")
+    from trialrun._runtime.interfaces import Session
 
 
 class Adoptions:
-    def __init__(self, llm_tests: list[pytest.Item]) -> None:
+    def __init__(self, llm_tests: list[pytest.Item], session: Session, renames: list[Rename]) -> None:
+        self._session, self._renames = session, renames
         self._llm_tests = llm_tests
         config = llm_tests[0].config
         self._follows_a_kill = moves_folder(config.rootpath).exists()
@@ -44,5 +36,5 @@ class Adoptions:
             if self._adopter is None:
                 from trialrun._plugin.adoption.adopter import Adopter
 
-                self._adopter = Adopter(self._llm_tests)
+                self._adopter = Adopter(self._llm_tests, self._session, self._renames)
             return self._adopter

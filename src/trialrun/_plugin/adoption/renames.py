@@ -24,6 +24,15 @@ class Rename(NamedTuple):
     is_moved: bool
 
 
+def moves_folder(root: Path) -> Path:
+    """It holds a note for each cassette that has moved ahead of its baseline."""
+    return root / ".trialrun" / "runs" / "moves"
+
+
+def may_write() -> bool:
+    return current_config().mode in ("auto", "record")
+
+
 def loans_folder() -> Path:
     """A replay writes nothing in the project."""
     return Path(tempfile.gettempdir(), f"trialrun-{current_config().run_id}-loans")

@@ -15,9 +15,8 @@ import pytest
 from trialrun._cassettes.deferred import finish_writing
 from trialrun._core.errors import UsageError
 from trialrun._core.text import plural, printable
-from trialrun._plugin.adoption.adoptions import may_write, moves_folder
 from trialrun._plugin.adoption.names import hash_of, module_of
-from trialrun._plugin.adoption.renames import Rename, has_moved, loans_folder, read_note
+from trialrun._plugin.adoption.renames import Rename, has_moved, loans_folder, may_write, moves_folder, read_note
 from trialrun._plugin.collect.owners import function_of, name_hash
 from trialrun._results.golden import golden_path, owner_of, read_golden, update_golden
 from trialrun._runtime.context import current_config

@@ -205,6 +205,7 @@ class Trials:
         self, series: Series, trial: Trial, call: pytest.CallInfo[None], report: pytest.TestReport
     ) -> None:
         item, raised = series.item, call.excinfo.value if call.excinfo else None
+        outcomes.blame_cancellations(trial.journal, raised)
         error = outcomes.apply_errors(item, call, report, trial.errors_for(report))
         if (
             self._repeating

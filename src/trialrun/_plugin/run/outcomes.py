@@ -56,6 +56,14 @@ def apply_errors(
     return error
 
 
+def blame_cancellations(journal: Journal, raised: BaseException | None) -> None:
+    """A cancelled call is an error after all if a time limit ended the test, or it went wrong with no answer at all."""
+    if raised is not None and journal.cancelled and not _cancels_calls(raised):
+        is_aftermath = isinstance(raised, AssertionError | pytest.skip.Exception | pytest.xfail.Exception)
+        for error in () if is_aftermath and journal.has_an_answer() else journal.cancelled:
+            journal.record_error(error)
+
+
 def as_error(
     item: pytest.Item,
     report: pytest.TestReport,
@@ -111,6 +119,7 @@ def add_hints(item: pytest.Item, report: pytest.TestReport, journal: Journal, re
         add_section(report, "since the baseline", regression)
     if (
         current_config().mode == "auto"
+        and not journal.errors
         and "api_key" in report.longreprtext.lower()[-1500:]
         and cassette_path(item).exists()
     ):
@@ -120,7 +129,7 @@ def add_hints(item: pytest.Item, report: pytest.TestReport, journal: Journal, re
 
 
 def _is_outage(error: BaseException) -> bool:
-    return isinstance(error, ProviderError) and error.transient
+    return isinstance(error, ProviderError) and error.transient and not error._replayed
 
 
 def _cancels_calls(raised: BaseException | None) -> bool:

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 
 
 class SharedFixtures:
-    def __init__(self, llm_tests: list[pytest.Item], session: Session) -> None:
+    def __init__(self, llm_tests: list[pytest.Item], session: Session, adoptions: Adoptions) -> None:
         # Whichever test happens to set one of these up, llm tests depend on what it records.
         firsts = {family_of(item)[0] for item in llm_tests}
         self._used_by_llm_tests = {definition for item in firsts for definition in _definitions(item)}
         self._session = session
-        self.adoptions = Adoptions(llm_tests)
+        self.adoptions = adoptions
         self._journals: dict[object, Journal] = {}
 
     @contextmanager
@@ -68,12 +68,15 @@ class SharedFixtures:
 
     @contextmanager
     def _phase(self, name: str, journal: Journal, recorder: Recorder) -> Iterator[None]:
+        ran_to_the_end = False
         try:
             with keys_for_replay(), owned_by(journal=journal, recorder=recorder):
                 yield
+            ran_to_the_end = True
         finally:
-            journal.settle()
-            recorder.close(passed=False)
+            with owned_by(journal=journal):
+                journal.settle()
+                recorder.close(passed=ran_to_the_end and not journal.errors)
             self._session.count_shared(name, journal.calls)
 
     @contextmanager

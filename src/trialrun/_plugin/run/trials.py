@@ -23,8 +23,9 @@ from trialrun._plugin.compat import forget_fixtures, renew, run_phase
 from trialrun._plugin.marker import params_of
 from trialrun._plugin.reported import ERROR_KIND
 from trialrun._plugin.run import outcomes
+from trialrun._plugin.run.last_run import failed_last_time
 from trialrun._plugin.run.outcomes import describe_failure
-from trialrun._plugin.unsettled import unsettled
+from trialrun._plugin.run.unsettled import unsettled
 from trialrun._results.building import TestMetadata, TestResult, build_trial
 from trialrun._results.record import Failure, Outcome, TrialRecord
 from trialrun._runtime.context import ConcurrentTrial, current_config, owned_by
@@ -87,7 +88,8 @@ class Trial:
             self.journal.settle()
             if self._tracer is not None:
                 self._tracer.flush()
-            self.recorder.close(passed=ran_to_the_end and self.outcome == "passed" and not self.journal.errors)
+            outcome = self.outcome if ran_to_the_end and not self.journal.errors else None
+            self.recorder.close(passed=outcome == "passed", failed=outcome == "failed")
         if self.outcome == "passed" and self.verdicts is None:
             # As under --setup-only.
             self.outcome = "skipped"
@@ -154,7 +156,13 @@ class Series:
     def _new_trial(self, number: int) -> Trial:
         marked, labels = self.spec.marked, {"test": self.item.nodeid, "trial": number}
         journal = Journal(model=marked.model, budget=marked.budget and marked.budget._fresh(), labels=labels)
-        recorder = Recorder(self._cassette, partial(record_command, self.item), trial=number, adopt=self._adopt)
+        recorder = Recorder(
+            self._cassette,
+            partial(record_command, self.item),
+            trial=number,
+            adopt=self._adopt,
+            failed_last_time=partial(failed_last_time, self.item, number),
+        )
         return Trial(number, journal, recorder, self._tracer)
 
     def update_guard(self) -> None:

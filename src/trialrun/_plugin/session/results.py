@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -60,6 +61,9 @@ class Results:
         """Take what a crashed worker paid for, less the calls of the tests whose results it had sent."""
         reported = {node_id for node_id, test in self._tests.items() if test.trials}
         self._shared += [calls for node_id, calls in spending if node_id not in reported]
+
+    def note_pruned(self, what: str) -> None:
+        self.pruned.append(what)
 
     def keep_cassette(self, path: Path) -> None:
         self.kept_cassettes.add(path)
@@ -161,6 +165,9 @@ class Results:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         output = getattr(self._config, "workeroutput", None)
+        # A run that has written nothing has not loaded it.
+        if (deferred := sys.modules.get("trialrun._cassettes.deferred")) is not None:
+            deferred.finish_writing()
         # Before pruning, which would take a baseline that has yet to follow its cassette.
         renamed = self._settle_renames(session) if output is None else []
         finish = self._begin_finishing(session) if output is None else None
@@ -198,7 +205,7 @@ class Results:
     def _settle_renames(self, session: pytest.Session) -> list[str]:
         if not (self.renames or self._tests):
             return []
-        from trialrun._plugin.adoption.adoptions import moves_folder
+        from trialrun._plugin.adoption.renames import moves_folder
 
         if not (self.renames or moves_folder(self._config.rootpath).exists()):
             return []

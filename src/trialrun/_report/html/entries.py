@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from trialrun._core.text import printable
 from trialrun._report.drift import Drift
+from trialrun._report.recorded_again import recorded_again
 from trialrun._results.baselines import Change
 from trialrun._results.record import (
     Outcome,
@@ -48,6 +49,8 @@ class Entry:
             return "lowers a failed gate"
         if self.test.outcome == "skipped" and self.test.xfailed:
             return "xfailed"
+        if self.test.outcome == "passed" and (said := recorded_again(self.test)):
+            return said
         if self.urgency == TOLERATED and self.test.outcome == "passed":
             return "test passed"
         return "errored" if self.urgency == ERRORED else self.test.outcome

@@ -1,0 +1,151 @@
+"""Bringing a cassette up to date when its trial ends, and it is known what the trial's calls were good for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from trialrun._cassettes.entries import holds_the_same, is_answered, with_marks
+from trialrun._cassettes.matching import Matcher
+from trialrun._cassettes.repeats import Sending, marks_for
+from trialrun._cassettes.store import CassetteFile, Slot, StoredEntry
+from trialrun._cassettes.tidying import is_retired, is_stale
+from trialrun._core.jsonish import JsonObject
+from trialrun._core.redaction import redact
+from trialrun._core.text import plural
+from trialrun._runtime.context import current_context
+
+
+class GivenUp(NamedTuple):
+    """A live call that the trial went on without. `marks` has its `error`, or its `cancelled_after_ms`."""
+
+    marks: JsonObject
+    build: Callable[[], StoredEntry]
+
+
+class CassetteUse:
+    """What one trial did with its cassette. `failed_last_time` says how it ended in the last run, if that is known."""
+
+    def __init__(self, file: CassetteFile, matcher: Matcher, failed_last_time: Callable[[], bool | None]) -> None:
+        self._file = file
+        self._matcher = matcher
+        self._failed_last_time = failed_last_time
+        self._is_shared = file.owner.kind != "test"
+        self.sendings: dict[Slot, Sending] = {}
+        self.replayed: dict[Slot, StoredEntry] = {}
+        self.recorded: dict[Slot, StoredEntry] = {}
+        # Record mode's new replies wait here, as half of a new conversation would leave the old one useless.
+        self.replacing: dict[Slot, StoredEntry] = {}
+        self.given_up: dict[Slot, GivenUp] = {}
+        # Their replies had a secret blanked out, or promised one that never came.
+        self.lossy: set[Slot] = set()
+        # The entry that carries what is known of the whole trial.
+        self.first_chat: Slot | None = None
+
+    def repeated(self) -> list[dict[Slot, Sending]]:
+        """The sendings of each request that had several."""
+        by_key: dict[str, dict[Slot, Sending]] = defaultdict(dict)
+        for slot, sending in self.sendings.items():
+            by_key[slot.key][slot] = sending
+        return [sendings for sendings in by_key.values() if len(sendings) > 1]
+
+    def conclude(self, *, passed: bool, failed: bool) -> None:
+        file = self._file
+        if (passed or failed) and (self.recorded or self.replacing or self.given_up):
+            added = dict(self.recorded)
+            old = file.entries if self._is_shared else dict(file.entries)
+            self.recorded |= {
+                slot: new for slot, new in self.replacing.items() if not holds_the_same(old.get(slot), new)
+            }
+            self._keep_unanswered(old, failed=failed)
+            if self.recorded or self.replacing:
+                self._mark(old, failed=failed)
+            for slot, stored in self.recorded.items() if self._is_shared else ():
+                if stored is not added.get(slot):
+                    file.add(slot, stored)
+        self.replacing, self.given_up = {}, {}
+        if self._is_shared:
+            # Nothing is dropped from those, as another selection of tests may need it.
+            return
+        # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
+        dropped = self._unwanted() if passed else self.lossy if failed else self.lossy & self.recorded.keys()
+        if dropped or self.recorded:
+            file.refresh()
+            if list(self._tidied(dropped).items()) != list(file.entries.items()):
+                with file.editing():
+                    file.entries = self._tidied(dropped)
+
+    def _keep_unanswered(self, old: dict[Slot, StoredEntry], *, failed: bool) -> None:
+        for slot, (marks, build) in self.given_up.items():
+            known = self.recorded.get(slot) or old.get(slot)
+            if "error" in marks:
+                stored, marks = build(), {"error": marks["error"]}
+            elif known is not None and is_answered(known):
+                # A reply that came late is kept, in case the call is not cancelled next time.
+                stored = known
+            else:
+                # The trial may have failed only for want of that reply.
+                stored, marks = build(), marks | ({"ask_again": True} if failed else {})
+            # The same outage again is no reason to change the file.
+            if known is None or any(name not in known.fields for name in marks):
+                self.recorded[slot] = with_marks(stored, marks)
+
+    def _mark(self, old: dict[Slot, StoredEntry], *, failed: bool) -> None:
+        marks: dict[Slot, JsonObject] = defaultdict(dict)
+        for sendings in self.repeated():
+            if any(slot in self.recorded or slot in self.replacing for slot in sendings):
+                marks.update(zip(sendings, marks_for(list(sendings.values())), strict=True))
+        cancelled = {slot: self.sendings[slot] for slot, each in self.given_up.items() if "error" not in each.marks}
+        for slot, sending in self.sendings.items() if cancelled else ():
+            beside = (
+                its
+                for its, other in cancelled.items()
+                if other.started < sending.ended and sending.started < other.ended
+            )
+            if slot not in cancelled and slot not in self.replayed:
+                marks[slot]["raced_with"] = sorted({its.key for its in beside}) or None
+        if (first := self.first_chat) is not None and not self._is_shared:
+            marks[first]["failed"] = failed or None
+            if first in self.replacing and first in old:
+                count = self._count_recordings(old[first], failed=failed)
+                marks[first]["recording"] = count if count > 1 else None
+                if (journal := current_context().journal) is not None:
+                    journal.recording = count
+        for slot, own in marks.items():
+            stored = self.recorded.get(slot) or old.get(slot)
+            if stored is not None and (marked := with_marks(stored, own)) is not stored:
+                self.recorded[slot] = marked
+
+    def _count_recordings(self, replaced: StoredEntry, *, failed: bool) -> int:
+        """The mark says how the trial ended when recorded. The last run knows better, as tests change."""
+        before = int(replaced.fields.get("recording", 1))
+        if not (self.recorded or failed):
+            # The replies are the same, so if they once failed, it is the test that was mended.
+            return before
+        was_failing = self._failed_last_time()
+        return before + 1 if (replaced.fields.get("failed") if was_failing is None else was_failing) else 1
+
+    def _unwanted(self) -> set[Slot]:
+        if not (unused := self._matcher.unused()):
+            return set()
+        # Which calls a trial gets to make before it cancels them is a matter of timing.
+        has_raced = any("cancelled_after_ms" in each.fields for each in (*unused.values(), *self.replayed.values()))
+        if has_raced and not self.recorded:
+            return set()
+        context, callers = current_context(), set(self._matcher.used.values())
+        stale = {slot for slot, stored in unused.items() if is_stale(stored, callers)}
+        others = unused.keys() - stale if context.config.prunes else ()
+        if (retired := {slot for slot in others if is_retired(unused[slot], context.config)}) and context.session:
+            owner = redact(self._file.owner.name)
+            context.session.note_pruned(f"{plural(len(retired), 'recording')} of a model that {owner} no longer calls")
+        return stale | retired
+
+    def _tidied(self, dropped: set[Slot]) -> dict[Slot, StoredEntry]:
+        # Another run may have recorded this test meanwhile, and turns from two conversations do not replay.
+        entries = self._file.entries | self.replayed | self.recorded
+        order = {slot: position for position, slot in enumerate(self._matcher.used)}
+        kept = sorted(
+            (slot for slot in entries if slot not in dropped), key=lambda slot: (slot.trial, order.get(slot, -1))
+        )
+        return {slot: entries[slot] for slot in kept}

@@ -1,0 +1,34 @@
+"""Which unused entries a trial that passed may drop from its cassette."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+
+from trialrun._cassettes.store import StoredEntry
+from trialrun._runtime.config import Config
+
+_MODEL_VARIABLES = ("TRIALRUN_MODEL", "TRIALRUN_JUDGE_MODEL")
+
+
+def is_flagged(config: Config) -> bool:
+    """Whether this run chose its models itself. Otherwise the project's files did."""
+    return bool(config.flagged_models or config.is_judge_flagged or any(map(os.environ.get, _MODEL_VARIABLES)))
+
+
+def is_stale(stored: StoredEntry, callers: Collection[str]) -> bool:
+    """For an unused entry: its models all ran. A judge's entry about another model's reply is still good."""
+    return all(caller in callers for caller in stored.whole().get("callers") or ())
+
+
+def is_retired(stored: StoredEntry, config: Config) -> bool:
+    """For an unused entry, under `--llm-prune`. One that a flag chose may be what another CI job replays."""
+    was_flagged = stored.fields.get("flagged")
+    if not is_flagged(config):
+        return config.mode == "record" or was_flagged is False
+    # Compared models share a cassette, and another shard may be the one to run each.
+    callers = stored.whole().get("callers") or ()
+    is_compared = any(
+        spec.endswith(f":{caller.split(' ', 2)[-1]}") for spec in config.flagged_models for caller in callers
+    )
+    return config.mode == "record" and was_flagged is True and not (is_compared and len(config.flagged_models) > 1)

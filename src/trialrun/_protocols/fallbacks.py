@@ -1,0 +1,28 @@
+"""Telling when one call was made in place of another."""
+
+from __future__ import annotations
+
+from trialrun._core.calls import Call
+from trialrun._protocols.codec import SCHEMA_HEADING, system_text
+
+
+def stands_in(other: Call, failed: Call) -> bool:
+    """Whether another model answered the same conversation, as a fallback does."""
+    return other.model != failed.model and answers(other, failed)
+
+
+def answers(other: Call, failed: Call) -> bool:
+    return (
+        other.error is None
+        and not other._cancelled
+        and other._source != "mocked"
+        and (other._role, other._kind) == (failed._role, failed._kind)
+        and bool(failed.messages)
+        and _conversation(other) == _conversation(failed)
+    )
+
+
+def _conversation(call: Call) -> list[object]:
+    """Less the schema, which goes into the system prompt for some models only."""
+    system = (system_text(call.messages) or "").partition(SCHEMA_HEADING)[0].strip()
+    return [system, *(message for message in call.messages if message.role != "system")]
