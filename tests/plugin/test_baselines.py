@@ -307,3 +307,13 @@ def test_a_failed_subtest_is_a_failure_in_the_record_and_is_not_blessed(project)
     project.tests("def test_it(llm, subtests):\n    with subtests.test(): assert not llm.complete('hi')")
     assert "Blessed 0 tests" in project.run("--bless").text
     assert project.record["totals"]["failed"] == 1
+
+
+def test_a_criterion_that_names_a_folder_keeps_its_baseline(suite):
+    suite.edit("word):", "word, tmp_path):")
+    suite.edit('"Is it polite?"', 'f"Does it keep to {tmp_path} and {__file__}?"')
+    suite.run("--bless", "--basetemp=one").assert_outcomes(passed=1)
+    assert list(suite.blessed()["test_it[a]"]["verdicts"]) == ["Does it keep to <<tmp>> and <<project>>/test_it.py?"]
+    suite.replay("--basetemp=another").assert_outcomes(passed=1)
+    suite.edit("<<project>>", str(suite.path), suite.golden)
+    suite.replay().assert_outcomes(passed=1)

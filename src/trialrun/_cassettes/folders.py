@@ -13,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from trialrun._runtime.config import Config, home_folder
+from trialrun._runtime.context import current_config
 
 TEMPORARY = "tmp"
 # In JSON that is itself inside a string, a backslash is doubled.
@@ -96,6 +97,17 @@ def _folders(root: str | None, has_settings: bool, basetemp: str | None, home: s
     basetemp = basetemp and re.sub(r"[\\/]popen-gw\d+$", "", basetemp)
     temp = os.environ.get("PYTEST_DEBUG_TEMPROOT") or tempfile.gettempdir()
     return Folders({"project": str(project), "home": home, "checkout": str(checkout)}, basetemp, temp)
+
+
+def without_folders(text: str) -> str:
+    """For text that is only compared and shown. A folder such as /app stays, as it may be plain text elsewhere."""
+    if "/" not in text and "\\" not in text:
+        return text
+    folders = folders_of(current_config())
+    for each in reversed(folders.find(text)):
+        if each.name not in folders.commonplace():
+            text = f"{text[: each.start]}<<{each.name}>>{text[each.end :]}"
+    return text
 
 
 def backslashes_after(text: str, folder: Found) -> Iterator[tuple[int, int]]:

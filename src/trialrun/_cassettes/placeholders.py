@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections import ChainMap
 
-from trialrun._cassettes.folders import TEMPORARY, Found, backslashes_after, folders_of, spelt_for
+from trialrun._cassettes.folders import TEMPORARY, Found, backslashes_after, folders_of, spelt_for, without_folders
 from trialrun._cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import (
@@ -214,7 +214,7 @@ class Placeholders:
 
 def steady(text: str) -> str:
     """Text as it reads in every run: no secret, and no value that a replay would swap."""
-    text = _LEFT_REDACTED.sub(REDACTED, redact(text))
+    text = without_folders(_LEFT_REDACTED.sub(REDACTED, redact(text)))
     for start, end in reversed(merge_spans(pattern_spans(text, current_config().ignore))):
         text = f"{text[:start]}<<ignored>>{text[end:]}"
     return _UUID.sub("<<uuid>>", text)

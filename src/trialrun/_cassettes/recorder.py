@@ -274,12 +274,11 @@ class Recorder:
         """With neither, the owner's code did not run to its end or had an error, and so it has shown nothing."""
         with self._lock:
             try:
-                for unanswered in list(self._open.values()) if passed or failed else ():
+                for unanswered in list(self._open.values()) if self._open and (passed or failed) else ():
                     self._give_up(unanswered)
                 config = current_config()
                 if self._has_looked and (config.mode != "replay" or config.prunes):
                     self._use.conclude(passed=passed, failed=failed)
-                if self._has_looked and config.mode != "replay":
                     self._file.settle()
             finally:
                 self._open, self._is_closed = {}, True

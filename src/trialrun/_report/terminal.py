@@ -47,7 +47,8 @@ def _comparisons(record: RunRecord, verbose: bool) -> list[list[str]]:
 
 
 def _recorded_again(record: RunRecord, verbose: bool) -> list[str]:
-    lines = [f"{test.id} {said}." for test in record.tests if (said := recorded_again(test))]
+    again = {test: None for test in record.tests for trial in test.trials if trial.recording > 1}
+    lines = [f"{test.id} {said}." for test in again if (said := recorded_again(test))]
     if not verbose and len(lines) > _MOST_LISTED:
         lines[_MOST_LISTED:] = [f"And {len(lines) - _MOST_LISTED:,} more, which -v lists."]
     return [*lines, MEANING] if lines else []

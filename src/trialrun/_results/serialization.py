@@ -127,6 +127,7 @@ def baseline_from_json(stored: JsonObject) -> Baseline:
 
     Damage raises a LookupError, TypeError, ValueError or AttributeError.
     """
+    from trialrun._cassettes.folders import without_folders
     from trialrun._results.sections import Baseline, BaselineToolCall, BaselineVerdict
 
     if wrong := [name for name, kind in _BASELINE_FIELDS.items() if not isinstance(stored[name], kind)]:
@@ -134,7 +135,8 @@ def baseline_from_json(stored: JsonObject) -> Baseline:
     baseline = Baseline(**{name: stored[name] for name in _BASELINE_FIELDS})
     baseline.tool_calls = [BaselineToolCall(call["name"], call["args"]) for call in stored["tool_calls"]]
     baseline.verdicts = {
-        key: BaselineVerdict(each["verdict"], each["passed"], each["reason"])
+        # The first release kept the folders of the machine that blessed it.
+        without_folders(key): BaselineVerdict(each["verdict"], each["passed"], each["reason"])
         for key, each in stored["verdicts"].items()
     }
     _check(baseline)
