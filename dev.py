@@ -26,7 +26,7 @@ VERSION_BOUND = (
     " or test_compat or test_costs or test_decoding or test_surface"
 )
 IN_PARALLEL = ["-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]
-EVERYTHING = "@modelcontextprotocol/server-everything@2026.8.31"
+NODE_SERVERS = [f"@modelcontextprotocol/server-{name}@2026.8.31" for name in ("everything", "filesystem")]
 
 
 def run(program: str, *arguments: str, folder: Path = ROOT) -> None:
@@ -52,11 +52,12 @@ def install(name: str, *requirements: str) -> None:
     stamp.write_text(wanted, encoding="utf-8")
 
 
-def install_server_everything() -> None:
-    stamp = ENVIRONMENT / f"installed-{EVERYTHING.rpartition('/')[2]}"
-    if not stamp.exists() and (npm := shutil.which("npm")):
-        run(npm, "install", "--prefix", str(ENVIRONMENT), "--ignore-scripts", "--no-audit", "--no-fund", EVERYTHING)
-        stamp.touch()
+def install_node_servers() -> None:
+    for server in NODE_SERVERS:
+        stamp = ENVIRONMENT / f"installed-{server.rpartition('/')[2]}"
+        if not stamp.exists() and (npm := shutil.which("npm")):
+            run(npm, "install", "--prefix", str(ENVIRONMENT), "--ignore-scripts", "--no-audit", "--no-fund", server)
+            stamp.touch()
 
 
 def prefer_lowest() -> None:
@@ -77,11 +78,11 @@ def main(task: str = "", *arguments: str) -> None:
         run("python", "-m", "trialrun", "demo", *arguments, folder=Path.cwd())
     elif task == "test":
         install("tools", "--requirement", str(PINS))
-        install_server_everything()
+        install_node_servers()
         run("python", "-m", "pytest", *(IN_PARALLEL if set(arguments) <= {"--quick"} else ()), *arguments)
     elif task == "test-lowest":
         install("tools", "--requirement", str(PINS))
-        install_server_everything()
+        install_node_servers()
         prefer_lowest()
         run("python", "-m", "pytest", *IN_PARALLEL, *(arguments or ["-k", VERSION_BOUND]))
     elif task == "lint":
