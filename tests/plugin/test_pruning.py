@@ -148,6 +148,45 @@ def test_a_shard_leaves_what_a_renamed_test_of_another_shard_needs(project, rena
     assert "0 of 6 tests changed" in project.replay().text
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "flags"),
+    [
+        ("def test_new", "@pytest.mark.skip\ndef test_new", []),
+        ("def test_new", "@pytest.mark.skip\ndef test_new", ["-n", "2"]),
+        ("llm.complete", "llm.typo", []),
+        ("", "", ["--count=2"]),
+    ],
+    ids=["skipped", "skipped by workers", "fails before its request", "repeated"],
+)
+def test_a_renamed_test_that_made_no_claim_keeps_its_files(project, renamed, old, new, flags):
+    project.write("conftest.py", REPEAT)
+    before = stored(project)
+    project.edit(old, new)
+    assert "may belong to a renamed test in test_it.py" in project.run("--llm-prune", *flags).text
+    assert before.items() <= stored(project).items()
+
+
+@pytest.mark.parametrize(
+    ("line", "flags"),
+    [("import absent_module", []), ("pytest.importorskip('absent_module')", []), ("", ["test_other.py"])],
+    ids=["collection error", "skipped at import", "not selected"],
+)
+def test_a_moved_module_that_was_not_collected_keeps_its_files(project, recorded, line, flags):
+    project.run("--llm-bless")
+    before = stored(project)
+    project.edit("def test_first", f"{line}\ndef test_first")
+    project.write("moved/test_moved.py", (project.path / "test_it.py").read_text())
+    (project.path / "test_it.py").unlink()
+    assert "may belong to a renamed test in moved" in project.run("--llm-prune", *flags).text
+    assert stored(project) == before
+
+
+def test_a_skipped_test_holds_back_no_files_of_other_modules(project, recorded):
+    project.edit("def test_first", "@pytest.mark.skip\ndef test_later(llm): pass\ndef test_first")
+    (project.path / "test_other.py").unlink()
+    assert project.run("--llm-prune").text.count("Pruned .trialrun") == 1
+
+
 @pytest.fixture
 def with_pieces(project):
     project.tests("def test_a(llm): llm.complete('a ' * 600)\ndef test_b(llm): llm.complete('b ' * 600)")

@@ -79,16 +79,16 @@ def _cassettes(llm_tests: list[pytest.Item]) -> list[Path]:
         found = {path for path in sent if path.match(".trialrun/cassettes/*/*.json")}
     else:
         # Tests may have been named on the command line from a folder that the walk leaves out.
-        directories = {*_directories(llm_tests[0].config), *(path.parent for path in {t.path for t in llm_tests})}
+        directories = {*project_folders(llm_tests[0].config), *(path.parent for path in {t.path for t in llm_tests})}
         found = {path for each in directories for path in cassettes_folder(each).glob("*/*.json")}
     return sorted((path for path in found if path.parent.name not in _NO_MODULES), key=str)
 
 
-def _directories(config: pytest.Config) -> Iterator[Path]:
+def project_folders(config: pytest.Config) -> Iterator[Path]:
     skipped = [*_TOOLING, *config.getini("norecursedirs")]
     for folder, subfolders, files in os.walk(config.rootpath):
         if Path(folder) != config.rootpath and not _FOREIGN.isdisjoint([*subfolders, *files]):
             subfolders.clear()
-        if ".trialrun" in subfolders:
+        else:
             yield Path(folder)
         subfolders[:] = [name for name in subfolders if not any(fnmatch.fnmatch(name, each) for each in skipped)]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,7 @@ from trialrun._core.redaction import redact
 from trialrun._core.text import plural, printable
 from trialrun._plugin.adoption.existence import is_repeated
 from trialrun._plugin.adoption.names import hash_of, module_of
+from trialrun._plugin.adoption.search import project_folders
 from trialrun._plugin.collect.orphans import is_written, unowned
 from trialrun._plugin.collect.owners import cassette_path, function_of, name_hash, owner_name
 from trialrun._plugin.marker import llm_marks, uses_our_fixtures
@@ -39,6 +41,10 @@ _WAITING = (
     "No cassette or baseline was pruned: {test} has no cassette and did not run, so it may be a renamed test that has "
     "yet to claim its own. Prune in a run with every test, and no --llm-shard."
 )
+_HELD = (
+    "Some cassettes and baselines were not pruned, as they may belong to a renamed test in {module}, which did not get "
+    "to claim them. Prune in a run where its tests pass, or delete {cassette} and the like by hand."
+)
 
 
 class _Plan(NamedTuple):
@@ -49,7 +55,11 @@ class _Plan(NamedTuple):
     # Their names, by golden file.
     baselines: dict[str, list[str]]
     directories: list[str]
-    without_cassettes: list[str]
+    # The tests that have no cassette, each with its module and its cassette's path.
+    without_cassettes: dict[str, list[str]]
+    # Modules whose tests ran under pytest-repeat's ids, with which they claim nothing.
+    repeated: list[str]
+    complete_modules: list[str]
 
 
 class _Module:
@@ -73,9 +83,10 @@ class Pruning:
         self._directories: set[Path] = set()
         self._children: dict[pytest.Collector, list[pytest.Item | pytest.Collector]] = {}
         self._ran: set[str] = set()
+        self._passed: set[str] = set()
         self._workers_plan: _Plan | None = None
         self._a_worker_crashed = False
-        self._waiting_for: str | None = None
+        self._note: str | None = None
 
     # Innermost, because --lf filters a module's tests in a wrapper of its own.
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -92,6 +103,8 @@ class Pruning:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" or report.skipped:
             self._ran.add(report.nodeid)
+        if report.when == "call" and report.passed:
+            self._passed.add(report.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -111,7 +124,7 @@ class Pruning:
             if (output := getattr(session.config, "workeroutput", None)) is not None:
                 output[_PLAN] = json.dumps([plan, list(map(str, self._results.kept_cassettes))])
                 return
-            self._remove_orphans(plan)
+            self._remove_orphans(plan, session.config)
             self._remove_unused_content(plan)
         # An exception here would take the run's reports with it.
         except OSError as error:
@@ -121,17 +134,21 @@ class Pruning:
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._waiting_for is not None:
-            terminalreporter.line(_WAITING.format(test=printable(redact(self._waiting_for))))
+        if self._note is not None:
+            terminalreporter.line(printable(redact(self._note)))
 
-    def _remove_orphans(self, plan: _Plan) -> None:
+    def _remove_orphans(self, plan: _Plan, config: pytest.Config) -> None:
+        if not (plan.cassettes or plan.golden_files or plan.baselines):
+            return
         # What a crashed worker had borrowed is not known.
         ran = () if self._a_worker_crashed else self._ran
-        if plan.cassettes or plan.golden_files or plan.baselines:
-            self._waiting_for = next((test for test in plan.without_cassettes if test not in ran), None)
-        if self._waiting_for is not None:
+        if waiting := next((test for test in plan.without_cassettes if test not in ran), None):
+            self._note = _WAITING.format(test=waiting)
             return
-        kept = self._results.kept_cassettes
+        held = self._unclaimed(plan, config)
+        for cassette, module in held.items():
+            self._note = self._note or _HELD.format(module=shown(module), cassette=shown(cassette))
+        kept = {*self._results.kept_cassettes, *held}
         kept_owners = {(golden_path(module_of(path)), hash_of(path)) for path in kept}
         for path in sorted(set(map(Path, plan.cassettes)) - kept):
             with editing_alone(path):
@@ -150,6 +167,28 @@ class Pruning:
                     update_golden(path, dict.fromkeys(gone))
             self._results.pruned += [f"the baseline of {redact(name)} from {shown(path)}" for name in gone]
 
+    def _unclaimed(self, plan: _Plan, config: pytest.Config) -> dict[Path, Path]:
+        """Orphans, each with a module whose tests may be theirs, and may not have come as far as a request.
+
+        Only names can tell. A rename stays in its module, and a move keeps the function's name.
+        """
+        cut_short = {Path(module) for module in plan.repeated} | {
+            Path(module)
+            for test, (module, cassette) in plan.without_cassettes.items()
+            if test not in self._passed and not Path(cassette).exists()
+        }
+        in_folder = {module_folder(module): module for module in cut_short}
+        uncollected = _test_modules(config) - set(map(Path, plan.complete_modules))
+        defining = _by_function(cut_short | uncollected)
+        held = {}
+        for cassette in sorted(set(map(Path, plan.cassettes)) - self._results.kept_cassettes):
+            if (owner := _owner(cassette)) is not None:
+                name = function_of(owner.name).rpartition("::")[2].removeprefix("fixture ")
+                new_homes = (each for each in defining[name] if not (module_folder(each) / cassette.name).exists())
+                if module := in_folder.get(cassette.parent) or next(new_homes, None):
+                    held[cassette] = module
+        return held
+
     def _note_removed(self, path: Path) -> None:
         self._results.pruned.append(shown(path))
         with suppress(OSError):
@@ -161,7 +200,7 @@ class Pruning:
                 self._results.pruned.append(f"{plural(len(removed), 'unused file')} from {shown(folder)}")
 
     def _plan(self) -> _Plan:
-        plan = _Plan([], [], {}, sorted(map(str, self._directories)), [])
+        plan = _Plan([], [], {}, sorted(map(str, self._directories)), {}, [], [])
         for directory in self._directories:
             # A plugin's session fixture is filed under the root conftest, whether or not that exists.
             present = {path.stem for path in directory.iterdir() if path.is_file()} | {NAMED_FOLDER, "conftest"}
@@ -172,11 +211,16 @@ class Pruning:
                 if path.stem not in present and readable_baselines(path):
                     plan.golden_files.append(str(path))
         for module, held in self._complete_modules():
+            plan.complete_modules.append(str(module))
+            if any(map(is_repeated, held.tests)):
+                plan.repeated.append(str(module))
             plan.cassettes.extend(map(str, _of_missing_tests(module, held)))
             lost = unowned(readable_baselines(golden_path(module)), held.tests)
             if gone := [name for name in lost if held.lacks(owner_of(name))]:
                 plan.baselines[str(golden_path(module))] = gone
-        plan.without_cassettes.extend(test.nodeid for test in self._llm_tests() if not cassette_path(test).exists())
+        for test in self._llm_tests():
+            if not (cassette := cassette_path(test)).exists():
+                plan.without_cassettes[test.nodeid] = [str(test.path), str(cassette)]
         return plan
 
     def _llm_tests(self) -> Iterator[pytest.Item]:
@@ -204,6 +248,22 @@ class Pruning:
             else:
                 tests += inner
         return tests
+
+
+def _test_modules(config: pytest.Config) -> set[Path]:
+    patterns = config.getini("python_files")
+    files = (file for folder in project_folders(config) for file in folder.glob("*.py"))
+    return {file for file in files if any(map(file.match, patterns))}
+
+
+def _by_function(modules: set[Path]) -> defaultdict[str, list[Path]]:
+    """By their text, as they may not be valid Python."""
+    defining = defaultdict(list)
+    for module in sorted(modules):
+        with suppress(OSError):
+            for name in set(re.findall(r"\bdef (\w+)", module.read_text(encoding="utf-8", errors="replace"))):
+                defining[name].append(module)
+    return defining
 
 
 def _cassettes_in(folder: Path) -> set[Path]:
