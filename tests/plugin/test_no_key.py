@@ -191,8 +191,58 @@ def test_skips_other_tests_and_child_processes_see_no_key(recorded):
     assert recorded.requests == 0
 
 
+@pytest.mark.parametrize(
+    ("conftest", "key"),
+    [
+        ("if 'OPENAI_API_KEY' not in os.environ:\n    os.environ['OPENAI_API_KEY'] = 'ours'", "ours"),
+        ("for name in ['OPENAI_API_KEY']:\n    if not os.getenv(name): os.environ[name] = 'ours'", "ours"),
+        ("os.environ['OPENAI_API_KEY'] = os.getenv('OPENAI_API_KEY') or 'ours'", "ours"),
+        ("os.environ['OPENAI_API_KEY'] = os.getenv('OPENAI_API_KEY') or os.getenv('GATEWAY_KEY')", "ours"),
+        ("if not os.getenv('OPENAI_API_KEY'):\n    import dotenv\n    dotenv.load_dotenv('dev.env')", "ours"),
+        ("if 'OPENAI_API_KEY' in os.environ:\n    del os.environ['OPENAI_API_KEY']", None),
+        ("if os.getenv('OPENAI_API_KEY'):\n    os.environ.pop('OPENAI_API_KEY')", None),
+    ],
+)
+def test_a_conftest_may_supply_a_missing_key_or_remove_one(recorded, monkeypatch, conftest, key):
+    monkeypatch.setenv("GATEWAY_KEY", "ours")
+    recorded.write("dev.env", "OPENAI_API_KEY=ours")
+    recorded.write("conftest.py", f"import os\n{conftest}")
+    recorded.tests(f"def test_unrelated(): assert os.getenv('OPENAI_API_KEY') == {key!r}", "test_other.py")
+    recorded.run().assert_outcomes(passed=2)
+
+
+def test_a_check_for_a_key_beside_other_settings_still_gets_a_placeholder(recorded):
+    check = "assert os.getenv('OPENAI_API_KEY') or os.getenv('OTHER_KEY'); os.environ['OPENAI_LOG'] = ''"
+    app(recorded, f"{LOAD}\n    {check}")
+    recorded.run().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize(
+    ("conftest", "skipped"),
+    [
+        ("collect_ignore = [] if os.getenv('OPENAI_API_KEY') else ['test_live.py']", 0),
+        (
+            "def pytest_collection_modifyitems(items):\n"
+            "    if not os.getenv('OPENAI_API_KEY'): items[-1].add_marker(pytest.mark.skip)",
+            1,
+        ),
+    ],
+    ids=["ignored", "marked"],
+)
+def test_a_conftest_may_leave_out_the_tests_that_need_a_key(recorded, conftest, skipped):
+    recorded.write("conftest.py", f"import os, pytest\n{conftest}")
+    recorded.tests("def test_live(): assert False", "test_live.py")
+    recorded.run().assert_outcomes(passed=1, skipped=skipped)
+
+
+def test_another_test_that_fails_is_told_of_a_placeholder_kept_since_import(recorded):
+    app(recorded, after="is_offline = not os.getenv('OPENAI_API_KEY')")
+    recorded.tests("import app\ndef test_offline(): assert app.is_offline", "test_other.py")
+    assert recorded.run().text.count("OPENAI_API_KEY is not set, and app.py got a placeholder") == 1
+
+
 def test_a_server_that_wants_no_key_gets_none_and_one_that_does_stops_no_replay(recorded, provider):
-    app(recorded, arguments="api_key=os.getenv('OPENAI_API_KEY') or 'none'")
+    app(recorded, arguments="api_key=os.getenv('OPENAI_API_KEY')")
     recorded.tests("import app\n@pytest.mark.llm\ndef test_new(): app.ask('New')", "test_a_new.py")
     provider.script(fault(401))
     result = recorded.run()

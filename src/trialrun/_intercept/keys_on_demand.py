@@ -18,7 +18,7 @@ from types import FrameType
 from typing import Any, Literal
 
 from trialrun._intercept.install import when_imported
-from trialrun._runtime.credentials import Placeholder, read_placeholder
+from trialrun._runtime.credentials import Placeholder, read_placeholder, real_value
 from trialrun._runtime.provider_keys import BY_VARIABLE, PROVIDER_KEYS, ProviderKey, read_by_settings
 
 Reading = Literal["[]", "get", "in"]
@@ -35,7 +35,9 @@ _LIBRARIES = {
 # A library that was given one of these, or is in such a module, has another way to sign in. A key would displace it.
 _OTHER_WAYS = ("vertexai", "enterprise", "entra_authenticated")
 _OTHER_WAYS_MODULES = ("google_cloud", "google_vertex")
-_SKIPS = r"\bskip(?:if|If|Unless)\b|pytest\.skip\("
+_SKIPS = r"\bskip(?:if|If|Unless|Test)\b|(?:pytest|mark)\.skip\b|SkipTest|collect_ignore|pytest_ignore_collect"
+# How far below a look for a key the code that deals with its absence may be.
+_LINES_BELOW = 3
 _lenders: list[KeysOnDemand] = []
 
 
@@ -49,6 +51,8 @@ class KeysOnDemand:
         self._models: set[str] = set()
         # The running test has deleted these, to see what happens without them.
         self.deleted: set[str] = set()
+        # For each variable, the first of the project's files that asked whether it is set and was told that it is.
+        self.pretended: dict[str, str] = {}
 
     @contextmanager
     def lending(self) -> Iterator[None]:
@@ -75,9 +79,10 @@ class KeysOnDemand:
         elif _is_the_projects(reader):
             if how == "[]" and "KeyError" not in reader.f_code.co_names:
                 return self.placeholder(variable, is_needed=True)
-            may_skip = re.search(_SKIPS, "".join(linecache.getlines(reader.f_code.co_filename)))
-            if not may_skip and self.may_pretend(variable):
-                return self.placeholder(variable, is_needed=False)
+            if not _needs_the_truth(variable, reader) and self.may_pretend(variable):
+                if placeholder := self.placeholder(variable, is_needed=False):
+                    self.pretended.setdefault(variable, reader.f_code.co_filename)
+                return placeholder
         return None
 
     def placeholder(self, variable: str, *, is_needed: bool) -> str | None:
@@ -190,6 +195,19 @@ def _is_the_projects(frame: FrameType) -> bool:
     package = _module(frame).partition(".")[0]
     is_installed = re.search(r"(?:site|dist)-packages", frame.f_code.co_filename)
     return not (is_installed or package in ("trialrun", "_pytest") or package in sys.stdlib_module_names)
+
+
+def _needs_the_truth(variable: str, reader: FrameType) -> bool:
+    """The project skips tests, or goes on to remove the key or to supply one, which a placeholder would keep out."""
+    lines = linecache.getlines(reader.f_code.co_filename)
+    nearby = "".join(lines[reader.f_lineno - 1 : reader.f_lineno + _LINES_BELOW])
+    name, made_up = rf"""(?:["']{variable}["']|\w+)""", r"""(?:["']\w|\w*(?i:dummy|fake|test))"""
+    acts = (
+        rf"environ\[{name}\]\s*=\s*{made_up}|(?:setenv|setdefault)\({name},|load_dotenv\("
+        rf"|del (?:os\.)?environ\[{name}|environ\.pop\({name}|(?:getenv|environ\.get)\({name}\)\s+or\s+{made_up}"
+    )
+    fallbacks = re.findall(r"""\bor\s+[\w.]+[(\[]["'](\w*(?:KEY|TOKEN))["']""", nearby)
+    return bool(re.search(_SKIPS, "".join(lines)) or re.search(acts, nearby) or any(map(real_value, fallbacks)))
 
 
 def _can_do_without(reader: FrameType, how: Reading) -> bool:

@@ -17,6 +17,10 @@ from trialrun._runtime.credentials import KEY_VARIABLES, PLACEHOLDER_KEY
 from trialrun._runtime.provider_keys import read_by_settings, refused
 
 _USES_TRIALRUN = rb"trialrun|mark\.llm|\(.*\b(?:llm|trace)\b"
+_PRETENDED = (
+    "{variable} is not set, and {file} got a placeholder for it at import, so that recordings can replay. If this test "
+    "relies on there being no key, pass --llm-mode=auto, which gives no placeholder."
+)
 
 
 def provide_keys(config: pytest.Config, flags: Any) -> None:
@@ -63,6 +67,7 @@ class KeysInAutoMode:
         named = [start / argument.partition("::")[0] for argument in arguments]
         folders = [path.parent if path.suffix == ".py" else path for path in named]
         self._keys = on_demand[self._session] = KeysOnDemand([*folders, start, config.rootpath])
+        self._pretended_at_import: dict[str, str] = {}
         self._importing = ExitStack()
         self._importing.enter_context(self._keys.lending())
 
@@ -73,6 +78,7 @@ class KeysInAutoMode:
 
     def pytest_collection_finish(self) -> None:
         self._importing.close()
+        self._pretended_at_import = dict(self._keys.pretended)
 
     def pytest_runtest_logstart(self) -> None:
         self._keys.deleted.clear()
@@ -80,9 +86,13 @@ class KeysInAutoMode:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """A `skipif` that asks the application whether it has a key was told that it has."""
+        """A `skipif` or an offline fallback that asks the application whether it has a key was told that it has."""
         report = yield
-        if refused and report.failed and _skips_without_a_key(item) and not item.get_closest_marker("llm"):
+        if not report.failed or item.get_closest_marker("llm"):
+            return report
+        for variable, file in self._pretended_at_import.items():
+            report.sections.append(("trialrun", _PRETENDED.format(variable=variable, file=file)))
+        if refused and _skips_without_a_key(item):
             reason = f"Skipped: it needs {refused[0]}, and its skipif may have taken a placeholder for that key"
             report.outcome, report.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, reason)
         return report
