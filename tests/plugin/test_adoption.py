@@ -1,6 +1,7 @@
 """A renamed or moved test finds its cassette and its baseline by content."""
 
 import json
+import os
 import shutil
 import signal
 
@@ -116,6 +117,13 @@ def test_a_renamed_set_that_got_worse_is_red(any_set, monkeypatch, flags):
     monkeypatch.delenv("BREAK")
     assert any_set.replay("--llm-strict").ret == 0
     assert "12 cases replayed unchanged" in gate(any_set)["reason"]
+
+
+def test_a_moved_cassette_keeps_the_time_of_its_recording(one):
+    os.utime(one.cassettes[0], (10**9, 10**9))
+    move(one, "test_new.py")
+    assert "Moved the cassette" in one.run().text
+    assert [path.stat().st_mtime for path in one.cassettes] == [10**9]
 
 
 def test_a_renamed_file_is_one_line(project):

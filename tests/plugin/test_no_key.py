@@ -238,7 +238,7 @@ def test_a_conftest_may_leave_out_the_tests_that_need_a_key(recorded, conftest, 
 def test_another_test_that_fails_is_told_of_a_placeholder_kept_since_import(recorded):
     app(recorded, after="is_offline = not os.getenv('OPENAI_API_KEY')")
     recorded.tests("import app\ndef test_offline(): assert app.is_offline", "test_other.py")
-    assert recorded.run().text.count("OPENAI_API_KEY is not set, and app.py got a placeholder") == 1
+    assert recorded.run().text.count("app.py got a placeholder for it at import") == 1
 
 
 def test_a_server_that_wants_no_key_gets_none_and_one_that_does_stops_no_replay(recorded, provider):

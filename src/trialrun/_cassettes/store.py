@@ -6,10 +6,11 @@ A replay imports nothing that only writing needs.
 from __future__ import annotations
 
 import functools
+import os
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -147,6 +148,9 @@ class CassetteFile:
             with self._saving():
                 self.entries = contents.entries
                 self._rewrite()
+                # Its time tells whether the project has been edited since it was recorded.
+                with suppress(OSError):
+                    os.utime(self.path, (recorded := other.stat().st_mtime, recorded))
                 remove_cassette(other)
         if contents.piece_names:
             from trialrun._cassettes.deferred import sweep_later
