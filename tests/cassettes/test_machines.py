@@ -300,3 +300,11 @@ def test_a_bad_ignored_parameter_is_named(project, line, cause):
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert cause in result.text
     assert repr(line) in result.text
+
+
+def test_a_reply_may_name_the_folders_above_those_that_it_was_told_of(path):
+    told = "{root}/a and /tmp/pytest-of-{user}/pytest-1/test_it0"
+    said = "Go up to {home}, or to /tmp/pytest-of-{user}/pytest-1."
+    ask(path, told.format(**LAPTOP, user="ann"), said.format(**LAPTOP, user="ann"), **LAPTOP)
+    assert "ann" not in path.read_text()
+    assert ask(path, told.format(**RUNNER, user="ci"), **RUNNER) == said.format(**RUNNER, user="ci")

@@ -4,8 +4,10 @@ import itertools
 from datetime import date, timedelta
 
 import pytest
+from support.provider import fault
 from support.upstream import Upstream, call, reply
 
+from trialrun import TrialrunWarning
 from trialrun._cassettes.recorder import Recorder
 from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._runtime.config import compile_patterns
@@ -135,3 +137,52 @@ def test_dates_that_move_with_the_calendar_go_in_turn(tmp_path):
     days = [str(date.today() + timedelta(days)) for days in range(3)]
     trial(tmp_path, days[:2], ["today", "tomorrow"])
     assert trial(tmp_path, days[1:]) == ["today", "tomorrow"]
+
+
+def test_a_new_request_that_takes_anothers_reply_is_doubted_until_it_is_recorded(tmp_path):
+    trial(tmp_path, [A, B], "ab")
+    for answers in ("c", ""):
+        with pytest.warns(TrialrunWarning, match="given the reply to a later one.*Record it from the start"):
+            trial(tmp_path, [C, A, B], answers)
+
+
+def test_marks_outlast_the_tidying_of_their_neighbours(tmp_path):
+    trial(tmp_path, [A, B, C, D], "abcd")
+    assert trial(tmp_path, [B, D], "x") == ["b", "d"]
+    assert trial(tmp_path, [D, B]) == ["d", "b"]
+
+
+@pytest.mark.usefixtures("numbered")
+def test_branches_are_marked_even_if_the_run_that_recorded_them_had_an_error(project, provider, monkeypatch):
+    project.tests(TURNS + WAYS["pool"])
+    monkeypatch.setenv("ORDER", "120")
+    provider.script("x", "y", "z", fault(400))
+    project.run().assert_outcomes(errors=1)
+    project.run().assert_outcomes(passed=1)
+    monkeypatch.setenv("ORDER", "012")
+    project.replay().assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("failures", [1, 3])
+def test_equal_parallel_requests_that_fall_back(project, provider, monkeypatch, failures):
+    numbers = itertools.count()
+
+    def answer(seen):
+        is_down = seen.body["model"] == "first" and next(numbers) < failures
+        return fault(503) if is_down else f"reply {len(provider.seen)}"
+
+    provider.default = answer
+    project.tests(f"""{TURNS.replace('llm.complete("Draft")', "ask()")}
+    def ask():
+        try:
+            return Model("openai:first", retries=0).complete("Draft")
+        except ProviderError:
+            return Model("openai:second").complete("Draft")
+    {WAYS["pool"]}""")
+    monkeypatch.setenv("ORDER", "120")
+    project.run().assert_outcomes(passed=1)
+    for order in ("120", "021"):
+        monkeypatch.setenv("ORDER", order)
+        result = project.replay()
+        result.assert_outcomes(passed=1)
+        assert "first never answered" in result.text

@@ -1,6 +1,7 @@
 """Files, conversations and stored responses, which live at the provider, through the official SDKs."""
 
 import itertools
+import uuid
 
 import pytest
 from support.provider import Raw
@@ -165,3 +166,42 @@ def test_a_background_response_that_fails_is_an_error_and_is_asked_for_again(pro
     project.run().assert_outcomes(errors=1)
     project.run().assert_outcomes(passed=1)
     project.replay().assert_outcomes(passed=1)
+
+
+def test_a_background_response_that_never_comes_is_doubted(project, provider):
+    provider.default = response(status="queued")
+    project.tests("""
+        import openai
+        def test_it(trace):
+            client = openai.OpenAI()
+            client.responses.retrieve(client.responses.create(model="m", input="Hi", background=True).id)
+    """)
+    assert "had not come when the test ended" in project.run().text
+    project.replay("--llm-strict").assert_outcomes(errors=1)
+
+
+@pytest.mark.usefixtures("conversations")
+def test_conversations_on_the_default_model_and_on_a_flagged_one_keep_apart(project):
+    project.tests(CHAT)
+    for flags in ([], ["--llm-model=openai:a"]):
+        project.run(*flags).assert_outcomes(passed=1)
+    for flags in ([], ["--llm-model=openai:a"]):
+        project.replay(*flags).assert_outcomes(passed=1)
+
+
+def test_an_edited_upload_shows_even_where_its_id_looks_like_a_uuid(project, provider):
+    provider.default = lambda seen: "ok" if seen.request else Raw({"id": f"file-{uuid.uuid4().hex}"})
+    project.tests("""
+        import openai
+        def test_it(llm):
+            upload = openai.OpenAI().files.create(file=("terms.txt", b"No refunds"), purpose="user_data")
+            llm.complete(messages=[{"role": "user", "content": [{"type": "file", "file": {"file_id": upload.id}}]}])
+    """)
+    project.run()
+    project.replay(fresh_process=True).assert_outcomes(passed=1)
+    project.edit("No refunds", "Refunds")
+    missed = project.replay().text
+    assert "the file has changed" in missed
+    assert "llm_ignore" not in missed
+    project.run(fresh_process=True).assert_outcomes(passed=1)
+    assert project.requests == 2

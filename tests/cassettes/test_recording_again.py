@@ -111,3 +111,13 @@ def test_pruning_under_flags_keeps_the_default_model_and_each_compared_one(proje
     project.run(*compared, "--llm-mode=record", "--llm-shard=1/2")
     project.run(*compared, "--llm-mode=record", "--llm-shard=2/2")
     assert models(project) == ["a", "b", "gpt-5-mini"]
+
+
+def test_the_count_holds_whichever_call_comes_first(project, provider, monkeypatch):
+    project.tests("def test_it(llm): assert {llm.complete(text) for text in os.environ['ORDER']} == {'good'}")
+    for order, reply in (("ab", "bad"), ("ba", "bad"), ("ab", "good")):
+        provider.default = reply
+        monkeypatch.setenv("ORDER", order)
+        project.run("--llm-mode=record")
+    monkeypatch.setenv("ORDER", "ba")
+    assert "passed on the third recording" in project.replay().text

@@ -2,9 +2,10 @@
 
 import socket
 import threading
+import time
 
 import pytest
-from support.provider import fault
+from support.provider import Raw, fault
 
 CLIENTS = {
     "Model": """
@@ -211,3 +212,61 @@ def test_a_model_that_fails_and_later_answers_the_same_request(project, provider
     """)
     project.run().assert_outcomes(passed=1)
     project.replay().assert_outcomes(passed=1)
+
+
+def test_record_mode_keeps_an_answer_that_an_outage_would_replace(project, provider):
+    project.tests(FALLBACK)
+    project.run()
+    provider.default = lambda seen: fault(503) if seen.body["model"] == "first" else "ok"
+    assert "old recordings were kept" in project.run("--llm-mode=record").text
+    assert "answered by first" in project.replay("-s").text
+
+
+def test_a_guardrail_that_is_given_the_same_messages_is_no_fallback(project, write):
+    write("""
+    async def test_it(trace):
+        answer = asyncio.ensure_future(ask("slow", tools=TOOLS))
+        await asyncio.sleep(0.2)
+        await ask("slow", "guard")
+        answer.cancel()
+        await asyncio.gather(answer, return_exceptions=True)
+        assert "refund" not in trace.tool_names
+    """)
+    assert "that offered tools was cancelled" in project.run().text
+
+
+def test_an_edit_to_the_guarded_prompt_does_not_hold_the_guardrail_back(project, write, provider):
+    write("    async def test_it(trace): assert await guarded() == 'gpt-5-mini: guard'")
+    project.run().assert_outcomes(passed=1)
+    slow = provider.default
+    provider.default = lambda seen: time.sleep(1.5) or "too soon" if seen.last_text == "edited" else slow(seen)
+    project.edit('ask("slow", **tools)', 'ask("edited", **tools)')
+    project.run().assert_outcomes(passed=1)
+    project.run("--llm-mode=replay").assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        """
+    import httpx2
+    async def test_it(trace):
+        httpx2.post(os.environ["OPENAI_BASE_URL"] + "/embeddings", json={"model": "e", "input": "hi"})
+        await impatient()
+    """,
+        """
+    @pytest.fixture(scope="module")
+    def style():
+        return asyncio.run(impatient())
+    def test_it(trace, style): pass
+    """,
+    ],
+    ids=["only an embedding answered", "in a fixture"],
+)
+def test_other_swallowed_timeouts_that_strict_refuses(project, write, provider, source):
+    chat = provider.default
+    provider.default = lambda seen: Raw({"data": [{"embedding": [1.0]}]}) if "embed" in seen.path else chat(seen)
+    write(source)
+    result = project.run("--llm-strict")
+    result.assert_outcomes(errors=1)
+    assert "no other was answered" in result.text

@@ -18,7 +18,7 @@ from trialrun._intercept.placeholder_keys import keys_for_replay
 from trialrun._runtime.context import current_config, current_context, current_journal, owned_by
 from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.journal import Journal
-from trialrun._runtime.reporting import warn
+from trialrun._runtime.reporting import doubt, warn
 
 # No test module has this name: a hyphen cannot be imported.
 NAMED_FOLDER = "by-name"
@@ -88,5 +88,7 @@ def _own_journal(name: str) -> Iterator[Journal]:
             session.count_shared(f"cassette {name}", journal.calls)
     if journal.errors:
         raise journal.errors[0] from None
+    for message in journal.doubts:
+        doubt(message)
     for message in journal.warnings:
         warn(message)

@@ -15,6 +15,9 @@ from trialrun._core.jsonish import JsonObject
 from trialrun._core.redaction import redact
 from trialrun._core.text import plural
 from trialrun._runtime.context import current_context
+from trialrun._runtime.reporting import warn
+
+_KEPT = "A model that has a recorded answer gave none now, so this trial's old recordings were kept."
 
 
 class GivenUp(NamedTuple):
@@ -40,27 +43,37 @@ class CassetteUse:
         self.given_up: dict[Slot, GivenUp] = {}
         # Their replies had a secret blanked out, or promised one that never came.
         self.lossy: set[Slot] = set()
-        # The entry that carries what is known of the whole trial.
-        self.first_chat: Slot | None = None
+        # The key of the first chat request. Recording that again is recording the trial again.
+        self.first_chat: str | None = None
 
     def repeated(self) -> list[dict[Slot, Sending]]:
         """The sendings of each request that had several."""
         by_key: dict[str, dict[Slot, Sending]] = defaultdict(dict)
-        for slot, sending in self.sendings.items():
+        for slot, sending in sorted(self.sendings.items(), key=lambda each: each[1].started):
             by_key[slot.key][slot] = sending
         return [sendings for sendings in by_key.values() if len(sendings) > 1]
 
     def conclude(self, *, passed: bool, failed: bool) -> None:
         file = self._file
-        if (passed or failed) and (self.recorded or self.replacing or self.given_up):
+        if self.recorded or self.replacing or self.given_up:
             added = dict(self.recorded)
             old = file.entries if self._is_shared else dict(file.entries)
+            if (passed or failed) and self._would_lose_a_reply(old):
+                warn(_KEPT)
+                passed = failed = False
+            if not (passed or failed):
+                self.replacing, self.given_up = {}, {}
             self.recorded |= {
                 slot: new for slot, new in self.replacing.items() if not holds_the_same(old.get(slot), new)
             }
             self._keep_unanswered(old, failed=failed)
-            if self.recorded or self.replacing:
-                self._mark(old, failed=failed)
+            marks = self._marks_of_calls()
+            if (passed or failed) and (self.recorded or self.replacing) and not self._is_shared:
+                self._mark_the_trial(marks, old, failed=failed)
+            for slot, own in marks.items():
+                stored = self.recorded.get(slot) or old.get(slot)
+                if stored is not None and (marked := with_marks(stored, own)) is not stored:
+                    self.recorded[slot] = marked
             for slot, stored in self.recorded.items() if self._is_shared else ():
                 if stored is not added.get(slot):
                     file.add(slot, stored)
@@ -91,11 +104,20 @@ class CassetteUse:
             if known is None or any(name not in known.fields for name in marks):
                 self.recorded[slot] = with_marks(stored, marks)
 
-    def _mark(self, old: dict[Slot, StoredEntry], *, failed: bool) -> None:
+    def _would_lose_a_reply(self, old: dict[Slot, StoredEntry]) -> bool:
+        """Record mode met an outage, where the cassette has the model's answer."""
+        failures = (old.get(slot) for slot, each in self.given_up.items() if "error" in each.marks)
+        return current_context().config.mode == "record" and any(each and is_answered(each) for each in failures)
+
+    def _marks_of_calls(self) -> dict[Slot, JsonObject]:
         marks: dict[Slot, JsonObject] = defaultdict(dict)
         for sendings in self.repeated():
             if any(slot in self.recorded or slot in self.replacing for slot in sendings):
                 marks.update(zip(sendings, marks_for(list(sendings.values())), strict=True))
+                for slot in sendings:
+                    # It may have been replayed to another request, which its values would then pass off as its own.
+                    if slot in self.replayed and "values" in self.replayed[slot].fields:
+                        del marks[slot]["values"]
         cancelled = {slot: self.sendings[slot] for slot, each in self.given_up.items() if "error" not in each.marks}
         for slot, sending in self.sendings.items() if cancelled else ():
             beside = (
@@ -103,19 +125,22 @@ class CassetteUse:
                 for its, other in cancelled.items()
                 if other.started < sending.ended and sending.started < other.ended
             )
-            if slot not in cancelled and slot not in self.replayed:
+            if slot not in cancelled:
                 marks[slot]["raced_with"] = sorted({its.key for its in beside}) or None
-        if (first := self.first_chat) is not None and not self._is_shared:
-            marks[first]["failed"] = failed or None
-            if first in self.replacing and first in old:
-                count = self._count_recordings(old[first], failed=failed)
-                marks[first]["recording"] = count if count > 1 else None
-                if (journal := current_context().journal) is not None:
-                    journal.recording = count
-        for slot, own in marks.items():
-            stored = self.recorded.get(slot) or old.get(slot)
-            if stored is not None and (marked := with_marks(stored, own)) is not stored:
-                self.recorded[slot] = marked
+        return marks
+
+    def _mark_the_trial(self, marks: dict[Slot, JsonObject], old: dict[Slot, StoredEntry], *, failed: bool) -> None:
+        """One entry carries the marks. Where calls are parallel, which is first may differ from run to run."""
+        carriers = (slot for slot in self.sendings if slot in old and {"failed", "recording"} & old[slot].fields.keys())
+        first = next(carriers, None) or next((slot for slot in self.sendings if slot.key == self.first_chat), None)
+        if first is None:
+            return
+        marks[first]["failed"] = failed or None
+        if first in self.replacing and first in old:
+            count = self._count_recordings(old[first], failed=failed)
+            marks[first]["recording"] = count if count > 1 else None
+            if (journal := current_context().journal) is not None:
+                journal.recording = count
 
     def _count_recordings(self, replaced: StoredEntry, *, failed: bool) -> int:
         """The mark says how the trial ended when recorded. The last run knows better, as tests change."""

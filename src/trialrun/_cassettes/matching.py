@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import itertools
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from trialrun._cassettes.placeholders import Earlier, Placeholders
+from trialrun._cassettes.provider_state import FOR
 from trialrun._cassettes.repeats import Marked, Sending
 from trialrun._cassettes.store import CassetteFile, Slot, StoredEntry
+from trialrun._core.jsonish import JsonObject, without
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.routes import Route
 from trialrun._runtime.context import current_config
@@ -44,6 +47,7 @@ class Matcher:
         self._taken: dict[str, set[int]] = defaultdict(set)
         self._lowest_free: dict[str, int] = {}
         self._marked: dict[str, Marked] = {}
+        self._slots_by_key: dict[str, list[Slot]] | None = None
         self._rekeyed: Index | None = None
 
     def take(self, slot: Slot, caller: str) -> None:
@@ -54,6 +58,7 @@ class Matcher:
         if self.used.pop(slot, None) is not None:
             self._taken[slot.key].remove(slot.occurrence)
             self._lowest_free.pop(slot.key, None)
+            self._marked.pop(slot.key, None)
 
     def was_asked(self, key: str) -> bool:
         return key in self._taken
@@ -73,12 +78,12 @@ class Matcher:
 
     def under_key(self, key: str, sending: Sending, placeholders: Placeholders) -> Match | None:
         slot = self.free_slot(key)
-        if (stored := self._replayable(slot)) is None:
-            return None
-        if "values" in stored.fields or "branch" in stored.fields:
-            slot = slot._replace(occurrence=self._marks_of(key).choose(sending, self._taken[key], slot.occurrence))
-            stored = self._file.entries.get(slot, stored)
-        return Match(slot, stored, placeholders)
+        stored = self._replayable(slot)
+        if stored is None or "values" in stored.fields or "branch" in stored.fields:
+            marked = self._marks_of(key)
+            if marked is not None and (occurrence := marked.choose(sending, self._taken.get(key, ()))):
+                stored = self._replayable(slot := slot._replace(occurrence=occurrence))
+        return None if stored is None else Match(slot, stored, placeholders)
 
     def under_other_rules(self, route: Route, key: str, sending: Sending) -> Match | None:
         """A recording from before a setting was added, or from an earlier release."""
@@ -100,6 +105,16 @@ class Matcher:
         stored = self._replayable(slot)
         return None if stored is None else Match(slot, stored, sending.placeholders, best.convert)
 
+    def for_any_model(self, request: JsonObject, placeholders: Placeholders) -> Match | None:
+        """A new conversation that was recorded for no model, or under replay for another, which costs nothing."""
+        for slot, stored in self.unused().items():
+            theirs = stored.whole()["request"]
+            if without(theirs, FOR) == without(request, FOR) and (
+                FOR not in theirs or current_config().mode == "replay"
+            ):
+                return Match(slot, stored, placeholders) if self._replayable(slot) else None
+        return None
+
     def forget_the_file(self) -> None:
         """It has been read again, and may hold more."""
         self._marked = {}
@@ -119,12 +134,27 @@ class Matcher:
                 index.setdefault(each.keyed.key, []).append((slot, each))
         return _shared_indexes.setdefault(file, index) if is_shared else index
 
-    def _marks_of(self, key: str) -> Marked:
+    def _marks_of(self, key: str) -> Marked | None:
+        """Marked entries are taken out of turn, so those that outlast a tidying may have any occurrences."""
         if key not in self._marked:
-            slots = (Slot(key, self._trial, occurrence) for occurrence in itertools.count(1))
-            found = itertools.takewhile(lambda slot: self._replayable(slot) is not None, slots)
-            self._marked[key] = Marked({slot.occurrence: self._file.entries[slot].fields for slot in found})
+            if self._file.owner.kind != "test":
+                # Never tidied, and too long to search each time it is opened.
+                following = (Slot(key, self._trial, occurrence) for occurrence in itertools.count(1))
+                slots = list(itertools.takewhile(self._replayable, following))
+            else:
+                slots = [slot for slot in self._marked_slots().get(key, ()) if self._replayable(slot)]
+            if not slots:
+                return None
+            self._marked[key] = Marked({slot.occurrence: self._file.entries[slot].fields for slot in slots})
         return self._marked[key]
+
+    def _marked_slots(self) -> dict[str, list[Slot]]:
+        if self._slots_by_key is None and self._file.entries:
+            self._slots_by_key = defaultdict(list)
+            for slot, stored in list(self._file.entries.items()):
+                if slot.trial == self._trial and ("values" in stored.fields or "branch" in stored.fields):
+                    insort(self._slots_by_key[slot.key], slot)
+        return self._slots_by_key or {}
 
     def _replayable(self, slot: Slot) -> StoredEntry | None:
         stored, config = self._file.entries.get(slot), current_config()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
+from pathlib import PurePath
 
 from trialrun._cassettes.folders import TEMPORARY, Found, backslashes_after, folders_of, spelt_for, without_folders
 from trialrun._cassettes.rewriting import NUMBER_TAG, Edit, rewrite, rewrite_payload
@@ -42,6 +43,12 @@ _PLACEHOLDER = re.compile(r"<<(?:(?:uuid|ignored|redacted|earlier|sent|tmp|earli
 # A secret that only a reply held stays a placeholder on replay, and may come back as such in the next request.
 _LEFT_REDACTED = re.compile(r"<<redacted:\d+>>")
 _STORED = re.compile(r"(?:<<day:\d+>>)?<<(uuid|ignored|redacted|tmp):\d+>>|<<(project|home|checkout)>>")
+# UUIDs in ids that a provider gave out, in replies that are recorded and so the same in every run.
+_issued: set[str] = set()
+
+
+def keep_as_it_is(issued: str) -> None:
+    _issued.update(_UUID.findall(issued))
 
 
 class Earlier:
@@ -52,13 +59,20 @@ class Earlier:
         self.values: dict[str, str] = {}
         self._counts: dict[str, int] = {}
 
-    def note(self, value: str, kind: str, *, is_numbered: bool = True) -> None:
+    def note(self, value: str, kind: str) -> None:
         if value not in self.placeholders:
             self._counts[kind] = self._counts.get(kind, 0) + 1
-            self.placeholders[value] = placeholder = (
-                f"<<{kind}:{self._counts[kind]}>>" if is_numbered else f"<<{kind}>>"
-            )
+            self.placeholders[value] = placeholder = f"<<{kind}:{self._counts[kind]}>>"
             self.values[placeholder] = value
+
+    def note_folder(self, folder: Found, named: dict[str, str]) -> None:
+        """A model that is told of one folder can name those above it."""
+        for name, path in named.items():
+            self.placeholders.setdefault(path, f"<<{name}>>")
+            self.values[f"<<{name}>>"] = path
+        if folder.name == TEMPORARY:
+            self.note(folder.path, "earlier-tmp")
+            self.note(str(PurePath(folder.path).parent), "earlier-tmp")
 
 
 class Placeholders:
@@ -168,7 +182,7 @@ class Placeholders:
         kinds = [
             ("redacted", [*redacted_spans(text), *pattern_spans(text, [_LEFT_REDACTED])]),
             ("ignored", list(pattern_spans(text, [*chosen.ignore, *self._repeats]))),
-            ("uuid", list(pattern_spans(text, [_UUID]))),
+            ("uuid", [each.span() for each in _UUID.finditer(text) if self._is_released or each[0] not in _issued]),
         ]
         edits = []
         for start, end in merge_spans([*(span for _, spans in kinds for span in spans), *folders, *stored]):
@@ -187,10 +201,9 @@ class Placeholders:
         return sorted(edits + apart) if apart else edits
 
     def _name(self, folder: Found) -> str:
+        self._earlier.note_folder(folder, self._folders.named if self._folders else {})
         if folder.name == TEMPORARY:
-            self._earlier.note(folder.path, "earlier-tmp")
             return self._number(folder.path, TEMPORARY)
-        self._earlier.note(folder.path, folder.name, is_numbered=False)
         self._values[f"<<{folder.name}>>"] = folder.path
         return f"<<{folder.name}>>"
 

@@ -5,22 +5,27 @@ A replay hands out the ids of the day it was recorded. The things behind them ma
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Mapping
 
+from trialrun._cassettes.placeholders import keep_as_it_is
 from trialrun._cassettes.store import Slot, StoredEntry
 from trialrun._core.errors import CassetteMiss
 from trialrun._core.jsonish import JsonObject, as_object, as_text, to_json
 from trialrun._core.redaction import redact
 from trialrun._core.text import printable, shorten
+from trialrun._protocols.responses import Response
 from trialrun._protocols.routes import Route
 from trialrun._runtime.context import Context
 
 _ID = re.compile(
-    r"\b(?:(?:resp|conv|thread|asst|vs|cntr|container|upload|batch|msgbatch|file|rs|msg|fc)[-_][\w-]{3,}"
+    r"\b(?:(?:resp|conv|thread|asst|assistant|vs|cntr|container|upload|batch|msgbatch|file|rs|msg|fc)[-_][\w-]{3,}"
     r"|(?:files|cachedContents|fileSearchStores)/(?!file-)[\w-]{3,})"
 )
+# The field that is added to a request for a new conversation.
+FOR = "for"
 _HISTORY_IN_PATH = re.compile(r"/(?:conversations|threads)/((?:conv|thread)_[\w-]+)")
 _STORE_IN_PATH = re.compile(r"/vector_stores/(vs_[\w-]+)/(?:files|file_batches)")
 _GONE = re.compile(r"(?i)not[ _]found|expired|no such|not exist|no longer")
@@ -47,16 +52,24 @@ class Histories:
             problem = f"This request was recorded after others to {state}, which the test has not sent."
         else:
             return
-        raise CassetteMiss(printable(f"{problem} {_record_it_all(command())}"))
+        raise CassetteMiss(printable(f"{problem} {record_it_all(command())}"))
+
+
+def is_a_new_history(request: JsonObject) -> bool:
+    return request.get("method") == "POST" and as_text(request.get("path")).endswith(("/conversations", "/threads"))
 
 
 def for_one_model(route: Route, context: Context) -> Route:
-    """Compared models share a cassette, and each needs a conversation of its own."""
-    is_compared = len(context.config.flagged_models) > 1
-    if is_compared and context.journal and as_text(route.body.get("path")).endswith(("/conversations", "/threads")):
-        model = context.journal.model
-        return Route(route.codec, route.body | {"for": str(getattr(model, "spec", model))})
-    return route
+    """The models that a test is run on share its cassette, and each needs a conversation of its own."""
+    model = (context.journal and context.journal.model) or context.config.model or os.environ.get("TRIALRUN_MODEL")
+    spec = getattr(model, "spec", model)
+    return Route(route.codec, route.body | {FOR: str(spec)}) if spec and is_a_new_history(route.body) else route
+
+
+def note_issued(response: Response) -> None:
+    """For the reply to a request that is no model call. Another upload has another id, however like a UUID it looks."""
+    if _ID.fullmatch(issued := as_text(as_object(response.payload.data).get("id"))):
+        keep_as_it_is(issued)
 
 
 def note_shared(stored: StoredEntry) -> None:
@@ -79,12 +92,12 @@ def describe_expiry(gone: str, said: str, command: str) -> str:
     return printable(
         redact(
             f"The provider no longer has {gone}, an id that this run got from a recording: "
-            f"{shorten(said, 200).rstrip('.')}. {_record_it_all(command)}"
+            f"{shorten(said, 200).rstrip('.')}. {record_it_all(command)}"
         )
     )
 
 
-def _record_it_all(command: str) -> str:
+def record_it_all(command: str) -> str:
     return f"Record it from the start with: {command.replace('--llm-mode=auto', '--llm-mode=record')}"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from trialrun._cassettes.entries import fields_for, recording_of, with_marks
 from trialrun._cassettes.keys import Keyed, key_request
 from trialrun._cassettes.matching import Match, Matcher
 from trialrun._cassettes.placeholders import Earlier, Placeholders
-from trialrun._cassettes.repeats import Sending, may_be_swapped
+from trialrun._cassettes.repeats import Sending, could_swap, may_be_swapped
 from trialrun._cassettes.store import DAMAGE, CassetteFile, Slot, StoredEntry, damaged
 from trialrun._core.calls import Call, Role
 from trialrun._core.jsonish import JsonObject
@@ -29,7 +29,7 @@ from trialrun._protocols.routes import Route
 from trialrun._runtime.branches import current_branch, tick
 from trialrun._runtime.context import current_config, current_context, current_journal
 from trialrun._runtime.locks import exclusive
-from trialrun._runtime.reporting import warn
+from trialrun._runtime.reporting import doubt, warn
 
 _FELL_BACK = (
     "{model} never answered a request, and the test went on without it. A replay repeats that outage, and so says "
@@ -38,6 +38,10 @@ _FELL_BACK = (
 _NOT_KEPT = (
     "A reply to {owner} was not recorded. It holds redacted text that its request did not, so a check for that leak "
     "would pass on replay. Make the call inside a test, or narrow llm_redact."
+)
+_DISPLACED = (
+    "A request was given the reply to a later one, as they differ only in a UUID or in ignored text. If it is new, "
+    "that reply is not its own."
 )
 _SWAPPED = (
     "Equal requests were sent in parallel before this one, and the cassette cannot say which branch got which reply. "
@@ -95,7 +99,7 @@ class Entry:
         self._recorder.unanswered(unanswered, keeps_its_place=reply_may_come or is_followed)
 
     def rivals_have_begun(self) -> bool:
-        return self.recording is None or all(map(self._recorder.was_asked, self.recording.raced_with))
+        return self.recording is None or self._recorder.have_begun(self.recording.raced_with)
 
     def distrust(self) -> None:
         self._recorder.distrust(self)
@@ -130,11 +134,11 @@ class Recorder:
         self._trial = trial
         self._adopt = adopt
         self._matcher = Matcher(file, trial)
-        self._has_looked = self._has_missed = self._is_closed = False
+        self._has_looked = self._has_missed = self._has_gone_live = self._is_closed = False
         self._callers: Counter[str] | None = None
         self._use = CassetteUse(file, self._matcher, failed_last_time)
         # Calls that a retry may yet answer.
-        self._open: dict[Slot, Unanswered] = {}
+        self._open: list[Unanswered] = []
         self._histories: provider_state.Histories | None = None
         self._lock = threading.RLock()
         self._exclusive: ExitStack | None = None
@@ -173,8 +177,14 @@ class Recorder:
             slot = matcher.free_slot(keyed.key) if match is None else match.slot
             if route.codec.kind == "opaque" or "conversation" in keyed.request:
                 self._check_history(keyed.request, match)
-            caller = f"{role} {route.codec.name} {redact(route.model)}" if route.model else route.body.get("for", "")
+            caller = (
+                f"{role} {route.codec.name} {redact(route.model)}"
+                if route.model
+                else route.body.get(provider_state.FOR, "")
+            )
             entry = Entry(self, route, keyed, sending, slot, caller)
+            if self._use.first_chat is None and route.codec.kind == "chat":
+                self._use.first_chat = keyed.key
             self._take(entry)
         if match is not None:
             self._use.replayed[slot] = match.stored
@@ -183,12 +193,12 @@ class Recorder:
                 entry.recording = recording_of(match.stored, keyed.request, match.placeholders, match.convert, origin)
             except DAMAGE as error:
                 raise damaged(self._file.path, error) from None
-            if self.is_shared:
-                provider_state.note_shared(match.stored)
+            self._note_replay(entry, match.stored)
         return entry
 
-    def was_asked(self, key: str) -> bool:
-        return self._matcher.was_asked(key)
+    def have_begun(self, keys: Iterable[str]) -> bool:
+        """A live call may be one of them, edited."""
+        return all(map(self._matcher.was_asked, keys)) or self._has_gone_live
 
     def distrust(self, entry: Entry) -> None:
         self._use.lossy.add(entry.slot)
@@ -205,6 +215,7 @@ class Recorder:
                 self._take(entry)
             if self._callers is None:
                 self._callers = Counter(self._matcher.used.values())
+            self._has_gone_live = True
             entry.is_live, entry.callers = True, sorted(caller for caller in +self._callers if caller) or None
 
     def release(self, entry: Entry) -> None:
@@ -217,7 +228,8 @@ class Recorder:
     def record(self, entry: Entry, response: Response, call: Call) -> None:
         slot, file, stored = entry.slot, self._file, self._stored(entry, response, call)
         with self._lock:
-            entry.sending.ended = tick()
+            if not entry.route.model:
+                provider_state.note_issued(response)
             if not call._cancelled:
                 self.answered(entry, call)
             if entry.sending.placeholders.lost_something:
@@ -242,29 +254,28 @@ class Recorder:
                 file.settle()
 
     def answered(self, entry: Entry, call: Call) -> None:
-        if self._use.first_chat is None and call._kind == "chat":
-            self._use.first_chat = entry.slot
-            stored = self._use.replayed.get(entry.slot)
-            if stored is not None and "recording" in stored.fields and (journal := current_journal()) is not None:
-                journal.recording = int(stored.fields["recording"])
+        entry.sending.ended = tick()
         if not self._open:
             return
         with self._lock:
-            for slot, other in list(self._open.items()):
-                is_held = self._use.sendings.get(slot) is other.entry.sending
-                if not is_held and (
-                    slot == entry.slot or (other.call.model == call.model and answers(call, other.call))
+            for other in self._open_before(entry):
+                if self._is_retried(other, entry) or (
+                    other.call.model == call.model
+                    and answers(call, other.call)
+                    and not self._holds_its_place(other.entry)
                 ):
-                    del self._open[slot]
+                    self._open.remove(other)
                 elif stands_in(call, other.call):
-                    self._give_up(other._replace(marks=other.marks | {"ask_again": True}))
+                    self._give_up(other, {"ask_again": True})
 
     def unanswered(self, unanswered: Unanswered, *, keeps_its_place: bool) -> None:
+        entry = unanswered.entry
         with self._lock:
-            unanswered.entry.sending.ended = tick()
+            entry.sending.ended = tick()
             if not keeps_its_place:
-                self.release(unanswered.entry)
-            self._open[unanswered.entry.slot] = unanswered
+                self.release(entry)
+            retried = [other for other in self._open_before(entry) if self._is_retried(other, entry)]
+            self._open = [*(other for other in self._open if other not in retried), unanswered]
 
     def explain_refusal(self, entry: Entry, status: int, detail: str) -> str | None:
         gone = provider_state.expired_id(entry.request, status, detail, list(self._use.replayed.values()))
@@ -274,14 +285,14 @@ class Recorder:
         """With neither, the owner's code did not run to its end or had an error, and so it has shown nothing."""
         with self._lock:
             try:
-                for unanswered in list(self._open.values()) if self._open and (passed or failed) else ():
-                    self._give_up(unanswered)
+                for unanswered in [*self._open] if passed or failed else ():
+                    self._give_up(unanswered, {})
                 config = current_config()
                 if self._has_looked and (config.mode != "replay" or config.prunes):
                     self._use.conclude(passed=passed, failed=failed)
                     self._file.settle()
             finally:
-                self._open, self._is_closed = {}, True
+                self._open, self._is_closed = [], True
                 if self._exclusive is not None:
                     self._exclusive.close()
                     self._exclusive = None
@@ -310,6 +321,10 @@ class Recorder:
         notes = [] if file.entries else self._adopt_by(route, keyed.key)
         if (match := look_again()) is not None:
             return match
+        if provider_state.is_a_new_history(keyed.request) and (
+            match := matcher.for_any_model(keyed.request, sending.placeholders)
+        ):
+            return match
         if mode == "replay":
             from trialrun._cassettes.misses import explain_miss
 
@@ -327,6 +342,16 @@ class Recorder:
             if self.is_shared:
                 _paid_into.add(file)
         return None
+
+    def _note_replay(self, entry: Entry, stored: StoredEntry) -> None:
+        if self.is_shared:
+            provider_state.note_shared(stored)
+        if not entry.route.model and entry.recording and entry.recording.response:
+            provider_state.note_issued(entry.recording.response)
+        if "recording" in stored.fields and (journal := current_journal()) is not None:
+            journal.recording = int(stored.fields["recording"])
+        if entry.sending.is_displaced:
+            doubt(f"{_DISPLACED} {provider_state.record_it_all(self._command())}")
 
     def _adopt_by(self, route: Route, key: str) -> list[str]:
         if self._adopt is None:
@@ -373,15 +398,27 @@ class Recorder:
             )
         )
 
-    def _give_up(self, unanswered: Unanswered) -> None:
+    def _open_before(self, entry: Entry) -> list[Unanswered]:
+        """Those that it may follow on from. A parallel branch's are none of its business."""
+        return [other for other in self._open if not could_swap(other.entry.sending, entry.sending)]
+
+    def _is_retried(self, other: Unanswered, entry: Entry) -> bool:
+        return other.entry.key == entry.key and not self._holds_its_place(other.entry)
+
+    def _holds_its_place(self, entry: Entry) -> bool:
+        return self._use.sendings.get(entry.slot) is entry.sending
+
+    def _give_up(self, unanswered: Unanswered, more_marks: JsonObject) -> None:
         """From now on, the same request is a new one and no retry of this."""
         entry, call, response, marks = unanswered
-        del self._open[entry.slot]
+        self._open.remove(unanswered)
+        if entry.is_live and entry.slot in self._matcher.used and not self._holds_its_place(entry):
+            entry.slot = self._matcher.free_slot(entry.key)
         if entry.slot not in self._matcher.used:
             self._take(entry)
-        if entry.is_live and self._use.sendings.get(entry.slot) is entry.sending:
-            self._use.given_up[entry.slot] = GivenUp(marks, partial(self._stored, entry, response, call))
-        if "error" in marks or "ask_again" in marks:
+        if entry.is_live:
+            self._use.given_up[entry.slot] = GivenUp(marks | more_marks, partial(self._stored, entry, response, call))
+        if "error" in marks or more_marks:
             warn(_FELL_BACK.format(model=entry.route.model))
 
     def _may_be_swapped(self) -> bool:

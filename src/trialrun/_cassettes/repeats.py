@@ -25,7 +25,7 @@ _NEAR_DAYS = 14
 
 
 class Sending:
-    __slots__ = ("born", "ended", "is_placed", "placeholders", "started", "steps")
+    __slots__ = ("born", "ended", "is_displaced", "is_placed", "placeholders", "started", "steps")
 
     def __init__(self, placeholders: Placeholders, branch: Branch | None) -> None:
         self.placeholders = placeholders
@@ -33,6 +33,8 @@ class Sending:
         self.started = self.ended = tick()
         # A mark, and not its turn, said which recording is its own. None if the recordings have no marks.
         self.is_placed: bool | None = None
+        # Its own recording has gone to an earlier sending, whose values are new.
+        self.is_displaced = False
 
 
 class Marked:
@@ -43,31 +45,43 @@ class Marked:
         self._is_parallel = any("branch" in fields for fields in recordings.values())
         self._by_value: dict[str, list[int]] = defaultdict(list)
         self._by_branch: dict[str, deque[int]] = defaultdict(deque)
+        self._in_turn = deque(recordings)
+        # Those that went to a sending with none of their values.
+        self._given_to_strangers: set[int] = set()
         for number, fields in recordings.items():
             self._by_branch[self._branches[number]].append(number)
             for value in fields.get("values", ()):
                 self._by_value[value].append(number)
 
-    def choose(self, sending: Sending, taken: Container[int], in_turn: int) -> int:
-        digests = map(_digest, sending.placeholders.ignored_values())
-        shared = Counter(number for each in digests for number in self._by_value.get(each, ()) if number not in taken)
+    def choose(self, sending: Sending, taken: Container[int]) -> int | None:
+        """None if all are taken."""
+        own = [
+            number
+            for value in sending.placeholders.ignored_values()
+            for number in self._by_value.get(_digest(value), ())
+        ]
+        sending.is_displaced = not self._given_to_strangers.isdisjoint(own)
         endings = list(_endings(sending.steps))[::-1]
         sending.is_placed = True
-        if shared:
+        if shared := Counter(number for number in own if number not in taken):
             return min(shared, key=lambda number: (-shared[number], self._branches[number] not in endings, number))
-        for ending in endings:
-            numbers = self._by_branch.get(ending, deque())
-            while numbers and numbers[0] in taken:
-                numbers.popleft()
-            if numbers:
-                return numbers[0]
-        sending.is_placed = not self._is_parallel
-        return in_turn
+        chosen = next(filter(None, (_first_free(self._by_branch.get(ending), taken) for ending in endings)), None)
+        if chosen is None:
+            sending.is_placed, chosen = not self._is_parallel, _first_free(self._in_turn, taken)
+        if chosen is not None:
+            self._given_to_strangers.add(chosen)
+        return chosen
+
+
+def _first_free(numbers: deque[int] | None, taken: Container[int]) -> int | None:
+    while numbers and numbers[0] in taken:
+        numbers.popleft()
+    return numbers[0] if numbers else None
 
 
 def marks_for(sendings: list[Sending]) -> list[JsonObject]:
     """For the sendings of one request, in the order they were made. None is no mark."""
-    is_parallel = any(itertools.starmap(_could_swap, itertools.pairwise(sendings)))
+    is_parallel = any(itertools.starmap(could_swap, itertools.pairwise(sendings)))
     values = [
         [value for value in each.placeholders.ignored_values() if is_parallel or not _is_near_today(value)]
         for each in sendings
@@ -88,7 +102,7 @@ def may_be_swapped(sendings: list[Sending]) -> bool:
     return len({each.steps for each in sendings if not each.is_placed}) > 1
 
 
-def _could_swap(first: Sending, second: Sending) -> bool:
+def could_swap(first: Sending, second: Sending) -> bool:
     """Not if the second's branch was started only once the first had its reply, as with one task after another."""
     if first.steps == second.steps:
         return second.started < first.ended

@@ -81,6 +81,7 @@ class _Comparison:
         self._is_edited = False
         self._is_reordered = False
         self._has_new_seed = False
+        self._is_another_upload = False
         self._params: dict[str, None] = {}
         self._texts: list[Text] = []
         self._compare(recorded, sent, ())
@@ -94,7 +95,7 @@ class _Comparison:
         return _listed(list(self.places))
 
     def advice(self) -> str:
-        advice = []
+        advice = ["That is the hash of what was uploaded, so the file has changed."] if self._is_another_upload else []
         if self._is_reordered:
             advice.append(
                 "It has the same items in another order. If you did not move them, they may come from a set or a "
@@ -136,7 +137,10 @@ class _Comparison:
         is_pair = type(old) is type(new) and type(new) in (str, int, float)
         is_parameter = names[0] not in (*_SYSTEM, *_CONVERSATION, *_TOOLS)
         is_bookkeeping = is_parameter and any(map(_BOOKKEEPING.fullmatch, names[:2]))
-        if is_pair and is_bookkeeping and all(re.fullmatch(r"[\w-]+", name) for name in names):
+        if path == ("body", "sha256"):
+            # trialrun's own hash of an upload. A pattern for it would match every other file too.
+            self._is_edited = self._is_another_upload = True
+        elif is_pair and is_bookkeeping and all(re.fullmatch(r"[\w-]+", name) for name in names):
             self._params[".".join(names)] = None
         elif is_pair and is_parameter and names[-1] == "seed":
             # People choose small ones.

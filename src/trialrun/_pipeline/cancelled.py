@@ -21,13 +21,18 @@ def note_cancelled(call: Call, error: ProviderError, remedy: Remedy, context: Co
     """It is weighed when the trial ends, as a retry or a fallback may yet make up for it."""
     if (journal := context.journal) is None:
         return
-    model = call.model or "a service"
 
     def weigh() -> None:
         if error in journal.cancelled:
-            if context.config.strict and journal.labels and not journal.has_an_answer():
-                journal.doubts.append(_NONE_ANSWERED.format(model=model))
-            journal.warn(_CANCELLED.format(model=model, mode="live" if context.config.mode == "live" else "record"))
+            if context.config.strict and not journal.has_an_answer(call):
+                journal.doubts.append(_NONE_ANSWERED.format(model=call.model or "a service"))
+            warn_of_cancelled(call, context)
 
     journal.record_cancelled(error, call, remedy)
     journal.pending[error] = weigh
+
+
+def warn_of_cancelled(call: Call, context: Context) -> None:
+    if context.journal is not None:
+        mode = "live" if context.config.mode == "live" else "record"
+        context.journal.warn(_CANCELLED.format(model=call.model or "a service", mode=mode))

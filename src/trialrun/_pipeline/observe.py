@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from trialrun._core.calls import Call, Labels
 from trialrun._core.errors import NotMeasuredError, UsageError
 from trialrun._pipeline.attempt import Attempt, Proceed
-from trialrun._pipeline.cancelled import note_cancelled
+from trialrun._pipeline.cancelled import note_cancelled, warn_of_cancelled
 from trialrun._protocols.fallbacks import stands_in
 from trialrun._runtime.context import Context, concurrent_trials
 from trialrun._runtime.journal import Journal
@@ -89,6 +89,8 @@ def _record_error(attempt: Attempt, journal: Journal, calls_before: int) -> None
         return
     # A hedged request is cancelled because another model has already answered.
     if any(stands_in(call, failed) for call in journal.calls[calls_before:]):
+        if failed._cancelled:
+            warn_of_cancelled(failed, attempt.context)
         return
 
     def remedy(call: Call, body: object) -> bool:

@@ -18,6 +18,8 @@ def answers(other: Call, failed: Call) -> bool:
         and other._source != "mocked"
         and (other._role, other._kind) == (failed._role, failed._kind)
         and bool(failed.messages)
+        # A guardrail's model may be given the very same messages.
+        and not (failed._cancelled and {tool.name for tool in failed.tools} != {tool.name for tool in other.tools})
         and _conversation(other) == _conversation(failed)
     )
 

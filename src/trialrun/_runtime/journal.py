@@ -43,8 +43,8 @@ class Journal:
         self.errors: list[NotMeasuredError] = []
         # Calls that the application cancelled, and that no later one made up for. They are not yet errors.
         self.cancelled: dict[ProviderError, Call] = {}
-        # By its id, what takes each poll for a reply that the provider is writing in the background.
-        self.awaited: dict[str, Callable[[Response], None]] = {}
+        # By its id, each call whose reply the provider is writing in the background, and what takes its polls.
+        self.awaited: dict[str, tuple[Call, Callable[[Response], None]]] = {}
         # How many times in a row the trial was recorded, each but the last ending in a failure.
         self.recording = 1
         # Work that was begun and must be settled before the trial is judged, such as an open stream.
@@ -62,9 +62,15 @@ class Journal:
             self.cancelled = self.cancelled | {error: call}
             self._remedies[error] = remedy
 
-    def has_an_answer(self) -> bool:
-        """Whether the model under test has answered any call."""
-        return any(call._role == "subject" and call.error is None and not call._cancelled for call in self.calls)
+    def has_an_answer(self, like: Call) -> bool:
+        """Whether a model under test has answered any call of that kind. An embedding does not stand for a chat."""
+        unfinished = [call for call, _ in self.awaited.values()]
+        return any(
+            (call._role, call.error, call._cancelled) == ("subject", None, False)
+            and (call._kind == like._kind or not like.model)
+            and call not in unfinished
+            for call in self.calls
+        )
 
     def clear_error(self, cleared: ProviderError) -> None:
         """Drop this error, and those of earlier attempts at the same request."""

@@ -60,8 +60,9 @@ def blame_cancellations(journal: Journal, raised: BaseException | None) -> None:
     """A cancelled call is an error after all if a time limit ended the test, or it went wrong with no answer at all."""
     if raised is not None and journal.cancelled and not _cancels_calls(raised):
         is_aftermath = isinstance(raised, AssertionError | pytest.skip.Exception | pytest.xfail.Exception)
-        for error in () if is_aftermath and journal.has_an_answer() else journal.cancelled:
-            journal.record_error(error)
+        for error, call in journal.cancelled.items():
+            if not (is_aftermath and journal.has_an_answer(call)):
+                journal.record_error(error)
 
 
 def as_error(

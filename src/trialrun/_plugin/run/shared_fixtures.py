@@ -97,6 +97,9 @@ def _default_model(request: Any) -> object:
 def _pass_on(source: Journal, target: Journal) -> None:
     for error in source.errors:
         target.record_error(error)
+    for message in source.doubts:
+        if message not in target.doubts:
+            target.doubts.append(message)
     while source.warnings:
         target.warn(source.warnings.pop(0))
 
