@@ -17,7 +17,7 @@ from trialrun._cassettes.entries import fields_for, recording_of, with_marks
 from trialrun._cassettes.keys import Keyed, key_request
 from trialrun._cassettes.matching import Match, Matcher
 from trialrun._cassettes.placeholders import Earlier, Placeholders
-from trialrun._cassettes.repeats import Sending, could_swap, may_be_swapped
+from trialrun._cassettes.repeats import Sending, may_be_swapped, may_follow
 from trialrun._cassettes.store import DAMAGE, CassetteFile, Slot, StoredEntry, damaged
 from trialrun._core.calls import Call, Role
 from trialrun._core.jsonish import JsonObject
@@ -290,6 +290,7 @@ class Recorder:
                 config = current_config()
                 if self._has_looked and (config.mode != "replay" or config.prunes):
                     self._use.conclude(passed=passed, failed=failed)
+                if self._has_looked and config.mode != "replay":
                     self._file.settle()
             finally:
                 self._open, self._is_closed = [], True
@@ -400,7 +401,7 @@ class Recorder:
 
     def _open_before(self, entry: Entry) -> list[Unanswered]:
         """Those that it may follow on from. A parallel branch's are none of its business."""
-        return [other for other in self._open if not could_swap(other.entry.sending, entry.sending)]
+        return [other for other in self._open if may_follow(other.entry.sending, entry.sending)]
 
     def _is_retried(self, other: Unanswered, entry: Entry) -> bool:
         return other.entry.key == entry.key and not self._holds_its_place(other.entry)

@@ -81,7 +81,7 @@ def _first_free(numbers: deque[int] | None, taken: Container[int]) -> int | None
 
 def marks_for(sendings: list[Sending]) -> list[JsonObject]:
     """For the sendings of one request, in the order they were made. None is no mark."""
-    is_parallel = any(itertools.starmap(could_swap, itertools.pairwise(sendings)))
+    is_parallel = any(itertools.starmap(_could_swap, itertools.pairwise(sendings)))
     values = [
         [value for value in each.placeholders.ignored_values() if is_parallel or not _is_near_today(value)]
         for each in sendings
@@ -102,12 +102,18 @@ def may_be_swapped(sendings: list[Sending]) -> bool:
     return len({each.steps for each in sendings if not each.is_placed}) > 1
 
 
-def could_swap(first: Sending, second: Sending) -> bool:
+def _could_swap(first: Sending, second: Sending) -> bool:
     """Not if the second's branch was started only once the first had its reply, as with one task after another."""
     if first.steps == second.steps:
         return second.started < first.ended
     own = (born for born in second.born if born not in first.born)
     return next(own, 0) < first.ended
+
+
+def may_follow(first: Sending, second: Sending) -> bool:
+    """Whether the second may be a retry or a fallback. The code that started the first's branch can have awaited it."""
+    is_above = all(born in first.born for born in second.born)
+    return second.started > first.ended if is_above else not _could_swap(first, second)
 
 
 def _branch_marks(sendings: list[Sending]) -> list[str | None]:
