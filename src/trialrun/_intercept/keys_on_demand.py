@@ -49,6 +49,7 @@ class KeysOnDemand:
         self._had = {provider for provider in PROVIDER_KEYS if provider.is_signed_in()}
         self._is_recorded: dict[ProviderKey, bool] = {}
         self._models: set[str] = set()
+        self.has_lent = False
         # The running test has deleted these, to see what happens without them.
         self.deleted: set[str] = set()
         # For each variable, the first of the project's files that asked whether it is set and was told that it is.
@@ -94,6 +95,7 @@ class KeysOnDemand:
         from trialrun._intercept.key_guard import guard_requests
 
         guard_requests()
+        self.has_lent = True
         return str(Placeholder(variable, is_needed))
 
     def may_pretend(self, variable: str) -> bool:

@@ -67,7 +67,8 @@ class KeysInAutoMode:
         named = [start / argument.partition("::")[0] for argument in arguments]
         folders = [path.parent if path.suffix == ".py" else path for path in named]
         self._keys = on_demand[self._session] = KeysOnDemand([*folders, start, config.rootpath])
-        self._pretended_at_import: dict[str, str] = {}
+        self._plugins = config.pluginmanager
+        self._explaining: _ExplainingFailures | None = None
         self._importing = ExitStack()
         self._importing.enter_context(self._keys.lending())
 
@@ -78,11 +79,22 @@ class KeysInAutoMode:
 
     def pytest_collection_finish(self) -> None:
         self._importing.close()
-        self._pretended_at_import = dict(self._keys.pretended)
+        self._explaining = _ExplainingFailures(dict(self._keys.pretended))
+        if not (self._keys.has_lent or self._plugins.has_plugin("trialrun-trials")):
+            self._plugins.unregister(self)
 
     def pytest_runtest_logstart(self) -> None:
         self._keys.deleted.clear()
         refused.clear()
+        # A hook around every report takes time, and most runs lend no key.
+        if self._keys.has_lent and self._explaining is not None:
+            self._plugins.register(self._explaining, "trialrun-explaining-failures")
+            self._explaining = None
+
+
+class _ExplainingFailures:
+    def __init__(self, pretended_at_import: dict[str, str]) -> None:
+        self._pretended_at_import = pretended_at_import
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
