@@ -38,3 +38,12 @@ def test_every_form_of_format_2_still_unpacks():
     (picture,) = requests("picture")
     assert picture["messages"][0]["content"][1]["image_url"]["url"] == f"data:image/png;base64,{sent['PICTURE']}"
     assert picture["logit_bias"] == {"$lines": 1}
+
+
+def test_the_marks_of_format_2_still_count(project):
+    shutil.copytree(SAMPLE.with_name("cassette-2-marks"), project.path, dirs_exist_ok=True)
+    (project.path / "recorded.py").rename(project.path / "test_recorded.py")
+    result = project.replay("--llm-strict")
+    result.assert_outcomes(passed=6)
+    for said in ("down never answered", "was cancelled before its reply", "test_luck passed on the second recording"):
+        assert said in result.text
