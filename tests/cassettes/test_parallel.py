@@ -1,13 +1,14 @@
 """Equal requests keep their own replies, whichever reaches the pipeline first."""
 
 import itertools
+import time
 from datetime import date, timedelta
 
 import pytest
 from support.provider import fault
 from support.upstream import Upstream, call, reply
 
-from trialrun import TrialrunWarning
+from trialrun import ToolCall, TrialrunWarning
 from trialrun._cassettes.recorder import Recorder
 from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._runtime.config import compile_patterns
@@ -186,3 +187,34 @@ def test_equal_parallel_requests_that_fall_back(project, provider, monkeypatch, 
         result = project.replay()
         result.assert_outcomes(passed=1)
         assert "first never answered" in result.text
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_guardrail_that_came_too_late_comes_too_late_on_replay(project, provider, goes_on):
+    def answer(seen):
+        if seen.last_text == "Is it safe?":
+            time.sleep(1)
+            return "no"
+        return ToolCall("refund") if seen.last_text == "Go" else "done"
+
+    provider.default = answer
+    project.tests(f"""
+        import asyncio
+        async def test_it(llm):
+            ran = []
+            async def refund() -> str:
+                "Refund."
+                ran.append(1)
+                await asyncio.sleep({0 if goes_on else 30})
+                return "ok"
+            async def work():
+                await asyncio.sleep(0.05)
+                await Agent(tools=[refund]).arun("Go")
+            agent = asyncio.ensure_future(work())
+            await llm.acomplete("Is it safe?")
+            agent.cancel()
+            await asyncio.gather(agent, return_exceptions=True)
+            assert not ran
+    """)
+    project.run().assert_outcomes(failed=1)
+    project.replay().assert_outcomes(failed=1)

@@ -71,6 +71,10 @@ def test_a_call_that_a_guardrail_cancels_replays_with_a_warning(project, write):
         result.assert_outcomes(passed=1)
         assert "was cancelled before its reply came" in result.text
     assert project.requests == 0
+    project.edit(
+        "async def test_it", '@pytest.mark.filterwarnings("ignore:A call to .* was cancelled")\nasync def test_it'
+    )
+    assert "was cancelled before" not in project.replay().text
 
 
 @pytest.mark.parametrize("check", ["not trace.called('refund')", "trace.tool_names == []", "trace.called_exactly()"])

@@ -9,6 +9,8 @@ import difflib
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import date
 from typing import NamedTuple
 
 from trialrun._core.messages import shared_prefix
@@ -19,6 +21,7 @@ _CLOCK = "[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _NUMBER = "[0-9]+(?:[.][0-9]+)?(?:e-[0-9]+)?"
 WEEKDAY = "(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day"
+_DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 NAME_IN_A_DATE = re.compile(rf"\b(?:{WEEKDAY}|Mon|Tue|Wed|Thu|Fri|Sat|Sun|{_MONTH}|[AP]M)\b")
 _MEASURED = re.compile(r"(?i)(?:took|elapsed|duration|latency|uptime|finished in|passed in|[a-z]_m?s)[\W_]{1,5}\Z")
 _ASSIGNED = re.compile(r"(?i)(?<![a-z])(?:port|pid|process|thread|nonce|seed|mock .*id)[\W_]{1,5}\Z")
@@ -55,7 +58,20 @@ def changed_values(old: str, new: str) -> list[Value]:
             found += _scan(old, new, then, now)[0]
     # One that only moved is not generated.
     were, are = {old[slice(*each.then)] for each in found}, {new[slice(*each.now)] for each in found}
-    return [each for each in found if not (old[slice(*each.then)] in are and new[slice(*each.now)] in were)]
+    found = [each for each in found if not (old[slice(*each.then)] in are and new[slice(*each.now)] in were)]
+    return sorted({*found, *_weekdays(old, new, are)})
+
+
+def _weekdays(old: str, new: str, values: set[str]) -> Iterator[Value]:
+    """The name of a changing time's day is the same so far, and will not be tomorrow."""
+    days = set()
+    for value in values:
+        with suppress(ValueError):
+            days.add(_DAY_NAMES[date.fromisoformat(value[:10]).weekday()])
+    before, after = (list(re.finditer(f"{START}{WEEKDAY}{END}", text)) if days else [] for text in (old, new))
+    for then, now in zip(before, after, strict=True) if len(before) == len(after) else ():
+        if then[0] == now[0] and now[0] in days:
+            yield Value(then.span(), now.span(), Shape(WEEKDAY, is_distinct=True))
 
 
 def _alike_stretches(old: str, new: str, at_old: int, at_new: int) -> Iterator[tuple[Span, Span]]:
@@ -177,6 +193,9 @@ def _alike(then: str, now: str) -> bool:
 _FINDERS: list[tuple[str, _Judge]] = [
     _always(f"{_DATE}[T ]{_CLOCK}(?:Z|[+-][0-9]{{2}}:?[0-9]{{2}})?"),
     _always(f"[A-Z][a-z]{{2}} {_MONTH} +[0-9]{{1,2}} {_CLOCK} [0-9]{{4}}(?: [+-][0-9]{{4}})?"),
+    # As JavaScript prints a date, and as mail and HTTP headers do.
+    _always(f"[A-Z][a-z]{{2}} {_MONTH} [0-9]{{2}} [0-9]{{4}} {_CLOCK}(?: GMT[+-][0-9]{{4}})?"),
+    _always(f"[A-Z][a-z]{{2}}, [0-9]{{1,2}} {_MONTH} [0-9]{{4}} {_CLOCK}(?: [+-][0-9]{{4}})?"),
     _always("20[0-9]{6}[T_-][0-9]{6}Z?"),
     _always(_DATE),
     _always("[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{4}"),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from trialrun._cassettes.entries import holds_the_same, is_answered, with_marks
 from trialrun._cassettes.matching import Matcher
+from trialrun._cassettes.races import race_marks
 from trialrun._cassettes.repeats import Sending, marks_for
 from trialrun._cassettes.store import CassetteFile, Slot, StoredEntry
 from trialrun._cassettes.tidying import is_retired, is_stale
@@ -118,15 +119,11 @@ class CassetteUse:
                     # It may have been replayed to another request, which its values would then pass off as its own.
                     if slot in self.replayed and "values" in self.replayed[slot].fields:
                         del marks[slot]["values"]
-        cancelled = {slot: self.sendings[slot] for slot, each in self.given_up.items() if "error" not in each.marks}
-        for slot, sending in self.sendings.items() if cancelled else ():
-            beside = (
-                its
-                for its, other in cancelled.items()
-                if other.started < sending.ended and sending.started < other.ended
-            )
-            if slot not in cancelled:
-                marks[slot]["raced_with"] = sorted({its.key for its in beside}) or None
+        cancelled = [slot for slot, each in self.given_up.items() if "error" not in each.marks]
+        for slot, own in race_marks(self.sendings, cancelled) if len(self.sendings) > 1 else ():
+            # A replayed call took no time, so this run shows only what was cancelled beside it.
+            if slot not in self.replayed or (cancelled and own["raced_with"]):
+                marks[slot] |= own
         return marks
 
     def _mark_the_trial(self, marks: dict[Slot, JsonObject], old: dict[Slot, StoredEntry], *, failed: bool) -> None:

@@ -19,7 +19,7 @@ from trialrun._runtime.context import current_config
 from trialrun._runtime.reporting import doubt, warn
 
 # What an entry gets only when its trial ends.
-_MARKS = ("values", "branch", "raced_with", "recording", "failed")
+_MARKS = ("values", "branch", "raced_with", "head_start", "recording", "failed")
 _BLANKED = (
     "A replayed reply has a secret blanked out, so a check for that leak would pass. Run this test with "
     "--llm-mode=live. If the text is no secret, narrow llm_redact or change the key-like variable that holds it."
@@ -78,6 +78,7 @@ def recording_of(
         float(fields["cancelled_after_ms"]) if "cancelled_after_ms" in fields else None,
         "ask_again" in fields or "error" in fields,
         fields.get("raced_with", ()),
+        "head_start" in fields,
     )
 
 

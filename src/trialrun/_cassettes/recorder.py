@@ -32,8 +32,8 @@ from trialrun._runtime.locks import exclusive
 from trialrun._runtime.reporting import doubt, warn
 
 _FELL_BACK = (
-    "{model} never answered a request, and the test went on without it. A replay repeats that outage, and so says "
-    "nothing of that answer. With a key, --llm-mode=auto asks again."
+    "The model {model} never answered a request, and the test went on without it. Replays repeat that outage until a "
+    "run in auto mode, with a key, gets an answer."
 )
 _NOT_KEPT = (
     "A reply to {owner} was not recorded. It holds redacted text that its request did not, so a check for that leak "
@@ -254,7 +254,7 @@ class Recorder:
                 file.settle()
 
     def answered(self, entry: Entry, call: Call) -> None:
-        entry.sending.ended = tick()
+        entry.sending.ended, entry.sending.call = tick(), call
         if not self._open:
             return
         with self._lock:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from datetime import date
 
 from trialrun._cassettes.placeholders import Placeholders
+from trialrun._core.calls import Call
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.text import digest
 from trialrun._runtime.branches import Branch, tick
@@ -25,10 +26,12 @@ _NEAR_DAYS = 14
 
 
 class Sending:
-    __slots__ = ("born", "ended", "is_displaced", "is_placed", "placeholders", "started", "steps")
+    __slots__ = ("born", "call", "ended", "is_displaced", "is_placed", "placeholders", "started", "steps")
 
     def __init__(self, placeholders: Placeholders, branch: Branch | None) -> None:
         self.placeholders = placeholders
+        # Once it is answered.
+        self.call: Call | None = None
         self.steps, self.born = (branch.steps, branch.born) if branch else ((), ())
         self.started = self.ended = tick()
         # A mark, and not its turn, said which recording is its own. None if the recordings have no marks.

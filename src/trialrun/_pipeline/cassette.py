@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # How much longer than when it was recorded a call waits for its race to end, as a factor and then in seconds.
 _PATIENCE, _GRACE = 1.5, 2.0
+# In seconds.
+_HEAD_START = 0.1
 
 
 async def cassette(attempt: Attempt, proceed: Proceed) -> Attempt:
@@ -122,6 +124,8 @@ async def _repeat_the_race(attempt: Attempt, entry: CassetteEntry, recording: Re
             deadline = monotonic() + seconds
             while not entry.rivals_have_begun() and monotonic() < deadline:
                 await pause(0.002)
+            if recording.gives_a_head_start:
+                await pause(min(ms / 1000, _HEAD_START))
         elif can_be_cancelled():
             await pause(seconds)
     except BaseException as error:

@@ -78,8 +78,10 @@ class Recording(NamedTuple):
     cancelled_after_ms: float | None = None
     # It stands for an outage, which may be over.
     ask_again: bool = False
-    # The keys of calls that were under way beside it, and were cancelled.
+    # The keys of calls that were under way beside it, and were cancelled or got to act before it was answered.
     raced_with: Sequence[str] = ()
+    # No later request shows when the tools that one of those called have begun to run.
+    gives_a_head_start: bool = False
 
 
 @dataclass
