@@ -1,8 +1,9 @@
-"""Bringing a cassette up to date when its trial ends, and it is known what the trial's calls were good for."""
+"""What a trial has done with its cassette, and bringing the file up to date once it is known how the trial ended."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -32,10 +33,14 @@ class CassetteUse:
     """What one trial did with its cassette. `failed_last_time` says how it ended in the last run, if that is known."""
 
     def __init__(self, file: CassetteFile, matcher: Matcher, failed_last_time: Callable[[], bool | None]) -> None:
-        self._file = file
-        self._matcher = matcher
+        self.file = file
+        self.matcher = matcher
         self._failed_last_time = failed_last_time
-        self._is_shared = file.owner.kind != "test"
+        self.is_shared = file.owner.kind != "test"
+        self.lock = threading.RLock()
+        self.is_closed = self.has_gone_live = False
+        # How many slots each caller holds. Only a live call needs that.
+        self._callers: Counter[str] | None = None
         self.sendings: dict[Slot, Sending] = {}
         self.replayed: dict[Slot, StoredEntry] = {}
         self.recorded: dict[Slot, StoredEntry] = {}
@@ -47,6 +52,34 @@ class CassetteUse:
         # The key of the first chat request. Recording that again is recording the trial again.
         self.first_chat: str | None = None
 
+    def take(self, slot: Slot, sending: Sending, caller: str) -> None:
+        self.matcher.take(slot, caller)
+        self.sendings[slot] = sending
+        if self._callers is not None:
+            self._callers[caller] += 1
+
+    def give_back(self, slot: Slot) -> None:
+        if self.sendings.pop(slot, None) is not None and self._callers is not None:
+            self._callers[self.matcher.used[slot]] -= 1
+        self.matcher.give_back(slot)
+
+    def going_live(self) -> list[str] | None:
+        """The trial's callers so far."""
+        if self._callers is None:
+            self._callers, self.has_gone_live = Counter(self.matcher.used.values()), True
+        return sorted(filter(None, +self._callers)) or None
+
+    def add(self, slot: Slot, stored: StoredEntry) -> None:
+        self.file.add(slot, stored)
+        self.recorded[slot] = stored
+        if self.is_closed:
+            self.file.settle()
+
+    def replace_later(self, slot: Slot, stored: StoredEntry) -> None:
+        if not self.replacing:
+            self.file.require_room()
+        self.replacing[slot] = stored
+
     def repeated(self) -> list[dict[Slot, Sending]]:
         """The sendings of each request that had several."""
         by_key: dict[str, dict[Slot, Sending]] = defaultdict(dict)
@@ -55,10 +88,10 @@ class CassetteUse:
         return [sendings for sendings in by_key.values() if len(sendings) > 1]
 
     def conclude(self, *, passed: bool, failed: bool) -> None:
-        file = self._file
+        file = self.file
         if self.recorded or self.replacing or self.given_up:
             added = dict(self.recorded)
-            old = file.entries if self._is_shared else dict(file.entries)
+            old = file.entries if self.is_shared else dict(file.entries)
             if (passed or failed) and self._would_lose_a_reply(old):
                 warn(_KEPT)
                 passed = failed = False
@@ -69,17 +102,17 @@ class CassetteUse:
             }
             self._keep_unanswered(old, failed=failed)
             marks = self._marks_of_calls()
-            if (passed or failed) and (self.recorded or self.replacing) and not self._is_shared:
+            if (passed or failed) and (self.recorded or self.replacing) and not self.is_shared:
                 self._mark_the_trial(marks, old, failed=failed)
             for slot, own in marks.items():
                 stored = self.recorded.get(slot) or old.get(slot)
                 if stored is not None and (marked := with_marks(stored, own)) is not stored:
                     self.recorded[slot] = marked
-            for slot, stored in self.recorded.items() if self._is_shared else ():
+            for slot, stored in self.recorded.items() if self.is_shared else ():
                 if stored is not added.get(slot):
                     file.add(slot, stored)
         self.replacing, self.given_up = {}, {}
-        if self._is_shared:
+        if self.is_shared:
             # Nothing is dropped from those, as another selection of tests may need it.
             return
         # A failed trial may have failed on the very secret that was blanked, and would pass if replayed.
@@ -149,24 +182,24 @@ class CassetteUse:
         return before + 1 if (replaced.fields.get("failed") if was_failing is None else was_failing) else 1
 
     def _unwanted(self) -> set[Slot]:
-        if not (unused := self._matcher.unused()):
+        if not (unused := self.matcher.unused()):
             return set()
         # Which calls a trial gets to make before it cancels them is a matter of timing.
         has_raced = any("cancelled_after_ms" in each.fields for each in (*unused.values(), *self.replayed.values()))
         if has_raced and not self.recorded:
             return set()
-        context, callers = current_context(), set(self._matcher.used.values())
+        context, callers = current_context(), set(self.matcher.used.values())
         stale = {slot for slot, stored in unused.items() if is_stale(stored, callers)}
         others = unused.keys() - stale if context.config.prunes else ()
         if (retired := {slot for slot in others if is_retired(unused[slot], context.config)}) and context.session:
-            owner = redact(self._file.owner.name)
+            owner = redact(self.file.owner.name)
             context.session.note_pruned(f"{plural(len(retired), 'recording')} of a model that {owner} no longer calls")
         return stale | retired
 
     def _tidied(self, dropped: set[Slot]) -> dict[Slot, StoredEntry]:
         # Another run may have recorded this test meanwhile, and turns from two conversations do not replay.
-        entries = self._file.entries | self.replayed | self.recorded
-        order = {slot: position for position, slot in enumerate(self._matcher.used)}
+        entries = self.file.entries | self.replayed | self.recorded
+        order = {slot: position for position, slot in enumerate(self.matcher.used)}
         kept = sorted(
             (slot for slot in entries if slot not in dropped), key=lambda slot: (slot.trial, order.get(slot, -1))
         )
