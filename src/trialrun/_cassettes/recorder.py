@@ -97,7 +97,7 @@ class Recorder:
             self._load()
             if route.codec.kind == "opaque":
                 route = provider_state.for_one_model(route, current_context())
-            sending = Sending(placeholders := Placeholders(route, matcher.earlier), current_branch(current_journal()))
+            sending = Sending(placeholders := Placeholders(route, matcher.earlier), current_branch(current_journal))
             keyed = key_request(route, placeholders)
             match = matcher.under_key(keyed.key, sending, placeholders) or self._after_a_miss(route, keyed, sending)
             slot = matcher.free_slot(keyed.key) if match is None else match.slot
@@ -127,9 +127,10 @@ class Recorder:
                 for turn in [*self._unsettled] if passed or failed else ():
                     turn.give_up()
                 config = current_config()
-                if self._has_looked and (config.mode != "replay" or config.prunes):
+                may_write = self._has_looked and config.mode != "replay"
+                if may_write or (self._has_looked and config.prunes):
                     self._use.conclude(passed=passed, failed=failed)
-                if self._has_looked and config.mode != "replay":
+                if may_write:
                     self._file.settle()
             finally:
                 self._unsettled[:], self._use.is_closed = [], True

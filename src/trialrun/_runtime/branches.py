@@ -40,10 +40,11 @@ _has_forked = False
 _MOST_STEPS = 12
 
 
-def current_branch(owner: object) -> Branch | None:
-    """`owner` is the journal of the trial or fixture. None is the owner's own code."""
+def current_branch(current_owner: Callable[[], object]) -> Branch | None:
+    """The owner is the journal of the trial or fixture. None is the owner's own code."""
     if not _has_forked:
         return None
+    owner = current_owner()
     branch = getattr(_of_thread, "branch", None)
     if _of_task and (asyncio := sys.modules.get("asyncio")) and asyncio._get_running_loop() is not None:
         task = asyncio.current_task()
@@ -54,7 +55,7 @@ def current_branch(owner: object) -> Branch | None:
 def fork(owner: object, work: object, arguments: Sequence[object] = ()) -> Branch:
     global _has_forked
     _has_forked = True
-    parent = current_branch(owner) or _of_owner.setdefault(owner, Branch(owner))
+    parent = current_branch(lambda: owner) or _of_owner.setdefault(owner, Branch(owner))
     name = _name_of(work, arguments)
     parent.started[name] = number = parent.started.get(name, 0) + 1
     return Branch(owner, (*parent.steps, f"{name}:{number}")[-_MOST_STEPS:], (*parent.born, tick())[-_MOST_STEPS:])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -160,7 +161,8 @@ class Series:
             self._cassette,
             partial(record_command, self.item),
             trial=number,
-            adopt=self._adopt,
+            # A circle of references would leave every test's calls to the garbage collector, which slows a replay.
+            adopt=partial(_adopt, weakref.ref(self)),
             failed_last_time=partial(failed_last_time, self.item, number),
         )
         return Trial(number, journal, recorder, self._tracer)
@@ -196,9 +198,6 @@ class Series:
         if guard.baseline is not None or not (guard.golden and guard.golden.orphans):
             return None
         return UsageError(_UNGUARDED.format(name=shorten(" and ".join(golden.orphans), 120)))
-
-    def _adopt(self, keys: tuple[str, ...]) -> list[str]:
-        return self._as_heir().adopt(keys)
 
     def _as_heir(self) -> Heir:
         if self._heir is None:
@@ -317,6 +316,10 @@ class Series:
             listed = ", ".join(trials[:10]) + (", ..." if len(trials) > 10 else "")
             lines.append(f"  {len(trials)} x {summary}  (trial{'s' if len(trials) > 1 else ''} {listed})")
         return lines
+
+
+def _adopt(series: weakref.ref[Series], keys: tuple[str, ...]) -> list[str]:
+    return [] if (alive := series()) is None else alive._as_heir().adopt(keys)
 
 
 def _leans_on(trial: Trial, other: Trial) -> bool:
