@@ -10,7 +10,7 @@ from support.cassettes import cassette_in, entry, on_disk, pieces_in, record, wh
 from trialrun import CassetteError, TrialrunWarning
 from trialrun._cassettes import store
 from trialrun._cassettes.deferred import finish_writing
-from trialrun._cassettes.log import log_of
+from trialrun._cassettes.stored import log_of
 
 ENTRIES = [entry(f"question {n}", reply="word " * 200) for n in range(600)]
 

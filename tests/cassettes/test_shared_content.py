@@ -9,7 +9,8 @@ from support.cassettes import PROMPT, cassette_in, entry, on_disk, pieces_in, re
 
 from trialrun import CassetteError, TrialrunWarning
 from trialrun._cassettes.deferred import finish_writing
-from trialrun._cassettes.deltas import Original, edited, parts_of
+from trialrun._cassettes.deltas import Original, parts_of
+from trialrun._cassettes.rewriting import apply_edits
 from trialrun._cassettes.store import StoredEntry, read_cassette, response_to_json
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Response
@@ -48,7 +49,7 @@ def test_any_values_are_read_back(tmp_path_factory, values):
 def test_edits_give_the_new_text(old, new):
     old, new = f"{old}{PROMPT}{new}", f"{new}{PROMPT}{old[::2]}"
     edits = Original(old).edits_to(parts_of(new), len(new))
-    assert edits is None or edited(old, edits) == new
+    assert edits is None or apply_edits(old, edits) == new
 
 
 def test_values_that_differ_only_in_their_order_stay_apart(tmp_path):

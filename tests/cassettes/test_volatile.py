@@ -18,7 +18,7 @@ def saying(text, model="m"):
 
 
 def offered(then, now):
-    return find_volatile(saying(then), saying(now)).advice.split("\n    ")[1:]
+    return find_volatile(saying(then), saying(now)).split("\n    ")[1:]
 
 
 def hidden(text, patterns):
@@ -118,14 +118,14 @@ def test_a_pattern_spares_what_stayed_the_same_in_another_message():
     def request(today):
         return saying("Cancel it on 2027-03-01") | {"system": f"Today is {today}."}
 
-    patterns = find_volatile(request("2026-12-25"), request("2026-12-26")).advice.split("\n    ")[1:]
+    patterns = find_volatile(request("2026-12-25"), request("2026-12-26")).split("\n    ")[1:]
     assert hidden("Today is 2028-01-01. Cancel it on 2027-03-01", patterns) == "Today is #. Cancel it on 2027-03-01"
 
 
 def test_no_pattern_is_offered_where_any_would_hide_a_value_that_stayed():
     text = "1 2027-03-01 1 {} 1"
     found = find_volatile(saying(text.format("2026-12-25")), saying(text.format("2026-12-26")))
-    assert found.advice == "If 2026-12-26 changes from run to run, pin it in the test."
+    assert found == "If 2026-12-26 changes from run to run, pin it in the test."
 
 
 @pytest.mark.parametrize(
@@ -236,4 +236,4 @@ def test_any_change_warns_if_no_file_is_newer_than_the_recording(tmp_path, age, 
 
 def test_another_services_field_is_named_from_its_body():
     then, now = ({"method": "POST", "path": "/search", "body": {"q": "tea", "request_id": each}} for each in "ab")
-    assert find_volatile(then, now).advice.endswith("llm_ignore_params in pytest's settings:\n    request_id")
+    assert find_volatile(then, now).endswith("llm_ignore_params in pytest's settings:\n    request_id")

@@ -26,7 +26,7 @@ def path(tmp_path):
 
 
 def stage_names():
-    return " ".join(stage.__name__ for stage in stages(current_context()))
+    return " ".join(stage.__name__ for stage in stages(current_context(), request()))
 
 
 def test_a_stage_with_nothing_to_do_is_left_out(request, path):

@@ -38,7 +38,7 @@ class CassetteUse:
         self._failed_last_time = failed_last_time
         self.is_shared = file.owner.kind != "test"
         self.lock = threading.RLock()
-        self.is_closed = self.has_gone_live = False
+        self.is_closed = False
         # How many slots each caller holds. Only a live call needs that.
         self._callers: Counter[str] | None = None
         self.sendings: dict[Slot, Sending] = {}
@@ -63,10 +63,14 @@ class CassetteUse:
             self._callers[self.matcher.used[slot]] -= 1
         self.matcher.give_back(slot)
 
+    @property
+    def has_gone_live(self) -> bool:
+        return self._callers is not None
+
     def going_live(self) -> list[str] | None:
         """The trial's callers so far."""
         if self._callers is None:
-            self._callers, self.has_gone_live = Counter(self.matcher.used.values()), True
+            self._callers = Counter(self.matcher.used.values())
         return sorted(filter(None, +self._callers)) or None
 
     def add(self, slot: Slot, stored: StoredEntry) -> None:

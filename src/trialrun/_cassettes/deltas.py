@@ -7,8 +7,8 @@ import functools
 import itertools
 import re
 
-# The characters from one offset up to another, and what stands in their place.
-Edit = tuple[int, int, str]
+from trialrun._cassettes.rewriting import Edit
+
 _LONG_LINE = 400
 # One equal line, such as a blank one, is no sign that two texts are in step again.
 _IN_STEP = 3
@@ -72,12 +72,3 @@ def _equal_run(old: list[str], new: list[str], here: int, there: int) -> int:
     while run < most and old[here + run] == new[there + run]:
         run += 1
     return run
-
-
-def edited(text: str, edits: list[Edit]) -> str:
-    parts: list[str] = []
-    position = 0
-    for start, end, replacement in edits:
-        parts += text[position:start], replacement
-        position = end
-    return "".join([*parts, text[position:]])

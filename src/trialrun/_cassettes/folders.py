@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from trialrun._cassettes.rewriting import apply_edits
 from trialrun._runtime.config import Config, home_folder
 from trialrun._runtime.context import current_config
 
@@ -104,10 +105,8 @@ def without_folders(text: str) -> str:
     if "/" not in text and "\\" not in text:
         return text
     folders = folders_of(current_config())
-    for each in reversed(folders.find(text)):
-        if each.name not in folders.commonplace():
-            text = f"{text[: each.start]}<<{each.name}>>{text[each.end :]}"
-    return text
+    personal = [each for each in folders.find(text) if each.name not in folders.commonplace()]
+    return apply_edits(text, [(each.start, each.end, f"<<{each.name}>>") for each in personal])
 
 
 def backslashes_after(text: str, folder: Found) -> Iterator[tuple[int, int]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trialrun._cassettes.format2 import Source
 from trialrun._cassettes.pointers import Pointers
-from trialrun._cassettes.stored import DAMAGE, Entries, Owner, Slot, damaged, owner_from_json, owner_to_json
+from trialrun._cassettes.stored import DAMAGE, Entries, Owner, Slot, damaged, log_of, owner_from_json, owner_to_json
 from trialrun._core.errors import CassetteError
 from trialrun._core.jsonish import JsonObject, to_utf8
 from trialrun._runtime.files import check_format, read_stored
@@ -107,10 +107,6 @@ class Log:
             return _hash(read_stored(self._cassette)) == hashed
         except OSError:
             return False
-
-
-def log_of(cassette: Path) -> Path:
-    return cassette.with_name(f"{cassette.name}l")
 
 
 def _is_json(line: bytes) -> bool:

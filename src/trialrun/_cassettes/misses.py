@@ -60,8 +60,8 @@ def _findings(file: CassetteFile, slot: Slot, codec: Codec, request: JsonObject,
     candidates = unused or [entry.whole() for entry in entries.values()]
     entry = _as_keyed_now(nearest(codec.name, request, candidates))
     lines = describe_difference(entry["protocol"], entry["request"], codec.name, request)
-    if volatile := find_volatile(entry["request"], request):
-        lines.append(volatile.advice)
+    if advice := find_volatile(entry["request"], request):
+        lines.append(advice)
     lines += placeholder_advice(entry["request"], request)
     if not unused:
         lines.insert(0, "Every recording in the cassette was already used, so this is an extra call.")

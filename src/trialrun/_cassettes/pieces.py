@@ -20,7 +20,8 @@ from trialrun._runtime.locks import folder_alone
 from trialrun._runtime.reporting import warn
 
 if TYPE_CHECKING:
-    from trialrun._cassettes.deltas import Edit, Original
+    from trialrun._cassettes.deltas import Original
+    from trialrun._cassettes.rewriting import Edit
 
 PIECES_FOLDER = "by-content"
 # No piece ends in .json, so none can be taken for a cassette, even if a test module is named like the folder.

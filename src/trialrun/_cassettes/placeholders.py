@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
+from collections.abc import Collection
 from pathlib import PurePath
 
 from trialrun._cassettes.folders import TEMPORARY, Found, backslashes_after, folders_of, spelt_for, without_folders
@@ -123,8 +124,7 @@ class Placeholders:
 
     def hide_in_reply(self, payload: Payload) -> Payload:
         own = {value: name for name, value in self._sent().items()} | self._placeholders
-        longest_first = sorted(own, key=len, reverse=True)
-        echoes = [re.compile("|".join(map(_as_whole_word, longest_first)))] if own else []
+        echoes = _any_of(own)
         earlier = self._earlier.placeholders
         folders = folders_of(current_config()) if earlier else None
 
@@ -172,8 +172,7 @@ class Placeholders:
 
         if patterns:
             rewrite(body, collect, self._fields, keep_tags=True)
-        longest_first = sorted((value for value in values if len(value) >= _TOO_LONG_FOR_CHANCE), key=len, reverse=True)
-        return [re.compile("|".join(map(_as_whole_word, longest_first)))] if longest_first else []
+        return _any_of([value for value in values if len(value) >= _TOO_LONG_FOR_CHANCE])
 
     def _request_edits(self, text: str) -> list[Edit]:
         chosen = current_config()
@@ -231,6 +230,11 @@ def steady(text: str) -> str:
     for start, end in reversed(merge_spans(pattern_spans(text, current_config().ignore))):
         text = f"{text[:start]}<<ignored>>{text[end:]}"
     return _UUID.sub("<<uuid>>", text)
+
+
+def _any_of(values: Collection[str]) -> list[re.Pattern[str]]:
+    longest_first = sorted(values, key=len, reverse=True)
+    return [re.compile("|".join(map(_as_whole_word, longest_first)))] if values else []
 
 
 def _as_whole_word(value: str) -> str:

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trialrun._cassettes.deltas import edited
 from trialrun._cassettes.pieces import BrokenPiece, Content, Pieces, kind_of
+from trialrun._cassettes.rewriting import apply_edits
 from trialrun._core.jsonish import JsonObject, present, to_json
 
 _PACKED_FIELDS = ("request", "streamed_text", "response")
@@ -107,7 +107,7 @@ def _from_piece(form: JsonObject, pieces: Pieces) -> Any:
         return form.get("prefix", "") + base64.b64encode(content, form.get("alphabet", "+/").encode()).decode()
     if isinstance(content, str) and "edits" in form:
         edits = [(a, b, new if isinstance(new, str) else "\n".join(new["$lines"])) for a, b, new in form["edits"]]
-        content = edited(content, edits)
+        content = apply_edits(content, edits)
         pieces.note_edited(content, form["$shared"], edits)
     return content
 

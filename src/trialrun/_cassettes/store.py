@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trialrun._cassettes.reading import read_contents
-from trialrun._cassettes.stored import DAMAGE, Entries, Owner, Slot, StoredEntry, damaged, response_to_json
+from trialrun._cassettes.stored import DAMAGE, Entries, Owner, Slot, StoredEntry, damaged, log_of, response_to_json
 from trialrun._core.errors import CassetteError
 from trialrun._core.redaction import pattern_spans
 from trialrun._core.text import digest
@@ -168,7 +168,7 @@ class CassetteFile:
             warn(_LEFT_OUT.format(path=shown(self.path)))
 
     def _state(self) -> tuple[_Status, _Status]:
-        return _status(self.path), _status(Path(f"{self.path}l"))
+        return _status(self.path), _status(log_of(self.path))
 
     @functools.cached_property
     def _writer(self) -> Writer:
@@ -264,7 +264,7 @@ def read_cassette(path: Path) -> tuple[Owner | None, Entries]:
 
 
 def remove_cassette(path: Path) -> None:
-    remove_stored(Path(f"{path}l"))
+    remove_stored(log_of(path))
     remove_stored(path)
 
 

@@ -69,6 +69,10 @@ class StoredEntry:
 Entries = dict[Slot, StoredEntry]
 
 
+def log_of(cassette: Path) -> Path:
+    return cassette.with_name(f"{cassette.name}l")
+
+
 def response_to_json(response: Response) -> JsonObject:
     payload = response.payload
     headers = {name: redact(response.headers[name]) for name in _STORED_HEADERS if name in response.headers}

@@ -8,11 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from trialrun._cassettes.changed_values import WEEKDAY, Span, changed_values
 from trialrun._cassettes.edits import is_newest
 from trialrun._cassettes.ignore_patterns import Text, patterns_for
+from trialrun._cassettes.rewriting import apply_edits
 from trialrun._core.jsonish import JsonObject, as_object, to_json
 from trialrun._core.messages import shared_prefix
 from trialrun._core.text import printable, shorten
@@ -32,13 +33,6 @@ _BOOKKEEPING = re.compile(
 )
 _NUMBER = re.compile(r"(?:(?<=<<uuid:)|(?<=<<day:)|(?<=<<ignored:))\d+")
 _Path = tuple[str | int, ...]
-
-
-class Volatile(NamedTuple):
-    """`explains_all` says that the two requests differ in nothing else, and that an edit is an unlikely cause."""
-
-    advice: str
-    explains_all: bool
 
 
 def warn_of_volatile_request(
@@ -65,11 +59,11 @@ def warn_of_volatile_request(
         )
 
 
-def find_volatile(recorded: JsonObject, sent: JsonObject) -> Volatile | None:
+def find_volatile(recorded: JsonObject, sent: JsonObject) -> str | None:
+    """Advice for a miss, if some of the difference may change on every run."""
     if recorded.get("model") != sent.get("model"):
         return None
-    found = _Comparison(recorded, sent)
-    return Volatile(advice, found.explains_all()) if (advice := found.advice()) else None
+    return _Comparison(recorded, sent).advice() or None
 
 
 class _Comparison:
@@ -183,8 +177,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _less(text: str, spans: list[Span]) -> str:
-    edges = [0, *itertools.chain.from_iterable(spans), len(text)]
-    return "\0".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return apply_edits(text, [(*span, "\0") for span in spans])
 
 
 def _is_shuffled(old: str, new: str) -> bool:

@@ -53,8 +53,8 @@ class Writer:
             fields = self._standalone(slot, entry)
             fields["request"] = pointers.pack(fields["request"])
             text = canonical(fields)
-            # Last, where it keeps git from taking the end of one entry for the end of another.
             is_edited = isinstance(entry, Format2Entry) and entry.is_edited
+            # Last, where it keeps git from taking the end of one entry for the end of another.
             packed.append(fields | {"check": _EDITED if is_edited else checksum(text.encode())})
             names.update(named := pieces_named(text))
             if named and isinstance(entry, Format2Entry):

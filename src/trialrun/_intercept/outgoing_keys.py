@@ -7,10 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from trialrun._runtime.credentials import Placeholder, is_placeholder, read_placeholder, real_value
+from trialrun._runtime.credentials import KEY_HEADERS, Placeholder, is_placeholder, read_placeholder, real_value
 from trialrun._runtime.provider_keys import BY_VARIABLE, provider_at, refused
-
-_CREDENTIALS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 
 
 class Outgoing(NamedTuple):
@@ -35,7 +33,7 @@ def without_placeholder(url: str, headers: Mapping[str, str]) -> Outgoing | None
     if key and is_meant_for_it:
         with_key: dict[str, str | None] = {name: headers[name].replace(text, key) for name in holders}
         return Outgoing(url.replace(text, quote(key, safe="")), with_key)
-    if any(name in headers and not is_placeholder(headers[name]) for name in _CREDENTIALS):
+    if any(name in headers and not is_placeholder(headers[name]) for name in KEY_HEADERS):
         return Outgoing(bare_url, bare)
     if token and is_meant_for_it:
         return Outgoing(bare_url, bare | {"authorization": f"Bearer {token}"})

@@ -9,8 +9,8 @@ from trialrun._pipeline.attempt import Attempt, Proceed
 from trialrun._pipeline.faults import LONGEST_WAIT, REMEDIES
 from trialrun._protocols.responses import Fault, Response
 from trialrun._runtime.clock import monotonic
+from trialrun._runtime.credentials import KEY_HEADERS
 
-_CREDENTIALS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 # By account: until when its refusal stands.
 _tripped: dict[Hashable, tuple[float, Response]] = {}
 
@@ -48,7 +48,7 @@ def trip(attempt: Attempt) -> None:
 
 
 def _account(attempt: Attempt) -> Hashable:
-    return attempt.context.config.run_id, attempt.host, attempt.route.model, *map(attempt.headers.get, _CREDENTIALS)
+    return attempt.context.config.run_id, attempt.host, attempt.route.model, *map(attempt.headers.get, KEY_HEADERS)
 
 
 def _learn(attempt: Attempt) -> None:

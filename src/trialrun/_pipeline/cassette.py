@@ -13,7 +13,7 @@ from trialrun._pipeline.faults import fault_of
 from trialrun._pipeline.prices import overridden_cost
 from trialrun._protocols.responses import Fault, Recording
 from trialrun._runtime.awaiting import can_be_cancelled, pause
-from trialrun._runtime.clock import monotonic
+from trialrun._runtime.clock import monotonic, ms_since
 from trialrun._runtime.credentials import carries_placeholder
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ async def cassette(attempt: Attempt, proceed: Proceed) -> Attempt:
         return await proceed(attempt)
     except BaseException:
         if attempt.is_detached and attempt.call._cancelled:
-            entry.cancelled(attempt.call, _ms_since(started), reply_may_come=True)
+            entry.cancelled(attempt.call, ms_since(started), reply_may_come=True)
         raise
 
 
@@ -151,7 +151,7 @@ def _record(attempt: Attempt, entry: CassetteEntry, started: float) -> None:
             raise
     elif call._cancelled:
         if not attempt.is_detached:
-            entry.cancelled(call, _ms_since(started), reply_may_come=False)
+            entry.cancelled(call, ms_since(started), reply_may_come=False)
     elif fault is not None and not fault.is_redirect and call.model:
         entry.unanswered(call, attempt.response, fault.detail)
     else:
@@ -166,7 +166,3 @@ def _explain_expiry(attempt: Attempt, entry: CassetteEntry, status: int) -> None
         attempt.fault = attempt.fault or Fault(status, said)
         attempt.error = ProviderError(explanation, status=status)
         attempt.call.error = explanation
-
-
-def _ms_since(started: float) -> float:
-    return round((time.perf_counter() - started) * 1000, 1)

@@ -28,12 +28,12 @@ from trialrun._runtime.context import Context, concurrent_trials
 Stage = Callable[[Attempt, Proceed], Awaitable[Attempt]]
 
 
-def stages(context: Context, request: WireRequest | None = None) -> list[Stage]:
+def stages(context: Context, request: WireRequest) -> list[Stage]:
     """In order, less those that have nothing to do in this context."""
     has_work: dict[Stage, object] = {
         retry: True,
         observe: context.journal or context.observers or context.concurrent_trial or concurrent_trials,
-        background: request and context.journal and (context.journal.awaited or request.route.body.get("background")),
+        background: context.journal and (context.journal.awaited or request.route.body.get("background")),
         budget: context.budgets,
         mock: context.mock,
         cassette: context.recorder,

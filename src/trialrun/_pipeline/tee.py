@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 
 from trialrun._pipeline.attempt import Attempt
@@ -11,6 +10,7 @@ from trialrun._pipeline.prices import cost_of
 from trialrun._pipeline.wire import NetworkError, WireResponse
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
+from trialrun._runtime.clock import ms_since
 from trialrun._runtime.credentials import note_credentials
 
 # In bytes, once decompressed, so that an endless or a highly compressed reply cannot fill the memory.
@@ -61,7 +61,7 @@ class Tee:
         # Stopping part-way is the caller's right, but half a reply cannot be replayed.
         call = attempt.call
         call.error, call.cost, call._abandoned = "The caller closed the stream before its end.", None, True
-        call.ms = _ms_since(self._started)
+        call.ms = ms_since(self._started)
         if attempt.context.journal is not None:
             attempt.context.journal.warn(
                 f"A stream from {attempt.route.model or attempt.url} was closed before its end, so it is not in the "
@@ -131,7 +131,7 @@ class Tee:
 
     def _end(self, response: Response) -> None:
         attempt, call = self._attempt, self._attempt.call
-        call.ms = _ms_since(self._started)
+        call.ms = ms_since(self._started)
         self._received.clear()
         reason = f"{attempt.host or 'the local model'} gave status {response.status} in {call.ms:.0f} ms"
         if call.model and 300 <= response.status < 400:
@@ -149,10 +149,6 @@ class Tee:
 def end_with_fault(attempt: Attempt, fault: Fault, started: float) -> Attempt:
     """The network failed, the reply was too large, or the caller gave up before it was whole."""
     if not attempt.has_ended:
-        attempt.call.ms = _ms_since(started)
+        attempt.call.ms = ms_since(started)
         attempt.fail(fault, "mocked" if attempt.is_stubbed else "live")
     return attempt.end(f"no whole reply came from {attempt.host or 'the local model'}")
-
-
-def _ms_since(started: float) -> float:
-    return round((time.perf_counter() - started) * 1000, 1)

@@ -17,3 +17,8 @@ else:
 def is_frozen() -> bool:
     """Whether the clock that asyncio's timers go by has been replaced."""
     return not isinstance(time.monotonic, BuiltinFunctionType)
+
+
+def ms_since(started: float) -> float:
+    """`started` is from `time.perf_counter`."""
+    return round((time.perf_counter() - started) * 1000, 1)

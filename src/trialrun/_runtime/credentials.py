@@ -37,6 +37,7 @@ KEY_VARIABLES = (
     "TOGETHER_API_KEY",
     "XAI_API_KEY",
 )
+KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 # These are compiled on first use, as this module loads when pytest starts.
 _SECRET_NAME = (
     r"(?i)(?:^|_)(?:(?:api|access|secret|private|subscription)_?key|token(?=_\d+$|$)|secret|\w*passw(?:or)?d"

@@ -143,11 +143,19 @@ def is_repeated(test: pytest.Item) -> bool:
     return any("pytest_repeat" in name for name in params_of(test)) and not test.get_closest_marker("repeat")
 
 
+def lacks_its_cases(test: pytest.Item) -> bool:
+    """An empty parameter list, as from a data file that is absent here, says nothing of which cases exist.
+
+    Nor do the ids of a run that repeats its tests.
+    """
+    return is_repeated(test) or any(
+        "empty parameter set" in str(mark.kwargs.get("reason")) for mark in test.own_markers
+    )
+
+
 def _has_every_case(test: pytest.Item) -> bool:
-    """An empty list may be a data file that is absent here, and a hook's parameters often come from a flag."""
-    if not isinstance(test, pytest.Function) or is_repeated(test):
-        return False
-    if any("empty parameter set" in str(mark.kwargs.get("reason")) for mark in test.own_markers):
+    """A hook's parameters often come from a flag."""
+    if not isinstance(test, pytest.Function) or lacks_its_cases(test):
         return False
     marked = {name for names in marked_parameters(test) for name in names}
     fixtures = {name for name, each in fixture_definitions(test).items() if any(one.params for one in each)}

@@ -11,13 +11,14 @@ from pathlib import Path
 import pytest
 
 from trialrun._blocks.cassette import NAMED_FOLDER
+from trialrun._cassettes.pieces import PIECES_FOLDER
 from trialrun._cassettes.store import cassettes_folder, read_cassette
 from trialrun._core.errors import CassetteError
 from trialrun._plugin.adoption.existence import Existence
 from trialrun._plugin.adoption.names import Likeness, Name, hash_of
 from trialrun._runtime.context import current_config
 
-_NO_MODULES = (NAMED_FOLDER, "by-content")
+_NO_MODULES = (NAMED_FOLDER, PIECES_FOLDER)
 _TOOLING = (".*", "node_modules", "__pycache__", "site-packages")
 # A virtualenv, a conda environment, or another checkout.
 _FOREIGN = {"pyvenv.cfg", "conda-meta", ".git"}

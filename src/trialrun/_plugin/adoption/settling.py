@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from trialrun._cassettes.deferred import finish_writing
 from trialrun._core.errors import UsageError
 from trialrun._core.text import plural, printable
 from trialrun._plugin.adoption.names import hash_of, module_of
@@ -43,8 +42,6 @@ def settle(session: pytest.Session, found: list[Rename]) -> list[str]:
                 path.unlink(missing_ok=True)
             if writes:
                 moves_folder(root).rmdir()
-    # Shared content that only the moved cassettes used would keep their folders from being empty.
-    finish_writing()
     for folder in {(root / each.old_cassette).parent for each in renames if each.is_moved or is_blessing}:
         _remove_if_empty(folder, folder.parent, folder.parents[1] / "golden", folder.parents[1])
     return [printable(line) for line in [*_summary(renames, mode), *lines]]

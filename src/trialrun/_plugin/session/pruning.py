@@ -25,7 +25,7 @@ from trialrun._cassettes.sweeping import remove_unused
 from trialrun._core.errors import CassetteError
 from trialrun._core.redaction import redact
 from trialrun._core.text import plural, printable
-from trialrun._plugin.adoption.existence import is_repeated
+from trialrun._plugin.adoption.existence import is_repeated, lacks_its_cases
 from trialrun._plugin.adoption.names import hash_of, module_of
 from trialrun._plugin.adoption.search import project_folders
 from trialrun._plugin.collect.orphans import is_written, unowned
@@ -66,7 +66,7 @@ class _Module:
     def __init__(self, path: Path, tests: list[pytest.Item]) -> None:
         self.tests = tests
         self._names = {redact(owner_name(test)) for test in tests}
-        self._complete = {function_of(owner_name(test)) for test in tests if not _lacks_its_cases(test)}
+        self._complete = {function_of(owner_name(test)) for test in tests if not lacks_its_cases(test)}
         self._source = path.read_text(encoding="utf-8", errors="replace")
 
     def lacks(self, uncollected: str) -> bool:
@@ -291,13 +291,3 @@ def _owner(path: Path) -> Owner | None:
         return read_cassette(path)[0]
     except CassetteError:
         return None
-
-
-def _lacks_its_cases(test: pytest.Item) -> bool:
-    """An empty parameter list, as from a data file that is absent here, says nothing of which cases exist.
-
-    Nor do the ids of a run that repeats its tests.
-    """
-    return is_repeated(test) or any(
-        "empty parameter set" in str(mark.kwargs.get("reason")) for mark in test.own_markers
-    )

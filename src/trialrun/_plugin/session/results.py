@@ -165,7 +165,7 @@ class Results:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         output = getattr(self._config, "workeroutput", None)
-        # A run that has written nothing has not loaded it.
+        # Before renames remove the folders that are left empty. A run that has written nothing has not loaded it.
         if (deferred := sys.modules.get("trialrun._cassettes.deferred")) is not None:
             deferred.finish_writing()
         # Before pruning, which would take a baseline that has yet to follow its cassette.
