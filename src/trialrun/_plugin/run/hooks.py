@@ -19,8 +19,9 @@ from trialrun._plugin.marker import llm_marks
 from trialrun._plugin.reported import METADATA, RESULT
 from trialrun._plugin.run import outcomes, postconditions
 from trialrun._plugin.run.outcomes import describe_comparison
+from trialrun._plugin.run.repeating import TimeLimits, run_trials
 from trialrun._plugin.run.shared_fixtures import SharedFixtures
-from trialrun._plugin.run.trials import Series, TimeLimits, Trial, TrialAhead, run_trials
+from trialrun._plugin.run.trials import Series, Trial, TrialAhead
 from trialrun._results.building import TestMetadata, TestResult
 from trialrun._results.serialization import encode
 from trialrun._runtime.context import begin_fixture_setup, current_context, end_fixture_setup
@@ -110,7 +111,7 @@ class Trials:
         # Another fixture may have set TRIALRUN_MODEL.
         if fills_llm and configured_spec() != spec_before:
             compat.set_argument(item, "llm", default_model() or Model())
-        if (problem := self._series.spec.problem or self._series.unguarded(before_its_calls=True)) is not None:
+        if (problem := self._series.spec.problem or self._series.guard.error(before_its_calls=True)) is not None:
             raise problem
         postconditions.refuse_unawaited_method(item)
 
@@ -225,9 +226,9 @@ class Trials:
         self._in_body = False
         trial.journal.settle()
         trial.verdicts = list(trial.journal.verdicts)
-        series.update_guard()
+        series.spec = series.guard.updated_spec()
         is_excused = trial.journal.errors or isinstance(raised, pytest.skip.Exception)
-        if not is_excused and (unguarded := series.unguarded()) is not None:
+        if not is_excused and (unguarded := series.guard.error()) is not None:
             raise unguarded from None
         postconditions.enforce_budget(trial.journal, raised)
         baseline = series.spec.metadata.baseline

@@ -1,13 +1,11 @@
-"""A test's trials: one of them, the series and the one report that they add up to, and running an item again."""
+"""A test's trials: one of them, the series, and the one report that they add up to."""
 
 from __future__ import annotations
 
-import copy
-import weakref
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -16,33 +14,27 @@ from trialrun._cassettes.store import CassetteFile, Owner
 from trialrun._core.checks import Verdict
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import to_json
-from trialrun._core.text import digest, plural, printable, shorten
+from trialrun._core.text import digest, plural, printable
 from trialrun._plugin.adoption.adoptions import Adoptions
 from trialrun._plugin.collect.owners import cassette_path, record_command
 from trialrun._plugin.collect.spec import TestSpec
-from trialrun._plugin.compat import forget_fixtures, renew, run_phase
 from trialrun._plugin.marker import params_of
 from trialrun._plugin.reported import ERROR_KIND
 from trialrun._plugin.run import outcomes
+from trialrun._plugin.run.guard import Guard
 from trialrun._plugin.run.last_run import failed_last_time
 from trialrun._plugin.run.outcomes import describe_failure
-from trialrun._plugin.run.unsettled import unsettled
-from trialrun._results.building import TestMetadata, TestResult, build_trial
+from trialrun._results.building import TestResult, build_trial
 from trialrun._results.record import Failure, Outcome, TrialRecord
-from trialrun._runtime.context import ConcurrentTrial, current_config, owned_by
+from trialrun._runtime.context import ConcurrentTrial, owned_by
 from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.journal import Journal
 
 if TYPE_CHECKING:
     from trialrun._blocks.tracer import TraceWriter
-    from trialrun._plugin.adoption.heir import Heir
 
 # After so many errors in a row, more trials would only wait for the same outage.
 _PATIENCE = 3
-_UNGUARDED = (
-    "This test has no baseline, but there is one for {name} that no test owns, so a rename may have left it unguarded. "
-    "Settle its name, then use --llm-bless --llm-prune. This is an error because llm_strict is on."
-)
 
 
 class Trial:
@@ -129,8 +121,7 @@ class Series:
         self._case = self._params.get("case")
         self._cassette = CassetteFile(cassette_path(item, spec.name), Owner("test", spec.name))
         self._tracer = tracer
-        self._adoptions = adoptions
-        self._heir: Heir | None = None
+        self.guard = Guard(item, spec, self._cassette, adoptions)
         # Trials that have begun before pytest has come to them, by number.
         self.ahead: dict[int, Trial] = {}
         self.function = getattr(item, "obj", None) if isinstance(item.parent, pytest.Module) else None
@@ -161,51 +152,10 @@ class Series:
             self._cassette,
             partial(record_command, self.item),
             trial=number,
-            # A circle of references would leave every test's calls to the garbage collector, which slows a replay.
-            adopt=partial(_adopt, weakref.ref(self)),
+            adopt=self.guard.adopt,
             failed_last_time=partial(failed_last_time, self.item, number),
         )
         return Trial(number, journal, recorder, self._tracer)
-
-    def update_guard(self) -> None:
-        """Call this after the body. The set-up's report keeps the metadata that it was given."""
-        if (guard := self.guard()) is not self.spec.metadata:
-            guard.ran_alone = self.spec.metadata.ran_alone
-            self.spec = self.spec._replace(metadata=guard)
-
-    def guard(self) -> TestMetadata:
-        """Its baseline and the orphans that may be its own, now that its requests may have shown a former name."""
-        metadata = self.spec.metadata
-        if self._heir is None and (
-            metadata.baseline is not None
-            or metadata.golden is None
-            or not (metadata.golden.orphans or self._adoptions.may_have_moved(self.item))
-        ):
-            return metadata
-        return self._as_heir().metadata()
-
-    def unguarded(self, *, before_its_calls: bool = False) -> UsageError | None:
-        """The error for a baseline that is in conflict, or under `llm_strict` for one that may have been lost."""
-        if (baseline := self.spec.metadata.baseline) is not None:
-            return unsettled(self.item, baseline, self.plan)
-        golden = self.spec.metadata.golden
-        if not (golden and golden.orphans and current_config().strict) or self.item.config.option.llm_bless:
-            return None
-        # A test with no cassette may yet find its baseline, by its first request.
-        if before_its_calls and not self._cassette.path.exists():
-            return None
-        guard = self.guard()
-        if guard.baseline is not None or not (guard.golden and guard.golden.orphans):
-            return None
-        return UsageError(_UNGUARDED.format(name=shorten(" and ".join(golden.orphans), 120)))
-
-    def _as_heir(self) -> Heir:
-        if self._heir is None:
-            adopter = self._adoptions.adopter()
-            from trialrun._plugin.adoption.heir import Heir
-
-            self._heir = Heir(adopter, self.item, self.spec, self._cassette)
-        return self._heir
 
     def is_finished(self) -> bool:
         """Ask once the body of the latest trial has run."""
@@ -258,7 +208,7 @@ class Series:
         return digest(to_json(used), 16) if used else None
 
     def result(self) -> TestResult:
-        guard = self.guard()
+        guard = self.guard.metadata()
         renamed_from = guard.golden.renamed_from if guard.golden else None
         return TestResult(
             trials=[trial.to_record() for trial in self.trials],
@@ -318,10 +268,6 @@ class Series:
         return lines
 
 
-def _adopt(series: weakref.ref[Series], keys: tuple[str, ...]) -> list[str]:
-    return [] if (alive := series()) is None else alive._as_heir().adopt(keys)
-
-
 def _leans_on(trial: Trial, other: Trial) -> bool:
     """Whether `other` called the model and `trial` did not. Fresh embeddings do not make up for a cached reply."""
     kinds = {call._kind for call in other.journal.calls if call._role == "subject"}
@@ -343,80 +289,3 @@ def _summary(trial: Trial) -> str:
 def _most_common(trials: list[Trial]) -> Trial:
     counts = Counter(map(_summary, trials))
     return max(trials, key=lambda trial: counts[_summary(trial)])
-
-
-class TimeLimits:
-    """Keeps pytest-timeout's limit a limit on each trial."""
-
-    def __init__(self) -> None:
-        self._item: pytest.Item | None = None
-        self._settings: Any = None
-
-    @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> None:
-        self._item, self._settings = item, settings
-
-    def seconds(self, item: pytest.Item) -> float | None:
-        return self._settings.timeout if self._item is item else None
-
-    def restart(self, item: pytest.Item, *, in_body: bool = False) -> None:
-        """A limit on the body alone has no timer outside it."""
-        if self._item is item and (in_body or not self._settings.func_only):
-            item.config.hook.pytest_timeout_cancel_timer(item=item)
-            item.config.hook.pytest_timeout_set_timer(item=item, settings=self._settings)
-
-
-def run_trials(
-    series: Series,
-    nextitem: pytest.Item | None,
-    time_limits: TimeLimits,
-    conclude: Callable[[pytest.TestReport], None],
-) -> None:
-    """Other plugins see one set-up, one call and one teardown reported. `conclude` gets the last before they do."""
-    item: Any = series.item
-    log = item.ihook.pytest_runtest_logreport
-    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    markers, properties = list(item.own_markers), list(item.user_properties)
-    seconds, teardowns = 0.0, []
-    try:
-        while True:
-            if renew(item):
-                item.own_markers[:], item.user_properties[:] = markers, properties
-            setup = run_phase(item, "setup")
-            if len(series.trials) == 1:
-                log(report=setup if setup.when == "setup" else _passed_setup(setup))
-            else:
-                seconds += setup.duration
-            if setup.passed:
-                seconds += run_phase(item, "call").duration
-            if series.is_finished():
-                break
-            # With the parent as the next item, pytest tears down this test's own fixtures and no others.
-            teardowns.append(run_phase(item, "teardown", nextitem=item.parent))
-            seconds += teardowns[-1].duration
-            forget_fixtures(item)
-            time_limits.restart(item)
-        if series.trials[0].verdicts is not None or setup.passed or len(series.trials) > 1:
-            log(report=_as_call(series.verdict(), seconds))
-        stopping = item.session.shouldfail or item.session.shouldstop
-        teardowns.append(run_phase(item, "teardown", nextitem=None if stopping else nextitem))
-    finally:
-        forget_fixtures(item)
-    teardown = next((report for report in teardowns if report.failed), teardowns[-1])
-    conclude(teardown)
-    log(report=teardown)
-    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-
-
-def _passed_setup(failed_trial: pytest.TestReport) -> pytest.TestReport:
-    setup = copy.copy(failed_trial)
-    setup.when, setup.outcome, setup.longrepr = "setup", "passed", None
-    return setup
-
-
-def _as_call(report: pytest.TestReport, seconds: float) -> pytest.TestReport:
-    """A later trial's set-up has to be reported as part of the call, since the first one's has been sent."""
-    if report.when == "setup" and report.failed and not hasattr(report, ERROR_KIND):
-        setattr(report, ERROR_KIND, "lasting")
-    report.when, report.duration = "call", seconds
-    return report
