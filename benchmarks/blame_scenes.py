@@ -1,4 +1,6 @@
-"""How often `trialrun blame` is right, for docs/prompt-edits.md. It runs the real command on a scripted model.
+"""How often `trialrun blame` is right, for docs/reference/prompt-edits.md.
+
+It runs the real command on a scripted model.
 
 python benchmarks/blame_scenes.py
 

@@ -1,4 +1,6 @@
-"""What runs="auto" catches in a set, for docs/flaky-tests.md: a seeded simulation through the real blessing and gates.
+"""What runs="auto" catches in a set, for docs/reference/flaky-tests.md.
+
+It is a seeded simulation through the real blessing and gates.
 
 python benchmarks/follow_ups.py [--rewards tau-airline-rewards.csv] [--runs 4000]
 """

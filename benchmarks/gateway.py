@@ -1,4 +1,4 @@
-"""The gateway's figures in docs/performance.md. It needs Linux.
+"""The gateway's figures in docs/reference/performance.md. It needs Linux.
 
 The provider and the child each have a process of their own, so this one's CPU time is the gateway's.
 A missed target is only printed. A wrong reply, or a wrong number of calls, ends the benchmark.

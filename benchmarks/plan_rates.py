@@ -1,4 +1,4 @@
-"""The tables of docs/flaky-tests.md. The first two are exact, and the third is a seeded simulation.
+"""The tables of docs/reference/flaky-tests.md. The first two are exact, and the third is a seeded simulation.
 
 python benchmarks/plan_rates.py
 """

@@ -1,5 +1,6 @@
-"""What recordings cost in space, writes and time, for docs/performance.md. It needs Linux and a quiet machine.
+"""What recordings cost in space, writes and time, for docs/reference/performance.md.
 
+It needs Linux and a quiet machine.
 It runs this checkout's source in the current environment, with no other pytest plugin, against a provider on loopback.
 A missed target is only printed. A run that fails a test, or makes a wrong number of requests, ends the benchmark.
 """

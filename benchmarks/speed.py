@@ -1,5 +1,6 @@
-"""The figures of docs/performance.md, each beside its target and its floor. It needs Linux and a quiet machine.
+"""The figures of docs/reference/performance.md, each beside its target and its floor.
 
+It needs Linux and a quiet machine.
 The peer, promptgold, runs the same cases in an environment of its own. Whatever is compared takes turns, after a run
 that warms its bytecode. A time is a median, and a ratio of two times is the median of each round's ratio.
 A missed target is only printed. A run that fails a test, or makes a wrong number of requests, ends the benchmark.

@@ -1,4 +1,4 @@
-"""Write docs/reference.md from the code. A test fails when the page is out of date."""
+"""Write docs/reference/api.md from the code. A test fails when the page is out of date."""
 
 import re
 import textwrap
@@ -11,7 +11,7 @@ import griffe
 import trialrun
 from trialrun._cli.main import main
 
-PAGE = Path(__file__).with_name("reference.md")
+PAGE = Path(__file__).parent / "reference" / "api.md"
 WIDTH = 116
 HEAD = """\
 # Reference
@@ -66,7 +66,7 @@ VARIABLES = {
 
 
 def public_objects() -> dict[str, griffe.Object]:
-    package = griffe.load("trialrun", search_paths=[PAGE.parents[1] / "src"])
+    package = griffe.load("trialrun", search_paths=[PAGE.parents[2] / "src"])
     found = [package[name] for name in trialrun.__all__]
     found += [package["probes"][str(name)] for name in package["probes"].exports]
     found += [package[path] for path in UNNAMED]

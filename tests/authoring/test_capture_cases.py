@@ -60,7 +60,7 @@ def written(folder):
 def test_the_manual_shows_the_real_output(folder):
     runs = [SAMPLES / f"langsmith-{name}.jsonl" for name in ("chat", "streamed", "refused")]
     Path("runs.jsonl").write_bytes(b"".join(map(Path.read_bytes, runs)))
-    page = (Path(__file__).parents[2] / "docs/drafting.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/drafting.md").read_text("utf-8")
     shown = re.findall(r"^\$ trialrun (capture .*)\n((?:(?![$`]).*\n)*)", page, re.MULTILINE)
     assert len(shown) == 3
     for command, output in shown:

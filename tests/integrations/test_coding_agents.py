@@ -637,7 +637,7 @@ def test_codex_replays_a_command_that_it_has_to_wait_for(provider, recording):
 
 
 def test_the_manuals_example(project, provider):
-    page = (ROOT / "docs" / "coding-agents.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/coding-agents.md").read_text(encoding="utf-8")
     for name, language, code in re.findall(r"^(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)^```", page, re.M | re.S):
         if name or language == "python":
             project.write(name or re.match(r"# (\S+)", code)[1], code)

@@ -48,4 +48,4 @@ def test_the_figures_on_similarity_are_the_measured_ones(capsys):
     benchmark["main"](benchmark["OFFLINE"])
     table = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
     assert len(table) == 6
-    assert "\n".join(table) in (ROOT / "docs/similarity.md").read_text(encoding="utf-8")
+    assert "\n".join(table) in (ROOT / "docs/reference/similarity.md").read_text(encoding="utf-8")

@@ -11,7 +11,9 @@ from support.portable import AWS_KEYS, NO_AWS_FILES
 from trialrun import ToolCall, registry
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+}
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Their examples need programs that only tests/integrations has, and run there.
 IN_INTEGRATIONS = ("coding-agents.md",)
@@ -68,7 +70,7 @@ def test_the_readmes_miss_is_the_real_message(project, provider):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README.md" else ROOT / "docs"
+    folder = ROOT if page == "README.md" else next(ROOT.glob(f"docs/**/{page}")).parent
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", PAGES[page])):
         text = (folder / target).read_text(encoding="utf-8", errors="replace") if target else PAGES[page]
         headings = [

@@ -42,7 +42,7 @@ def test_nothing_that_was_released_is_gone(reference):
 
 
 def test_every_option_is_documented():
-    page = (ROOT / "docs" / "running.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/running.md").read_text(encoding="utf-8")
     assert [name for name in (*SETTINGS, *marker._OPTIONS) if f"`{name}" not in page] == []
 
 

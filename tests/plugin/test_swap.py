@@ -59,7 +59,7 @@ def test_the_apps_requests_are_swapped_and_priced_as_the_new_models(project, app
 
 
 def test_the_manuals_example_says_what_the_manual_shows(project, provider):
-    page = (Path(__file__).parents[2] / "docs" / "swapping.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/swapping.md").read_text(encoding="utf-8")
     provider.default = "billing"
     project.write("test_router.py", re.search("```python\n(.*?)```", page, re.DOTALL)[1])
     swapped, _, unmatched = re.findall("```text\n(.*?)\n```", page, re.DOTALL)

@@ -203,7 +203,7 @@ def test_it_merges_shards(job, project, github):
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_actionlint_accepts_the_action_and_the_manuals_workflows(tmp_path):
-    workflows = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(encoding="utf-8"), re.DOTALL)
+    workflows = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/reference/ci.md").read_text(encoding="utf-8"), re.DOTALL)
     assert workflows
     for folder in (".git", ".github/workflows", ".github/actions/trialrun"):
         (tmp_path / folder).mkdir(parents=True)

@@ -161,7 +161,8 @@ def test_the_manuals_example_is_what_a_run_prints():
         rerun = Rerun(f"tests/test_desk.py::{function}[{name}]")
         test = missed(function, edit, plan={"runs": runs}, stale=Recordings(2, 0.000265, 70), rerun=rerun)
         tests.append(replace(test, id=rerun.test, function=f"tests/test_desk.py::{function}"))
-    assert f"```text\n{said(*tests)}\n```" in (Path(__file__).parents[2] / "docs/cassettes.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/cassettes.md").read_text("utf-8")
+    assert f"```text\n{said(*tests)}\n```" in page
 
 
 def test_many_reasons_are_cut_short_unless_verbose():

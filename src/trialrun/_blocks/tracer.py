@@ -1,4 +1,4 @@
-"""`Tracer`: a line of JSON, or a span, for each model call, tool call and step. See docs/formats.md."""
+"""`Tracer`: a line of JSON, or a span, for each model call, tool call and step. See docs/reference/formats.md."""
 
 from __future__ import annotations
 

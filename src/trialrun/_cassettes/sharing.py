@@ -1,4 +1,4 @@
-"""Format 2's forms for a value that needs no other entry. docs/formats.md lists them."""
+"""Format 2's forms for a value that needs no other entry. docs/reference/formats.md lists them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One cassette, and where it lives. docs/formats.md describes the format.
+"""One cassette, and where it lives. docs/reference/formats.md describes the format.
 
 A replay imports nothing that only writing needs.
 """

@@ -1,5 +1,6 @@
-"""What a judge is told. `benchmarks/judge_agreement.py` measures it, and docs/judge-accuracy.md has the figures.
+"""What a judge is told.
 
+`benchmarks/judge_agreement.py` measures it, and docs/reference/judge-accuracy.md has the figures.
 Every word is part of recorded requests. To change one, add a version and keep the old one for its recordings.
 """
 

@@ -20,7 +20,7 @@ from trialrun._runtime.credentials import real_value
 from trialrun._runtime.provider_keys import PROVIDER_KEYS
 
 _EXAMPLE_MODEL = "openai:gpt-5.4-mini"
-# The best embedded judge in docs/judge-accuracy.md, and what it downloads and is converted to.
+# The best embedded judge in docs/reference/judge-accuracy.md, and what it downloads and is converted to.
 _LOCAL_JUDGE, _DOWNLOAD_GB, _CONVERTED_GB = "local:HuggingFaceTB/SmolLM3-3B:Q4_0", 6.2, 1.9
 _CLOUD_SIGN_INS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_PROFILE", "GOOGLE_CLOUD_PROJECT")
 
@@ -60,7 +60,7 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
             "\nNo API key is set. For a free judge that runs on this machine, install trialrun's [local] extra and run"
             f"\n  trialrun init --judge {_LOCAL_JUDGE}\n"
             f"Its first verdict downloads {_DOWNLOAD_GB} GB and converts that to a file of {_CONVERTED_GB} GB. "
-            "It is a small model, and is sometimes wrong: docs/judge-accuracy.md says how often."
+            "It is a small model, and is sometimes wrong: docs/reference/judge-accuracy.md says how often."
         )
 
 

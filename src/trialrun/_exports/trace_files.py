@@ -1,4 +1,4 @@
-"""The files that `Tracer` and `--llm-trace` write. See docs/formats.md."""
+"""The files that `Tracer` and `--llm-trace` write. See docs/reference/formats.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What spans say of calls and tools, by OpenTelemetry's GenAI conventions. docs/opentelemetry.md lists the names."""
+"""What spans say of calls and tools, by OpenTelemetry's GenAI conventions.
+
+docs/reference/opentelemetry.md lists the names.
+"""
 
 from __future__ import annotations
 

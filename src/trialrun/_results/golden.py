@@ -1,4 +1,4 @@
-"""Golden files, which hold the baselines of one test module. docs/formats.md describes the format."""
+"""Golden files, which hold the baselines of one test module. docs/reference/formats.md describes the format."""
 
 from __future__ import annotations
 

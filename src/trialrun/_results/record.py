@@ -1,4 +1,4 @@
-"""The run record, of which every report is a function. Each field is a key of the JSON that docs/formats.md describes.
+"""The run record, of which every report is a function. Each field is a key in docs/reference/formats.md.
 
 These are the parts that every run has. Those that only some runs have are in `sections.py`. Generating `__eq__` and
 `__repr__` would double the time that this module takes to import, which every run pays, so the classes have neither.

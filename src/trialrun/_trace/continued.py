@@ -1,4 +1,4 @@
-"""Lines of a trace file that continue an earlier line and do not repeat it. See docs/formats.md."""
+"""Lines of a trace file that continue an earlier line and do not repeat it. See docs/reference/formats.md."""
 
 from __future__ import annotations
 

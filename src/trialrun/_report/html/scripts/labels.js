@@ -63,7 +63,7 @@ function watchLabels(onChange) {
   addEventListener("beforeunload", (event) => [...unstoredLabels.values()].some(isUnsaved) && event.preventDefault());
 }
 
-/** Fields that are undefined are left out. docs/judges.md describes each. */
+/** Fields that are undefined are left out. docs/reference/judges.md describes each. */
 function labelRow(card, topic, run) {
   const { passed, note } = labelOf(card);
   const { text = null, other, context, expected } = { ...card, ...JSON.parse(card.exact ?? "{}") };
