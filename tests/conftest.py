@@ -22,7 +22,7 @@ gc.set_threshold(20_000)
 # They start a pytest, a browser or a server's process.
 _SLOW_FIXTURES = {"pytester", "browser", "processes"}
 # The manual's examples, stored formats, and what differs between versions of the MCP SDK.
-_ALWAYS_WHOLE = ("tests/package/", "tests/formats/", "tests/agents/test_real_servers.py")
+_ALWAYS_WHOLE = ("tests/manual/", "tests/package/", "tests/formats/", "tests/agents/test_real_servers.py")
 _OUTSIDE_SETTINGS = ("OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AWS_", "LANGSMITH_")
 _NO_TELEMETRY = {
     "AWS_EC2_METADATA_DISABLED": "true",
