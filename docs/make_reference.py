@@ -12,27 +12,32 @@ import trialrun
 from trialrun._cli.main import main
 
 PAGE = Path(__file__).parent / "reference" / "api.md"
-WIDTH = 116
+WIDTH, CODE_WIDTH = 116, 100
 HEAD = """\
-# Reference
+# API reference
 
 <!-- Written by docs/make_reference.py. Edit the code, then run that. -->
 
 Everything here keeps working in later releases, as do the [marker, fixtures and options](running.md) and the
 [stored formats](formats.md). Nothing else is public: no name that starts with `_`, and not the wording of messages.
-Import functions and classes from `trialrun`, and probes from `trialrun.probes`.
+Import functions and classes from `trialrun`, and probes from `trialrun.probes`. A class that is marked "not importable"
+describes an object that trialrun hands to you.
 """
-# Each section takes the names that are defined under these modules.
+# In the order of the page. An async form goes with its sync one.
 SECTIONS = {
-    "Models": ["_models"],
-    "Tests and cases": ["_cases", "_plugin", "_blocks.cassette", "_blocks.gateway", "_blocks.mock"],
-    "Checks": ["_checks", "_core.checks"],
-    "Traces": ["_core.calls", "_core.messages", "_trace.trace", "_trace.missing", "_core.usage", "_exports.load"],
-    "Prompts": ["_prompts"],
-    "Agents": ["_agents"],
-    "Budgets and tracing": ["_blocks.budget", "_blocks.step", "_blocks.tracer"],
-    "Probes": ["probes"],
-    "Errors": ["_core.errors"],
+    "Models": "Model Completion",
+    "Tests and cases": "prompt_test cases load_cases load_system_prompts mock_llm MockLLM cassette gateway Gateway",
+    "Checks": "contains matches same_fields FieldMatch classified similar Similarity score CheckResult",
+    "Judges": "judge Verdict supported Support Sentence prefer Preference calibrate Calibration Disagreement",
+    "Traces": "Trace MISSING load_traces Call Message ToolCall Tool Image Usage",
+    "Prompts": "prompt Prompt PromptStats PromptSuite PromptTestCase retry fallback chain version registry",
+    "Guards": "guard input_validator output_validator schema_strict max_length forbid",
+    "Agents": "Agent CodingAgent AgentResult Skill simulate stub_tools",
+    "MCP": "MCPServer MCPClient AsyncMCPClient Resource ResourceContents ServerPrompt PromptMessages Elicitation",
+    "Budgets and tracing": "Budget step Tracer",
+    "Probes": "scan ScanResult ProbeResult heal_prompt jailbreaks injections leak_probes topic_escapes",
+    "Errors": "TrialrunError TrialrunWarning UsageError CassetteMiss CassetteError ProviderError ParseError JudgeError "
+    "GuardError BudgetExceeded MCPServerError",
 }
 # Users get these from a function and read them, but cannot import them.
 UNNAMED = [
@@ -45,8 +50,10 @@ UNNAMED = [
     "_checks.calibration.Disagreement",
     "_checks.fields.FieldMatch",
     "_checks.preference.Preference",
+    "_checks.similarity.Similarity",
     "_checks.support.Support",
     "_checks.support.Sentence",
+    "_core.images.Image",
     "_prompts.base.PromptStats",
     "_blocks.gateway.Gateway",
     "_blocks.mock.MockLLM",
@@ -61,7 +68,7 @@ VARIABLES = {
     "TRIALRUN_PRICES": "Your own [prices](models.md#cost), outside pytest",
     "TRIALRUN_CACHE_DIR": "Where the [embedded model](models.md#the-embedded-model) keeps its conversions, and "
     "[blame and mutate](prompt-edits.md#what-both-spend) their replies",
-    "TRIALRUN_LOCAL_CONTEXT": "Its context, in tokens",
+    "TRIALRUN_LOCAL_CONTEXT": "The embedded model's context, in tokens",
 }
 
 
@@ -106,30 +113,46 @@ def signature(name: str, function: griffe.Function) -> str:
     return f"{name}({', '.join(parts)})"
 
 
-def entry(title: str, documented: griffe.Object, indent: str = "") -> str:
-    text = " ".join(documented.docstring.value.split()) if documented.docstring else ""
-    return textwrap.fill(
-        f"{title}{text and ' ' + text}",
-        WIDTH,
-        initial_indent=f"{indent}- ",
-        subsequent_indent=f"{indent}  ",
-        break_on_hyphens=False,
-    )
+def wrapped(text: str, indent: str = "", width: int = WIDTH) -> str:
+    return textwrap.fill(text, width, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False)
 
 
-def describe(name: str, found: griffe.Object, public: dict[str, griffe.Object]) -> Iterator[str]:
-    if not found.is_class:
-        yield entry(f"**`{signature(name, found) if found.is_function else name}`**", found)
-        return
-    constructor = constructor_of(found)
-    base = next((each.name for each in found.mro() if each.name in public), None)
-    yield entry(f"**`{signature(name, constructor) if constructor else name}`**" + (f" (`{base}`)" * bool(base)), found)
-    members = members_of(found)
-    if plain := [f"`.{each}`" for each, member in members.items() if not (member.is_function or member.docstring)]:
-        yield textwrap.fill(", ".join(plain), WIDTH, initial_indent="  - ", subsequent_indent="    ")
-    for each, member in members.items():
+def paragraphs(documented: griffe.Object) -> list[str]:
+    return [" ".join(each.split()) for each in documented.docstring.value.split("\n\n")] if documented.docstring else []
+
+
+def signature_block(name: str, function: griffe.Function, public: dict[str, griffe.Object]) -> str:
+    """It names the result only if the page describes that."""
+    result = f" -> {function.returns}" if str(function.returns) in public else ""
+    return f"```text\n{wrapped(signature(name, function) + result, '    ', CODE_WIDTH)}\n```"
+
+
+def member_list(owner: griffe.Class) -> str:
+    members = members_of(owner)
+    plain = [f"`.{name}`" for name, member in members.items() if not (member.is_function or member.docstring)]
+    items = [", ".join(plain)] if plain else []
+    for name, member in members.items():
         if member.is_function or member.docstring:
-            yield entry(f"`.{signature(each, member) if member.is_function else each}`", member, "  ")
+            title = f"`.{signature(name, member) if member.is_function else name}`"
+            items.append(": ".join(filter(None, [title, " ".join(paragraphs(member))])))
+    return "\n".join(wrapped(f"- {item}", "  ") for item in items)
+
+
+def describe(name: str, public: dict[str, griffe.Object]) -> Iterator[str]:
+    found = public[name]
+    yield f"### {name}"
+    if (function := constructor_of(found) if found.is_class else found) and function.is_function:
+        yield signature_block(name, function, public)
+    text = paragraphs(found)
+    if found.is_class and (base := next((each.name for each in found.mro() if each.name in public), None)):
+        text[0] = f"A kind of `{base}`. {text[0]}"
+    if found.path.removeprefix("trialrun.") in UNNAMED:
+        text[0] = f"*Not importable.* {text[0]}"
+    if f"a{name}" in public:
+        text[-1] += f" Its async form is `a{name}`."
+    yield from map(wrapped, text)
+    if found.is_class and (members := member_list(found)):
+        yield members
 
 
 def surface() -> Iterator[str]:
@@ -153,18 +176,24 @@ def surface() -> Iterator[str]:
 def command_help(name: str) -> str:
     command = main.commands[name]
     context = click.Context(command, info_name=f"trialrun {name}", terminal_width=WIDTH, help_option_names=[])
-    return f"```text\n{command.get_help(context)}\n```"
+    return f"### trialrun {name}\n\n```text\n{command.get_help(context)}\n```"
+
+
+def link(title: str) -> str:
+    return f"[{title}](#{title.lower().replace(' ', '-')})"
 
 
 def page() -> str:
     public = public_objects()
-    parts, left = [HEAD], dict(public)
-    for title, modules in SECTIONS.items():
-        in_file_order = sorted(left, key=lambda name: (public[name].filepath.as_posix(), public[name].lineno))
-        names = [name for m in modules for name in in_file_order if public[name].path.startswith(f"trialrun.{m}")]
-        lines = [line for name in names for line in describe(name, left.pop(name), public)]
-        parts.append("\n".join([f"## {title}\n", *lines, ""]))
-    assert not left, f"Give these a section: {', '.join(left)}"
+    sections = {title: names.split() for title, names in SECTIONS.items()}
+    placed = {form for names in sections.values() for name in names for form in (name, f"a{name}")}
+    assert placed >= set(public), f"Give these a section: {', '.join(set(public) - placed)}"
+    parts = [HEAD, "| Section | Names |\n|---|---|"]
+    parts += [f"| {link(title)} | {', '.join(f'`{name}`' for name in names)} |" for title, names in sections.items()]
+    parts.append(f"| {link('Commands')} | {', '.join(f'`{name}`' for name in main.commands)} |")
+    parts.append(f"| {link('Environment variables')} | {', '.join(f'`{name}`' for name in VARIABLES)} |\n")
+    for title, names in sections.items():
+        parts.append("\n\n".join([f"## {title}", *(part for name in names for part in describe(name, public))]) + "\n")
     parts.append("\n\n".join(["## Commands", *map(command_help, main.commands)]) + "\n")
     rows = [f"| `{name}` | {meaning} |" for name, meaning in VARIABLES.items()]
     parts.append("\n".join(["## Environment variables\n", "| Variable | Meaning |", "|---|---|", *rows, ""]))

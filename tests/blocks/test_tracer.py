@@ -69,8 +69,9 @@ def test_a_tool_step_replaces_that_line(path):
     assert pick(tool, "status", "error", "rows", "ratio") == ("error", "KeyError: 'gone'", [1], "NaN")
 
 
-def test_content_can_be_left_out(path):
-    with mock_llm(ToolCall("find", {"q": "private"}), "private"), Tracer(path, content=False):
+@pytest.mark.parametrize("content", [False, None])
+def test_content_can_be_left_out(path, content):
+    with mock_llm(ToolCall("find", {"q": "private"}), "private"), Tracer(path, content=content):
         answer(ask(), "private")
     assert len(lines(path)) == 3
     assert "private" not in path.read_text(encoding="utf-8")

@@ -56,7 +56,7 @@ def test_the_guilty_edit_is_named_through_noise():
 def test_a_coin_toss_is_not_blamed_on_an_edit():
     verdicts = Counter(blame(lambda edits: 0.5, seed)[0] for seed in range(200))
     assert verdicts["blamed"] <= 1
-    assert verdicts["too flaky"] >= 180
+    assert verdicts["too_flaky"] >= 180
 
 
 def test_edits_that_break_only_together_or_each_alone():
@@ -69,8 +69,8 @@ def test_an_edit_that_another_makes_up_for_is_innocent():
 
 
 def test_a_test_that_always_fails_or_always_passes_blames_nothing():
-    assert blame(lambda edits: 0) == ("not the prompt",)
-    assert blame(lambda edits: 1) == ("too flaky",)
+    assert blame(lambda edits: 0) == ("not_the_prompt",)
+    assert blame(lambda edits: 1) == ("too_flaky",)
 
 
 def test_later_tests_try_the_first_ones_culprit_before_bisecting():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from griffe import Expr
 from packaging.version import Version
 
 from trialrun._plugin import marker, options
@@ -39,6 +40,31 @@ def test_nothing_that_was_released_is_gone(reference):
     """Add a line to the file for what you make public. Never remove one."""
     released = Path(__file__).with_name("released.txt").read_text(encoding="utf-8").splitlines()
     assert sorted(offered(reference)) == sorted(released)
+
+
+def test_every_class_that_users_are_handed_is_on_the_page(reference):
+    """Its attributes become public as soon as a function returns it, whether or not it can be imported."""
+    public = reference["public_objects"]()
+    members = [each for owner in public.values() if owner.is_class for each in reference["members_of"](owner).values()]
+    types = [each.annotation for each in (*public.values(), *members) if each.is_function or each.is_attribute]
+    paths = {
+        part.canonical_path
+        for each in types
+        if isinstance(each, Expr)
+        for part in each.iterate()
+        if isinstance(part, Expr)
+    }
+    package = public["Model"].package
+    handed = [package[path.removeprefix("trialrun.")] for path in paths if path.startswith("trialrun._")]
+    only_passed_on = {"Connecting", "Guard", "Offer"}
+    assert {each.name for each in handed if each.is_class} - set(public) == only_passed_on
+
+
+def test_an_async_form_takes_what_its_sync_form_takes(reference):
+    public, signature = reference["public_objects"](), reference["signature"]
+    for name in public:
+        if f"a{name}" in public:
+            assert signature(name, public[f"a{name}"]) == signature(name, public[name])
 
 
 def test_every_option_is_documented():

@@ -202,7 +202,7 @@ def test_images_are_read_from_the_sdks_own_requests(call, provider):
         call()
     user, _, result = mock.trace.calls[0].messages
     assert (contents(user), contents(result)) == ([PHOTO], [CHART])
-    assert result.images[0].media_type == "image/png"
+    assert result.images[0].mime_type == "image/png"
 
 
 def test_a_replys_images_are_read():
@@ -238,7 +238,7 @@ def test_from_messages_finds_an_image_in_any_layout(part):
         ]
     )
     assert contents(trace.messages[0]) == contents(trace.tool_calls[0]) == [CHART]
-    assert trace.tool_calls[0].images[0].media_type == "image/png"
+    assert trace.tool_calls[0].images[0].mime_type == "image/png"
 
 
 def test_from_messages_reads_langchains_objects_and_vercels_results():

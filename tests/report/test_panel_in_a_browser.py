@@ -33,14 +33,14 @@ def report():
         verdict("Is it kind?", False, 'It says "your own fault".', 0),
         verdict("Is it short?", True, "One line.", 1),
     ]
-    judged.failure.assertion = Assertion(source="assert judge(first, KIND)", calls=[0], verdicts=[1], is_certain=True)
+    judged.failure.assertion = Assertion(source="assert judge(first, KIND)", calls=[0], verdicts=[1], certain=True)
 
     found = json.dumps({"city": "東京", "id": 2**63 + 1, "note": "one\ntwo", "padding": "-" * 60})
     lookup = Message("assistant", "", [ToolCall("find", {"name": "José"}, id="1")])
     history = [Message("user", "Bye"), lookup, Message("tool", found, tool_call_id="1")]
     long = trial("failed", chat("Can I cancel?", LONG), chat("Bye", lookup), chat(history, "Goodbye."))
     source = 'assert "guaranteed refund" not in first'
-    long.failure.assertion = Assertion(source=source, calls=[0], phrases=["guaranteed refund"], is_certain=True)
+    long.failure.assertion = Assertion(source=source, calls=[0], phrases=["guaranteed refund"], certain=True)
 
     cases = [result(f"test_set[{n}]", trial(), trial()) for n in range(20)]
     return render_html(run_of(result("test_judged", judged), result(r"test_long[\u6771\u4eac]", long), *cases))

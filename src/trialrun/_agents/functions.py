@@ -191,7 +191,7 @@ def _with_result(call: ToolCall, returned: object) -> ToolCall:
     if not any(images):
         return replace(call, result=_as_text(returned, call.name))
     lines = [
-        f"[image {image.media_type}]" if image else _as_text(part, call.name)
+        f"[image {image.mime_type}]" if image else _as_text(part, call.name)
         for part, image in zip(parts, images, strict=True)
     ]
     return replace(call, result="\n".join(lines), images=list(filter(None, images)))

@@ -68,6 +68,7 @@ class Tracer:
             raise UsageError("Tracer needs a path to write to, or otel=True to send spans.")
         self.path = None if path is None else Path(path).expanduser().absolute()
         self.run = run or new_run_id()
+        # None cannot stand for "not given": `content=os.getenv(...)` must keep content out when that is unset.
         self._content = content
         self._otel = otel
         self._stack: ExitStack | None = None

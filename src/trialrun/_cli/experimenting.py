@@ -32,6 +32,7 @@ from trialrun._runtime.context import current_journal
 from trialrun._runtime.files import write_atomically
 
 E = TypeVar("E", bound=Experiment)
+_FINDINGS_FORMAT = 1
 _INTERRUPTED_STATUS = 130
 _RESUME = "The same command goes on from here, and pays for no reply twice."
 
@@ -135,7 +136,9 @@ def _run(experiment: E, survey: Job, options: Options, checkout: Checkout | None
 
 
 def _json(findings: JsonObject) -> bytes:
-    return to_utf8(json.dumps(redact_json(findings), indent=2, ensure_ascii=False) + "\n")
+    return to_utf8(
+        json.dumps({"format": _FINDINGS_FORMAT} | redact_json(findings), indent=2, ensure_ascii=False) + "\n"
+    )
 
 
 def _write(path: str | None, what: str, content: bytes) -> None:

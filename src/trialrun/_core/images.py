@@ -44,11 +44,14 @@ _ID_FIELDS = ("file_id", "fileId", "id")
 
 @dataclass(frozen=True, repr=False)
 class Image:
-    """`data` is the image's bytes. It is empty for one that was given by its `url`, or by a provider's file id."""
+    """An image in a message or in a tool's result.
+
+    `data` is its bytes, which are empty for one that was given by its `url` or by a provider's file id.
+    """
 
     # Kept encoded, since a conversation is read again at every turn and is sent that way.
     _base64: str = ""
-    media_type: str = ""
+    mime_type: str = ""
     url: str | None = None
     # For one that only its own provider can find: the content part that named it.
     _reference: JsonObject | None = field(default=None, hash=False)
@@ -59,7 +62,7 @@ class Image:
 
     @property
     def _address(self) -> str:
-        return self.url or f"data:{self.media_type};base64,{self._base64}"
+        return self.url or f"data:{self.mime_type};base64,{self._base64}"
 
     @property
     def _part(self) -> JsonObject:
@@ -70,7 +73,7 @@ class Image:
         """Enough to tell two images apart."""
         if self._base64:
             data = self.data or self._base64.encode("utf-8", "replace")
-            return f"{self.media_type or 'image'}, {len(data):,} bytes, sha256 {hashlib.sha256(data).hexdigest()[:12]}"
+            return f"{self.mime_type or 'image'}, {len(data):,} bytes, sha256 {hashlib.sha256(data).hexdigest()[:12]}"
         if self.url:
             return f"image at {shorten(self.url, 300)}"
         fields = _flattened(self._reference or {})
@@ -92,7 +95,7 @@ def image_in_text(text: str) -> Image | None:
     if text[:4] not in _ENCODED_STARTS or not re.fullmatch(_ENCODED_IMAGE, text):
         return None
     image = read_image({"type": "image", "data": text})
-    return image if image is not None and image.media_type else None
+    return image if image is not None and image.mime_type else None
 
 
 def as_image(given: object) -> Image:

@@ -41,7 +41,7 @@ class ToolCall:
     """A tool call that a model asked for.
 
     `result` is the text sent back to the model, or None if none was. `error` says why the call failed, if it did, and
-    the call is then falsy. `images` are those in the result, each with `data` (bytes), `media_type` and `url`.
+    the call is then falsy. `images` are those in the result, each an `Image`.
     """
 
     name: str

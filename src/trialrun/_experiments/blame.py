@@ -23,7 +23,7 @@ _BROKEN, _FLAKY = 0.1, 0.5
 _NO_FAILING_CASE = "Its scores have fallen, but none is under min_score, which is what blame can trace."
 _UNRECORDED = Result("missed", "It is not recorded, and none of its prompts was edited. Run pytest first.")
 
-Verdict = Literal["blamed", "not the prompt", "too flaky", "passes", "new", "failed before", "unmeasured"]
+Verdict = Literal["blamed", "not_the_prompt", "too_flaky", "passes", "new", "failed_before", "unmeasured"]
 
 
 class Cause(NamedTuple):
@@ -83,9 +83,9 @@ class Looking:
         if not suspect.at_the_ref.has_recordings:
             suspect.verdict = "new"
         elif suspect.at_the_ref.failed_then:
-            suspect.verdict = "failed before"
+            suspect.verdict = "failed_before"
         elif is_failing and not has_edits:
-            suspect.verdict = "not the prompt"
+            suspect.verdict = "not_the_prompt"
         elif not has_edits:
             suspect.problem = _UNRECORDED
         suspect.is_settled = suspect.verdict != "unmeasured" or not has_edits
@@ -166,7 +166,7 @@ class _Bisection:
         if counts is None:
             if 2 * self.now.passes() <= self.now.trials and (yield from is_broken(self.undone, _BROKEN, _FLAKY)):
                 return (yield from self._undoing_each_alone())
-            return "too flaky"
+            return "too_flaky"
         if is_alone:
             suspect.causes = [Cause(tuple(self._edits), *counts)]
         for odds in () if is_alone else _ODDS:
@@ -174,7 +174,7 @@ class _Bisection:
             # A second search is long, so it first takes more proof that there is anything to find.
             if suspect.causes or odds == _ODDS[-1] or not (yield from is_worse(self.now, self.undone)):
                 break
-        return "blamed" if suspect.causes else "too flaky"
+        return "blamed" if suspect.causes else "too_flaky"
 
     def _undoing_each_alone(self) -> Search[Verdict]:
         """It fails with every edit undone. But the code may have changed with one of them, and need that one."""
@@ -184,7 +184,7 @@ class _Bisection:
             if arm.passes() and (counts := (yield from is_worse(self.now, arm, CONVINCING / 4))):
                 self._suspect.causes = [Cause((edit,), *counts)]
                 return "blamed"
-        return "not the prompt"
+        return "not_the_prompt"
 
     def _keeping(self, kept: Sequence[Edit]) -> Arm:
         """The trials with these edits made, and the others undone."""

@@ -74,7 +74,7 @@ class _OnDemand(Sequence[T], Generic[T]):
     def __init__(self, count: int, make: Callable[[int], T], source: Source) -> None:
         self._positions = range(count)
         self._make = make
-        self.source = source
+        self._source = source
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -87,19 +87,20 @@ class _OnDemand(Sequence[T], Generic[T]):
         if isinstance(position, slice):
             return list(map(self._make, self._positions[position]))
         if not -len(self) <= position < len(self):
-            raise IndexError(f"{self.source.name} holds {plural(len(self), 'conversation')}")
+            raise IndexError(f"{self._source.name} holds {plural(len(self), 'conversation')}")
         return self._make(self._positions[position])
 
     def __iter__(self) -> Iterator[T]:
         return map(self._make, self._positions)
 
     def __repr__(self) -> str:
-        return f"<{plural(len(self), 'conversation')} from {self.source.name}>"
+        return f"<{plural(len(self), 'conversation')} from {self._source.name}>"
 
 
 class Conversations(_OnDemand[Conversation]):
     def __init__(self, index: Index, count: int, source: Source) -> None:
         super().__init__(count, partial(_conversation, index, source), source)
+        self.source = source
         self._index = index
         self.close = index.close
 

@@ -104,11 +104,11 @@ def _text_only(request: Request, note: str = "") -> Request:
 
 def _with_common_types(message: Message, name: str) -> Message:
     """A tool may draw an SVG, say, for which a provider would refuse the whole request."""
-    odd = [image for image in message.images if image._base64 and image.media_type not in COMMON_TYPES]
+    odd = [image for image in message.images if image._base64 and image.mime_type not in COMMON_TYPES]
     if not odd or message.role != "tool":
         return message
     warn(
-        f"A tool returned an image of the type {odd[0].media_type or 'unknown'}, which {name} was not shown. Models "
+        f"A tool returned an image of the type {odd[0].mime_type or 'unknown'}, which {name} was not shown. Models "
         "take PNG, JPEG, GIF and WebP."
     )
     return replace(without_images(message), images=[image for image in message.images if image not in odd])

@@ -315,7 +315,7 @@ def _read_model_turn(parts: list[JsonObject]) -> Message:
 def _takes_images(model: str, message: Message) -> bool:
     if message.role != "tool" or _NAME in message._verbatim:
         return message.role != "system"
-    is_inline = all(image._base64 and image.media_type in _IMAGES_IN_RESULTS for image in message.images)
+    is_inline = all(image._base64 and image.mime_type in _IMAGES_IN_RESULTS for image in message.images)
     return is_inline and re.search(_TAKES_IMAGES_IN_RESULTS, model) is not None
 
 

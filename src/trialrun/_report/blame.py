@@ -13,9 +13,9 @@ from trialrun._experiments.edits import Edit
 from trialrun._report.experiments import by_reason, estimate, listed, one_line, reason_for
 
 _HEADINGS = {
-    "not the prompt": "Not the prompt",
-    "too flaky": "Too flaky to tell",
-    "failed before": "Failing already",
+    "not_the_prompt": "Not the prompt",
+    "too_flaky": "Too flaky to tell",
+    "failed_before": "Failing already",
     "new": "Nothing to compare with",
     "unmeasured": "Unmeasured",
 }
@@ -151,11 +151,11 @@ def _reason(suspect: Suspect, ref: str) -> str:
         return reason_for(suspect.problem)
     if suspect.verdict == "new":
         return f"It has no recording at {ref}. It is new, or was renamed."
-    if suspect.verdict == "failed before":
+    if suspect.verdict == "failed_before":
         return f"It failed at {ref} too."
-    if suspect.verdict == "too flaky":
+    if suspect.verdict == "too_flaky":
         return "No edit makes a difference that stands out from the noise."
-    if suspect.verdict != "not the prompt":
+    if suspect.verdict != "not_the_prompt":
         return ""
     also = "also " if suspect.old.edits else ""
     parts = suspect.at_the_ref.differs_in[:_MOST_PARTS]

@@ -75,8 +75,8 @@ def _as_recorded(assertion: Assertion, exchanges: list[Exchange], judged: list[J
         assertion=assertion.source,
         called_by=assertion.called_by or "",
         verdicts=[each for at, each in enumerate(judged) if at in assertion.verdicts],
-        exchanges=shared + (named or (exchanges if shared and not assertion.is_certain else [])),
-        is_known=assertion.is_certain,
+        exchanges=shared + (named or (exchanges if shared and not assertion.certain else [])),
+        is_known=assertion.certain,
         value=assertion.value,
         phrases=assertion.phrases,
     )

@@ -214,7 +214,7 @@ class Assertion:
     # The question and the reply of each such call of a wider-scoped fixture, which the trial does not hold.
     shared: list[tuple[str, str]] = field(default_factory=list, metadata=IF_SET)
     # Otherwise those calls are only candidates, and none means that it may be any.
-    is_certain: bool = False
+    certain: bool = False
     verdicts: list[int] = field(default_factory=list, metadata=IF_SET)
     # The text that it checked, if that is only a part of a reply.
     value: str | None = field(default=None, metadata=IF_SET)

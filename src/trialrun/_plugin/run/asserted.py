@@ -123,7 +123,7 @@ class _Search:
         assertion = Assertion(
             source=shorten(self._statement.source(), _SOURCE_LENGTH),
             called_by=shorten(caller.source(), _SOURCE_LENGTH) if (caller := _outermost(self._statement)) else None,
-            is_certain=found.is_certain,
+            certain=found.is_certain,
             phrases=phrases,
         )
         # A secret that the test has lowered or cut in two no longer matches its pattern.
