@@ -11,6 +11,7 @@ from botocore.eventstream import EventStreamBuffer
 from botocore.validate import ParamValidator
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.pictures import CHART
 
 from trialrun import Message, Tool, ToolCall, Usage, UsageError
 from trialrun._checks.attachments import attachments_of
@@ -245,6 +246,73 @@ def test_a_requests_blocks():
     assert request.params["toolConfig"] == {"toolChoice": {"any": {}}}
 
 
+ASKED = [Message("user", "Refund 7"), Message("assistant", "", [ToolCall("refund", {"order": 7}, id="t1")])]
+DONE = Message("tool", "Done", tool_call_id="t1")
+CLAUDE, NOVA = "us.anthropic.claude-haiku-5-5", "us.amazon.nova-pro-v1:0"
+
+
+def written_and_read_back(service, model, messages, tools=()):
+    """What is added for Bedrock's sake must not show in a trace."""
+    body = CONVERSE.write_request(Request(model, messages, list(tools)))
+    sent = {"modelId" if name == "model" else name: value for name, value in body.items()}
+    assert problems(sent, service.shape_for("ConverseRequest")) == ""
+    back = CONVERSE.read_request(body)
+    assert [(each.role, each.text, len(each.images)) for each in back.messages] == [
+        (each.role, each.text.strip(), len(each.images)) for each in messages
+    ]
+    assert [tool.name for tool in back.tools] == [tool.name for tool in tools]
+    return body
+
+
+def kinds(body):
+    return [(turn["role"], *(next(iter(block)) for block in turn["content"])) for turn in body["messages"]]
+
+
+def test_a_history_with_tool_calls_comes_with_a_tool_config_though_no_tool_is_offered(service):
+    assert len(written_and_read_back(service, CLAUDE, [*ASKED, DONE])["toolConfig"]["tools"]) == 1
+    assert len(written_and_read_back(service, CLAUDE, [*ASKED, DONE], [Tool("refund")])["toolConfig"]["tools"]) == 1
+    assert "toolConfig" not in written_and_read_back(service, CLAUDE, ASKED[:1])
+
+
+@pytest.mark.parametrize("text", ["", " \n"])
+def test_a_blank_result_is_sent_as_words(service, text):
+    body = written_and_read_back(service, CLAUDE, [*ASKED, Message("tool", text, tool_call_id="t1")])
+    assert body["messages"][2]["content"][0]["toolResult"]["content"] == [{"text": "[No output.]"}]
+
+
+@pytest.mark.parametrize(("model", "first"), [(CLAUDE, "assistant"), (NOVA, "user")])
+def test_a_greeting_follows_a_user_turn_where_the_model_needs_one(service, model, first):
+    body = written_and_read_back(service, model, [Message("assistant", "How can I help?"), ASKED[0]])
+    assert body["messages"][0]["role"] == first
+
+
+@pytest.mark.parametrize(
+    ("model", "ending"),
+    [
+        (CLAUDE, [("user", "toolResult", "text")]),
+        ("us.meta.llama3-3-70b-instruct-v1:0", [("user", "toolResult"), ("assistant", "text"), ("user", "text")]),
+        ("writer.palmyra-x5-v1:0", [("user", "toolResult"), ("assistant", "text"), ("user", "text")]),
+    ],
+)
+def test_results_have_a_turn_to_themselves_where_the_model_needs_that(service, model, ending):
+    assert kinds(written_and_read_back(service, model, [*ASKED, DONE, Message("user", "Thanks")]))[2:] == ending
+
+
+def test_pixtral_gets_a_results_image_in_a_later_turn(service):
+    result = Message("tool", "Done", tool_call_id="t1", images=[CHART])
+    body = written_and_read_back(service, "us.mistral.pixtral-large-2502-v1:0", [*ASKED, result])
+    assert kinds(body)[2:] == [("user", "toolResult"), ("assistant", "text"), ("user", "text", "image")]
+
+
+def test_claude_gets_a_document_apart_from_results_and_beside_a_text():
+    parts = [{"type": "file", "file": {"file_data": "data:application/pdf;base64,QUJD"}}]
+    messages = [*ASKED, DONE, *to_messages([{"role": "user", "content": parts}])]
+    body = CONVERSE.write_request(Request(CLAUDE, messages))
+    assert kinds(body)[2:] == [("user", "toolResult"), ("assistant", "text"), ("user", "document", "text")]
+    last = CONVERSE.read_request(body).messages[-1]
+    assert (last.text, attachments_of(last)) == ("", ["document"])
+
+
 def test_an_attachment_that_bedrock_cannot_take_is_refused():
     parts = [{"type": "image_url", "image_url": {"url": "https://shop.test/pan.png"}}]
     with pytest.raises(UsageError, match="Bedrock takes no attachment by its address"):
@@ -267,7 +335,7 @@ def test_a_stream_is_joined_into_the_blocks_that_go_back():
     (call,) = reply.message.tool_calls
     assert (call, call.result, call._is_hosted) == (ToolCall("nova_grounding", {"query": "pans"}), "[HIDDEN]", True)
     assert (reply.message.text, reply.message.reasoning, reply.incomplete) == ("Pans sell.", "hm", None)
-    assert CONVERSE.write_request(Request("m", [reply.message]))["messages"][0]["content"] == [
+    assert CONVERSE.write_request(Request(CLAUDE, [reply.message]))["messages"][0]["content"] == [
         {"reasoningContent": {"reasoningText": {"text": "hm", "signature": "s"}}},
         {"reasoningContent": {"redactedContent": "QUJD"}},
         {

@@ -11,6 +11,17 @@ from trialrun._protocols.hosted import exit_error, ran
 from trialrun._protocols.images import with_images_back
 
 NAME = "bedrock-converse"
+# What `Model` writes where Bedrock refuses to be given nothing. They are part of users' cassette keys, and are left out
+# in reading, so that a trace is the same on every provider.
+NO_MESSAGE: JsonObject = {"text": "[No message.]"}
+NO_OUTPUT: JsonObject = {"text": "[No output.]"}
+NO_TOOL: JsonObject = {
+    "toolSpec": {
+        "name": "no_tools",
+        "description": "No tools are available now. Never call this: answer in text.",
+        "inputSchema": {"json": {"type": "object", "properties": {}}},
+    }
+}
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls"} | SYNONYMS
 _MEDIA = ("image", "document", "video", "audio")
 # What a `Message` holds in another way than as an attachment, or has no use for.
@@ -23,13 +34,14 @@ def read_request(body: JsonObject) -> Request:
     system = "\n\n".join(filter(None, map(_text_of, as_objects(body.get("system")))))
     messages = [Message("system", system)] if system else []
     for turn in as_objects(body.get("messages")):
-        messages += read_turn(turn)
+        if turn.get("content") != [NO_MESSAGE]:
+            messages += read_turn(turn)
     config = as_object(body.get("toolConfig"))
     # Anthropic's own tools, such as `computer`, are offered among the fields that Bedrock passes on unread.
     listed = as_objects(config.get("tools")) + as_objects(
         as_object(body.get("additionalModelRequestFields")).get("tools")
     )
-    tools = [_read_tool(tool) for tool in listed if tool.keys() != {"cachePoint"}]
+    tools = [_read_tool(tool) for tool in listed if tool.keys() != {"cachePoint"} and tool != NO_TOOL]
     params = without(body, "model", "system", "messages", "toolConfig")
     params |= present(toolConfig=without(config, "tools") or None)
     if ":prompt/" in (model := as_text(body.get("model"))):
@@ -44,7 +56,7 @@ def read_turn(turn: JsonObject) -> list[Message]:
     if turn.get("role") == "assistant":
         return [_read_assistant(blocks)]
     messages = [_read_result(block) for block in blocks if "toolResult" in block]
-    said = [block for block in blocks if "toolResult" not in block]
+    said = [block for block in blocks if "toolResult" not in block and block != NO_MESSAGE]
     if not messages or any(block.keys() != {"cachePoint"} for block in said):
         role = "system" if turn.get("role") == "system" else "user"
         messages.append(Message(role, _text(said), _attachments=_attachments(said), _verbatim={NAME: said}))
@@ -106,7 +118,7 @@ def _read_result(block: JsonObject) -> Message:
     content = as_objects(result.get("content"))
     return Message(
         "tool",
-        _result_text(content),
+        "" if content == [NO_OUTPUT] else _result_text(content),
         tool_call_id=as_text(result.get("toolUseId")),
         _is_error=result.get("status") == "error",
         _attachments=_attachments([part for part in content if "searchResult" not in part]),

@@ -19,7 +19,7 @@ from trialrun._protocols.codec import (
     system_text,
     with_accepted_ids,
 )
-from trialrun._protocols.converse_reading import NAME
+from trialrun._protocols.converse_reading import NAME, NO_MESSAGE, NO_OUTPUT, NO_TOOL
 from trialrun._protocols.images import media_parts, portable_image, with_images_moved
 
 _STOP_REASONS = {
@@ -31,6 +31,8 @@ _STOP_REASONS = {
 # Other models refuse a result that has a status.
 _TAKES_A_STATUS = r"anthropic\.|amazon\.nova"
 _TAKES_IMAGES_IN_RESULTS = r"anthropic\.|amazon\.nova|meta\.llama4"
+_TAKES_AN_ASSISTANT_FIRST = r"anthropic\."
+_WANTS_RESULTS_ALONE = r"meta\.|mistral\.|writer\."
 _ROOM_FOR_THE_ANSWER = 4096
 _IMAGE_FORMATS = {f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")} | {"image/jpg": "jpeg"}
 _DOCUMENT_FORMATS = {
@@ -47,20 +49,10 @@ _DOCUMENT_FORMATS = {
 
 
 def write_request(request: Request) -> JsonObject:
-    turns: list[JsonObject] = []
-    writer = _BlockWriter(takes_a_status=re.search(_TAKES_A_STATUS, request.model) is not None)
-    messages = with_accepted_ids(request.messages, NAME)
-    for message in with_images_moved(messages, lambda message: _takes_images(request.model, message)):
-        role = "assistant" if message.role == "assistant" else "user"
-        blocks = [] if message.role == "system" else writer.blocks(message)
-        if role == "assistant":
-            # Models write blank text blocks, but the API refuses to read them.
-            blocks = [block for block in blocks if block.keys() != {"text"} or as_text(block["text"]).strip()]
-        # Roles must alternate, so the results of parallel tool calls share one turn.
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] = turns[-1]["content"] + blocks
-        elif blocks:
-            turns.append({"role": role, "content": blocks})
+    turns = _write_turns(request)
+    # Bedrock refuses a conversation that holds tool calls unless some tool is offered.
+    needs_a_tool = any(_holds(turn["content"], "toolUse", "toolResult") for turn in turns)
+    tools = list(map(_write_tool, request.tools)) or ([NO_TOOL] if needs_a_tool else [])
     # Claude's thinking counts towards the limit, which has to be above its budget.
     passed_on = as_object(request.params.get("additionalModelRequestFields"))
     thinking = as_count(as_object(passed_on.get("thinking")).get("budget_tokens"))
@@ -71,7 +63,7 @@ def write_request(request: Request) -> JsonObject:
         system=system and [{"text": system}],
         messages=turns,
         inferenceConfig=present(maxTokens=limit, temperature=request.temperature) or None,
-        toolConfig={"tools": list(map(_write_tool, request.tools))} if request.tools else None,
+        toolConfig={"tools": tools} if tools else None,
         outputConfig=request.output and _write_schema(request.output),
         stream=request.stream or None,
     )
@@ -89,6 +81,44 @@ def write_reply(reply: Reply) -> JsonObject:
         "usage": _write_usage(reply.usage or Usage()),
         "metrics": {"latencyMs": 0},
     }
+
+
+def _write_turns(request: Request) -> list[JsonObject]:
+    turns: list[JsonObject] = []
+    writer = _BlockWriter(takes_a_status=re.search(_TAKES_A_STATUS, request.model) is not None)
+    messages = with_accepted_ids(request.messages, NAME)
+    for message in with_images_moved(messages, lambda message: _takes_images(request.model, message)):
+        role = "assistant" if message.role == "assistant" else "user"
+        blocks = [] if message.role == "system" else writer.blocks(message)
+        if role == "assistant":
+            # Models write blank text blocks, but the API refuses to read them.
+            blocks = [block for block in blocks if block.keys() != {"text"} or as_text(block["text"]).strip()]
+        elif _holds(blocks, "document") and not _holds(blocks, "text"):
+            # A document is refused without a text.
+            blocks = [*blocks, NO_MESSAGE]
+        if not blocks:
+            continue
+        if role == "assistant" and not turns and not re.search(_TAKES_AN_ASSISTANT_FIRST, request.model):
+            turns.append({"role": "user", "content": [NO_MESSAGE]})
+        elif message.role == "user" and turns and not _may_share_a_turn(request.model, turns[-1], blocks):
+            turns.append({"role": "assistant", "content": [NO_MESSAGE]})
+        # Roles must alternate, so the results of parallel tool calls share one turn.
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] = turns[-1]["content"] + blocks
+        else:
+            turns.append({"role": role, "content": blocks})
+    return turns
+
+
+def _may_share_a_turn(model: str, turn: JsonObject, blocks: list[JsonObject]) -> bool:
+    """Some models refuse anything beside a tool's result, and Claude refuses a document or a video there."""
+    if turn["role"] != "user" or not _holds(turn["content"], "toolResult"):
+        return True
+    return not (re.search(_WANTS_RESULTS_ALONE, model) or _holds(blocks, "document", "video"))
+
+
+def _holds(blocks: list[JsonObject], *kinds: str) -> bool:
+    return any(kind in block for block in blocks for kind in kinds)
 
 
 def _takes_images(model: str, message: Message) -> bool:
@@ -110,10 +140,10 @@ class _BlockWriter:
             return as_objects(message._verbatim[NAME])
         if message.role == "tool":
             status = "error" if message._is_error and self._takes_a_status else None
-            content: list[JsonObject] = [{"text": message.text}] if message.text.strip() or not message.images else []
+            content: list[JsonObject] = [{"text": message.text}] if message.text.strip() else []
             for image in message.images:
                 content.append(self._attachment(image._part))
-            result = present(toolUseId=message.tool_call_id, content=content, status=status)
+            result = present(toolUseId=message.tool_call_id, content=content or [NO_OUTPUT], status=status)
             return [{"toolResult": result}]
         return [
             *([{"text": message.text}] if message.text else []),
