@@ -46,6 +46,41 @@ def test_any_request_to_a_provider_is_recorded_unread(provider, client, tmp_path
     assert len(provider.seen) == 1
 
 
+def test_anthropics_sign_in_is_neither_a_call_nor_recorded(provider, client, monkeypatch, tmp_path):
+    from anthropic.lib.credentials import WorkloadIdentityCredentials
+
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    provider.default = Raw({"access_token": "made-up-access-token-1", "token_type": "Bearer", "expires_in": 600})
+    sign_in = WorkloadIdentityCredentials(
+        identity_token_provider=lambda: "made-up-identity-1", federation_rule_id="rule", organization_id="shop"
+    )
+    sign_in.bind_base_url(provider.url)
+    with cassette_at(path := tmp_path / "c.json"), owned_by(journal=(journal := Journal())):
+        assert sign_in().token == "made-up-access-token-1"
+    sign_in.close()
+    assert (journal.calls, path.exists()) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("path", "reply"),
+    [
+        ("/realtime/client_secrets", {"value": "ek_issued-for-this-test-1", "expires_at": 1}),
+        ("/realtime/sessions", {"client_secret": {"value": "issued-for-this-test-2"}}),
+        ("/chatkit/sessions", {"client_secret": "issued-for-this-test-3"}),
+        ("/auth_tokens", {"name": "auth_tokens/issued-for-this-test-4"}),
+        ("/login", {"access_token": "issued-for-this-test-5", "refresh_token": "issued-for-this-test-6"}),
+    ],
+)
+def test_a_credential_that_a_reply_issues_reaches_the_caller_but_not_the_cassette(
+    provider, client, tmp_path, path, reply
+):
+    provider.default = Raw(reply | {"id": "a-session-that-is-no-secret"})
+    with cassette_at(file := tmp_path / "c.json"):
+        assert client.post(path, body={}, cast_to=object).items() >= reply.items()
+    assert "a-session-that-is-no-secret" in (stored := file.read_text(encoding="utf-8"))
+    assert "issued-for" not in stored
+
+
 def test_a_listed_address_keeps_its_recording_and_is_no_call(provider, client, tmp_path):
     with reconfigured(record_urls=(re.compile("decisions"),)), cassette_at(tmp_path / "c.json"), Budget(calls=0):
         assert decide(client, model="m") == {"answer": 42}

@@ -9,6 +9,7 @@ from trialrun._pipeline.attempt import Attempt
 from trialrun._pipeline.faults import fault_of
 from trialrun._pipeline.prices import cost_of
 from trialrun._pipeline.wire import NetworkError, WireResponse
+from trialrun._protocols.credentials import note_issued_credentials
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.responses import Fault, Response, read_response
 from trialrun._runtime.clock import ms_since
@@ -148,6 +149,8 @@ class Tee:
             attempt.end(reason, is_call=False)
             return
         note_credentials("", response.headers.items())
+        if attempt.route.codec.kind == "opaque":
+            note_issued_credentials(response.payload.data)
         attempt.is_connected = self._response.is_connected and not attempt.is_stubbed
         attempt.read(response, "mocked" if attempt.is_stubbed else "live")
         if attempt.reply is not None and call.model and not attempt.is_stubbed:

@@ -14,8 +14,9 @@ Purpose = Literal["free", "call"]
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _HOSTS = (
-    r"(?:\w+\.)?api\.openai\.com|.+\.(?:openai\.azure|services\.ai\.azure)\.com|generativelanguage\.googleapis\.com"
-    r"|(?:[\w-]+-)?aiplatform\.googleapis\.com|bedrock-(?:runtime|mantle|agent-runtime)[\w.-]*\.(?:amazonaws\.com|api\.aws)"
+    r"(?:[\w-]+\.)?api\.openai\.com|.+\.(?:openai\.azure|services\.ai\.azure)\.com|generativelanguage\.googleapis\.com"
+    r"|(?:(?:[\w-]+-)?aiplatform(?:\.mtls|\.\w+\.rep)?|claude)\.googleapis\.com"
+    r"|(?:bedrock-(?:runtime|mantle|agent-runtime)|aws-external-anthropic)[\w.-]*\.(?:amazonaws\.(?:com|eu)|api\.aws)"
     r"|api\.(?:anthropic|groq|deepseek|cohere|voyageai|deepinfra)\.com|api\.together\.xyz|openrouter\.ai"
     r"|api\.(?:mistral|x|together|fireworks|cerebras|cohere|perplexity|moonshot|sambanova)\.ai"
     r"|router\.huggingface\.co|ai-gateway\.vercel\.sh"
@@ -38,6 +39,8 @@ _SDKS = r"(?:Async)?(?:Azure)?(?:OpenAI|Anthropic\w*|Groq|Cerebras|Agents)/Pytho
 # Telemetry and Ollama's questions about itself, which libraries send unasked, and a gateway's health and MCP tools.
 _LEFT_ALONE = (
     r"/(?:traces/ingest|v1/(?:traces|metrics|logs)|health)$|/api/(?:show|tags|ps|version)$|/(?:mcp|sse)(?:/|$)"
+    # OAuth's token endpoint. Both ways it carries credentials, and a replayed token would have expired.
+    r"|/token/?$"
 )
 _RUNS_NO_MODEL = (
     r"/(?:files|uploads|vector_stores|fileSearchStores|conversations|containers|skills|assistants)(?:[/:]|$)"
