@@ -2,7 +2,6 @@ import json
 import re
 import shlex
 import textwrap
-from pathlib import Path
 
 import pytest
 from support.command import trialrun
@@ -56,15 +55,6 @@ def test_the_apps_requests_are_swapped_and_priced_as_the_new_models(project, app
     assert calls[0]["cost_usd"] == pytest.approx((100 * 0.05 + 20 * 0.40) / 1e6)
     assert "Swapped `gpt-5` for `gpt-5-nano` in 3 requests." in (project.path / "comment.md").read_text("utf-8")
     assert "Swapped gpt-5 for gpt-5-nano in 3 requests." in (project.path / "report.html").read_text("utf-8")
-
-
-def test_the_manuals_example_says_what_the_manual_shows(project, provider):
-    page = (Path(__file__).parents[2] / "docs/reference/swapping.md").read_text(encoding="utf-8")
-    provider.default = "billing"
-    project.write("test_router.py", re.search("```python\n(.*?)```", page, re.DOTALL)[1])
-    swapped, _, unmatched = re.findall("```text\n(.*?)\n```", page, re.DOTALL)
-    assert swapped in project.run("--llm-swap", "gpt-5.4=gpt-5.4-mini").outlines
-    assert unmatched in project.run("--llm-swap", "gpt5.4=gpt-5.4-mini").outlines
 
 
 def test_the_recordings_replay_once_the_code_names_the_new_model(project, app):

@@ -1,0 +1,1 @@
+REPLIES = {"your own fault": {"reason": "It blames.", "verdict": "FAIL"}}
