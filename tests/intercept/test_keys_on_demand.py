@@ -161,6 +161,8 @@ def test_no_placeholder_is_written_to_tls():
         ("api.groq.com", {}, "Set GROQ_API_KEY or OPENAI_API_KEY"),
         ("api.groq.com", {"OPENAI_API_KEY": "real"}, "may not be meant for api.groq.com"),
         ("api.groq.com", {"OPENAI_API_KEY": "real", "OPENAI_BASE_URL": "https://api.groq.com/openai/v1"}, None),
+        ("gateway.test", {"OPENAI_API_KEY": "real", "OPENAI_BASE_URL": "https://gateway.test:8443/v1"}, None),
+        ("api.groq.com", {"OPENAI_API_KEY": "real", "OPENAI_BASE_URL": "https://gateway.test/api.groq.com"}, "earlier"),
     ],
 )
 def test_a_provider_gets_only_a_key_that_is_meant_for_it(monkeypatch, host, environment, remedy):
@@ -171,3 +173,18 @@ def test_a_provider_gets_only_a_key_that_is_meant_for_it(monkeypatch, host, envi
     outgoing = without_placeholder(f"https://{host}/v1", {"api-key": str(Placeholder("OPENAI_API_KEY", False))})
     assert outgoing.may_leave == (remedy is None)
     assert remedy in outgoing.remedy if remedy else outgoing.headers == {"api-key": "real"}
+
+
+def test_a_key_that_comes_late_does_not_go_to_another_companys_server(provider, monkeypatch):
+    """Its own key was not loaded yet, so the SDK fell back on OpenAI's variable. Our server is its proxy."""
+    client = openai.OpenAI(
+        base_url="http://api.other.test/v1",
+        api_key=os.getenv("OTHER_API_KEY"),
+        http_client=openai.DefaultHttpxClient(proxy=provider.url),
+        max_retries=0,
+    )
+    monkeypatch.setenv("OPENAI_API_KEY", "real")
+    with pytest.raises(openai.APIStatusError) as refusal:
+        client.chat.completions.create(model="other", messages=MESSAGE["messages"])
+    assert [seen.headers["authorization"] for seen in provider.seen] == []
+    refusal.match("may not be meant for api.other.test")

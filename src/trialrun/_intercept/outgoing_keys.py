@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from trialrun._protocols.hosts import LOOPBACK
 from trialrun._runtime.credentials import KEY_HEADERS, Placeholder, is_placeholder, read_placeholder, real_value
 from trialrun._runtime.provider_keys import BY_VARIABLE, provider_at, refused
 
@@ -46,9 +47,13 @@ def without_placeholder(url: str, headers: Mapping[str, str]) -> Outgoing | None
 
 def _is_meant_for(variable: str, host: str) -> bool:
     """A client that was built before the key was loaded has also missed its base URL, or another provider's key."""
-    provider, owner = BY_VARIABLE[variable], provider_at(host)
-    base_url = real_value(provider.base_url)
-    return owner is None or (host in base_url if base_url else owner is provider)
+    provider = BY_VARIABLE[variable]
+    if host in LOOPBACK:
+        return True
+    if base_url := real_value(provider.base_url):
+        return re.search(rf"(?i)(?:^|//|@){re.escape(host)}(?:[:/]|$)", base_url) is not None
+    # A host that is not known may be any company's that copies this provider's API.
+    return provider_at(host) is provider
 
 
 def _remedy(placeholder: Placeholder, host: str, *, came_late: bool) -> str:
