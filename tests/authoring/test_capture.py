@@ -245,3 +245,26 @@ def test_exports_that_wrap_their_messages(project, export):
 def test_a_reply_that_was_cut_off_is_pointed_out(project):
     project.write("incident.json", json.dumps([ASK, DONE | {"stop_reason": "max_tokens"}]))
     assert "may hide a tool call, as its stop_reason is 'max_tokens'" in trialrun("capture", "incident.json").output
+
+
+def test_a_number_in_a_log_of_messages_stays_that_of_a_record_when_sessions_are_joined(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = {"apples": "ann", "pears": "ann", "plums": "bob"}
+    records = [
+        {"session_id": name, "messages": [{"role": "user", "content": text}, {"role": "assistant", "content": "Yes."}]}
+        for text, name in said.items()
+    ]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, records)), encoding="utf-8")
+    listed = trialrun("capture", "log.jsonl", "--list").output.splitlines()
+    assert [line.split()[:2] for line in listed[1:]] == [["1+", "ann"], ["3", "bob"]]
+
+    def captured(which, name):
+        output = trialrun("capture", "log.jsonl", "--conversation", which).output
+        source = (tmp_path / f"tests/test_log_{name}.py").read_text(encoding="utf-8")
+        return [text for text in said if text in source], "pass --conversation 1+." in output
+
+    assert captured("2", "2") == (["pears"], True)
+    assert captured("3", "3") == (["plums"], False)
+    assert captured("1+", "1_whole") == (["apples", "pears"], False)
+    for which in ("4", "4+"):
+        assert trialrun("capture", "log.jsonl", "--conversation", which).exit_code == 1

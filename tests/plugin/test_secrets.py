@@ -149,12 +149,14 @@ def test_the_password_in_an_address_is_a_secret(monkeypatch):
 
 
 def test_an_earlier_report_outside_the_project_cannot_switch_off_its_settings(project, tmp_path_factory):
-    project.ini(llm_redact="hunter2")
-    project.tests("def test_it(): pass")
+    project.ini(llm_redact="hunter2\nswordfish", llm_strict="true", llm_budget="0.5")
+    project.tests("def test_it(llm): llm.complete('hunter2 swordfish')\ndef test_no_call(llm): pass")
     (earlier := tmp_path_factory.mktemp("elsewhere") / "run.json").touch()
-    assert f"Write --llm-json={earlier}, with the equals sign." in project.run("--llm-json", str(earlier)).text
-    project.run(f"--llm-json={earlier}").assert_outcomes(passed=1)
-    project.ini(llm_jobs="2")
-    harmless = project.run("--llm-json", str(earlier))
-    harmless.assert_outcomes(passed=1)
-    assert "with the equals sign." in harmless.text
+    result = project.run("--llm-json", str(earlier))
+    assert [test["outcome"] for test in json.loads(earlier.read_bytes())["tests"]] == ["passed", "error"]
+    assert result.text.count(f"Write --llm-json={earlier}, with the equals sign.") == 1
+    assert not any(word in project.stored_text() + earlier.read_text("utf-8") for word in ("hunter2", "swordfish"))
+    for setting, said in (({"llm_mode": "replay"}, "lacked a recording"), ({"llm_budget": "0"}, "llm-budget")):
+        project.ini(**setting)
+        assert said in project.run("--llm-json", str(earlier)).text
+        assert project.requests == 0

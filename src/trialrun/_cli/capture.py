@@ -52,15 +52,16 @@ def capture(trace: Path, out: Path | None, which: str | None, cases: Path | None
         # The files may be going into another project than the one that we are in.
         others = [options_of(find_config(path.parent))["redact"] for path in (named, cases) if path]
         patterns = dict.fromkeys(each for listed in (current_config().redact, *others) for each in listed)
-        with reconfigured(redact=tuple(patterns)), opened(trace) as conversations:
-            found = find(conversations, which)
+        with reconfigured(redact=tuple(patterns)), opened(trace) as export:
+            conversations, found = find(export, which)
             if only_list:
                 list_all(conversations, found)
             elif cases:
                 write_cases(conversations, found, cases, named)
             else:
                 position = choose_one(conversations, found, which)
-                numbered = named.with_stem(f"{named.stem}_{position + 1}") if which and not out else named
+                number = conversations.number(position).replace("+", "_whole")
+                numbered = named.with_stem(f"{named.stem}_{number}") if which and not out else named
                 _write_test(conversations[position], trace, numbered, is_one_of_many=len(conversations) > 1)
 
 

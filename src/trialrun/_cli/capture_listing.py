@@ -65,20 +65,28 @@ def _progress(label: str, length: int, *, is_long: bool) -> Iterator[Callable[[i
         yield bar.update
 
 
-def find(conversations: Conversations, which: str | None) -> Sequence[int]:
-    """The positions of the one with this number, else of the one with this id, else of all that hold this text."""
+def find(conversations: Conversations, which: str | None) -> tuple[Conversations, Sequence[int]]:
+    """The positions of the one with this number, else of the one with this id, else of all that hold this text.
+
+    They come with what they are positions in, as in a joined log a number stands for a single record.
+    """
     everything = range(len(conversations))
     if which is None:
-        return everything
+        return conversations, everything
     is_number = re.fullmatch(r"\s*[+-]?\d{1,20}\s*", which) is not None
     named = [position for position, name in enumerate(conversations.ids()) if name == which]
+    numbered = conversations.records or conversations
     # The list writes no number as `007`, so that is an id if any conversation has it.
-    if is_number and int(which) - 1 in everything and not (named and which != str(int(which))):
-        if named and named != [int(which) - 1]:
-            say(f"{which} is taken as a number in the list. The conversation with that id is number {named[0] + 1}.")
-        return [int(which) - 1]
+    if is_number and 0 < int(which) <= len(numbered) and not (named and which != str(int(which))):
+        if named and (other := conversations.number(named[0])) != which:
+            say(f"{which} is taken as a number in the list. The conversation with that id is number {other}.")
+        elif conversations.records and "+" in (whole := conversations.number(conversations.holding(int(which)))):
+            say(f"Record {int(which)} is taken by itself. For its whole conversation, pass --conversation {whole}.")
+        return numbered, [int(which) - 1]
     if named:
-        return named
+        return conversations, named
+    if conversations.records and re.fullmatch(r"\d{1,20}\+", which) and 0 < int(which[:-1]) <= len(numbered):
+        return conversations, [conversations.holding(int(which[:-1]))]
     total = f"{conversations.source.name} holds {plural(len(conversations), 'conversation')}"
     # A number that is slightly too high must not pick a conversation that happens to mention it.
     if is_number:
@@ -88,7 +96,7 @@ def find(conversations: Conversations, which: str | None) -> Sequence[int]:
         found = [position for position, conversation in each if _holds(conversation, which.casefold())]
     if not found:
         raise UsageError(f"{total}, and none has the id or text {which!r}. See them all with --list.")
-    return found
+    return conversations, found
 
 
 def _holds(conversation: Conversation, text: str) -> bool:
@@ -127,12 +135,12 @@ def _show(conversations: Conversations, positions: Sequence[int]) -> None:
             conversation = conversations[position]
             if conversation.hidden and not hints:
                 hints.append(conversation.hidden)
-            yield _row(position, conversation)
+            yield _row(conversations.number(position), conversation)
 
     rest = rows()
     first = [_HEADINGS, *itertools.islice(rest, _ROWS_MEASURED)]
     widths = [max(map(len, column)) for column in zip(*first, strict=True)]
-    widths[0] = max(widths[0], len(str(positions[-1] + 1)))
+    widths[0] = max(widths[0], len(conversations.number(positions[-1])))
     has_times = any(row[2] for row in first[1:]) or len(positions) > _ROWS_MEASURED
     for number, name, time, turns, tools, opening in itertools.chain(first, rest):
         times = [time.ljust(widths[2])] if has_times else []
@@ -142,11 +150,11 @@ def _show(conversations: Conversations, positions: Sequence[int]) -> None:
         say(f"The first with unknown content is in {hint}", err=True)
 
 
-def _row(position: int, conversation: Conversation) -> tuple[str, ...]:
+def _row(number: str, conversation: Conversation) -> tuple[str, ...]:
     # A start on the first day is no date: the export had no time, or only a time of day.
     is_dated = _DAY < conversation.start < _YEAR_9999
     began = f"{datetime.fromtimestamp(conversation.start, UTC):%Y-%m-%d %H:%M}" if is_dated else ""
-    head = (str(position + 1), _one_line(conversation.id, 100), began)
+    head = (number, _one_line(conversation.id, 100), began)
     if conversation.hidden:
         return *head, "?", "?", f"(unknown content, from line {conversation.line})"
     asked = [message.text for message in conversation.messages if message.role == "user"]

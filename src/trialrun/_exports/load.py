@@ -7,7 +7,7 @@ import pickle
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Generic, TypeVar, overload
 
@@ -18,7 +18,7 @@ from trialrun._core.text import plural
 from trialrun._exports.assembly import assemble
 from trialrun._exports.conversation import Conversation
 from trialrun._exports.index import Index
-from trialrun._exports.joining import Member, join
+from trialrun._exports.joining import Member, Place, join
 from trialrun._exports.layouts import read_records, why_empty
 from trialrun._exports.loaded_trace import LoadedTrace
 from trialrun._exports.text import Progress
@@ -99,7 +99,7 @@ class _OnDemand(Sequence[T], Generic[T]):
 
 class Conversations(_OnDemand[Conversation]):
     def __init__(self, index: Index, count: int, source: Source) -> None:
-        super().__init__(count, partial(_conversation, index, source), source)
+        super().__init__(count, partial(self._read, index, source), source)
         self.source = source
         self._index = index
         self.close = index.close
@@ -110,13 +110,45 @@ class Conversations(_OnDemand[Conversation]):
     def ids(self) -> Iterator[str]:
         return (self.name_and_line(position)[0] for position in self._positions)
 
+    def number(self, position: int) -> str:
+        """What `trialrun capture` lists it as. In a joined log it is that of its first record, with `+` for more."""
+        if self.records is None:
+            return str(position + 1)
+        query = "SELECT min(n), count(*) FROM members WHERE root = ?"
+        ((first, count),) = self._index.rows(query, _listed(self._index, position)[0])
+        return f"{first}{'+' * (count > 1)}"
+
+    def holding(self, record: int) -> int:
+        """The position of the conversation that the record with this number is in."""
+        query = "SELECT position - 1 FROM conversations JOIN members USING (root) WHERE n = ?"
+        position: int = self._index.rows(query, record)[0][0]
+        return position
+
+    @cached_property
+    def records(self) -> Conversations | None:
+        """Each record by itself, if all are lists of messages and some were joined by an id.
+
+        The first release joined none, so users' commands name a conversation of such a log by its record's number.
+        """
+        kinds = "SELECT DISTINCT kind FROM heads"
+        is_a_joined_log = len(self) < self._index.size and self._index.rows(kinds) == [("dialogue",)]
+        return _Records(self._index, self._index.size, self.source) if is_a_joined_log else None
+
+    @staticmethod
+    def _read(index: Index, source: Source, position: int) -> Conversation:
+        root, name, line = _listed(index, position)
+        rows = index.rows("SELECT n, place FROM members JOIN heads USING (n) WHERE root = ? ORDER BY start, n", root)
+        return assemble((Member(n, index.record(n), pickle.loads(place)) for n, place in rows), name, line, source)
+
+
+class _Records(Conversations):
+    @staticmethod
+    def _read(index: Index, source: Source, position: int) -> Conversation:
+        number = position + 1
+        record = index.record(number)
+        return assemble([Member(number, record, Place())], f"record-{number}", record.line, source)
+
 
 def _listed(index: Index, position: int) -> tuple[int, str, int]:
     ((root, name, line),) = index.rows("SELECT root, id, line FROM conversations WHERE position = ?", position + 1)
     return root, pickle.loads(name), line
-
-
-def _conversation(index: Index, source: Source, position: int) -> Conversation:
-    root, name, line = _listed(index, position)
-    rows = index.rows("SELECT n, place FROM members JOIN heads USING (n) WHERE root = ? ORDER BY start, n", root)
-    return assemble((Member(n, index.record(n), pickle.loads(place)) for n, place in rows), name, line, source)

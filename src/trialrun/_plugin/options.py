@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import re
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -14,8 +13,13 @@ from trialrun._core.errors import UsageError
 from trialrun._plugin.compat import flags_taken
 from trialrun._runtime.config import MODES, Config, compile_patterns, home_folder, split_params
 
+if TYPE_CHECKING:
+    from trialrun._authoring.project import ConfigFile
+
 _GROUP = ("trialrun", "trialrun: tests for prompts and agents")
-_SETTINGS_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_SKIPPED = pytest.StashKey["ConfigFile | None"]()
+# The words that pytest reads as false.
+_FALSE = ("false", "f", "no", "n", "off", "0")
 _MODE_HELP = "auto records what is new; replay never calls; record calls and replaces; live calls and stores nothing"
 _MODEL_HELP = "the default model, such as openai:gpt-5.4-mini"
 _COMPARE_HELP = "It overrides markers. Repeat it to compare models."
@@ -89,45 +93,55 @@ def _shard(text: str) -> tuple[int, int]:
 
 def read_budget(config: pytest.Config) -> float | None:
     flag = config.option.llm_budget
-    text = str(config.getini("llm_budget")) or None if flag is None else flag
+    text = str(_setting(config, "llm_budget")) or None if flag is None else flag
     with suppress(ValueError):
         if text is None or 0 <= float(text.removeprefix("$")) < float("inf"):
             return text and float(text.removeprefix("$"))
     raise pytest.UsageError(f"--llm-budget and llm_budget take dollars, such as 2.50, but got {text!r}.")
 
 
-def _check_for_lost_settings(config: pytest.Config, flags: argparse.Namespace) -> None:
+def _setting(config: pytest.Config, name: str) -> Any:
+    skipped = config.stash.get(_SKIPPED, None)
+    if skipped is None or name not in skipped.values:
+        return config.getini(name)
+    lines = skipped.lines(name)
+    return lines if isinstance(config.getini(name), list) else "".join(lines)
+
+
+def _skipped_settings(config: pytest.Config, flags: argparse.Namespace) -> ConfigFile | None:
     """pytest looks for its settings before it knows our flags, and takes a value that is a file for a test's path.
 
-    A report that an earlier run left outside the project would then switch off `llm_redact`, without a word. The run
-    is refused only if a secret, money or a false pass is at stake.
+    A report that an earlier run left outside the project would then switch off `llm_redact`, without a word.
     """
     given, here = config.invocation_params.args, config.invocation_params.dir
     paths = {name: getattr(flags, f"llm_{name}") for name in ("json", "html", "markdown", "csv", "trace")}
     taken = [(name, path) for name, path in paths.items() if path in given and (here / path).exists()]
     if not taken or flags.file_or_dir:
-        return
-    name, path = taken[0]
-    for settings in (folder / file for folder in (here, *here.parents) for file in _SETTINGS_FILES):
-        if settings.is_file() and (keys := re.findall(rb"(?m)^\s*llm_(\w+)\s*[=:]", settings.read_bytes())):
-            message = (
-                f"pytest did not read {settings}, as it took {path} for the place of the tests. "
-                f"Write --llm-{name}={path}, with the equals sign."
-            )
-            if {b"redact", b"budget", b"mode", b"strict"}.intersection(keys):
-                raise pytest.UsageError(message)
-            config.issue_config_time_warning(pytest.PytestConfigWarning(message), stacklevel=2)
-            return
+        return None
+    from trialrun._authoring.project import find_config
+
+    try:
+        skipped = find_config(here)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+    if skipped is not None and any(key.startswith("llm_") for key in skipped.values):
+        name, path = taken[0]
+        message = (
+            f"pytest did not read {skipped.path}, as it took {path} for the place of the tests. Only its llm_ settings "
+            f"apply. Write --llm-{name}={path}, with the equals sign."
+        )
+        config.issue_config_time_warning(pytest.PytestConfigWarning(message), stacklevel=2)
+    return skipped
 
 
 def read_config(config: pytest.Config, flags: argparse.Namespace, so_far: Config) -> Config:
-    if config.inipath is None:
-        _check_for_lost_settings(config, flags)
+    if config.inipath is None and _SKIPPED not in config.stash:
+        config.stash[_SKIPPED] = _skipped_settings(config, flags)
     # Settled here, so that a test which clears the environment cannot turn replay off.
-    mode = flags.llm_mode or config.getini("llm_mode") or so_far.mode
+    mode = flags.llm_mode or _setting(config, "llm_mode") or so_far.mode
     if mode not in MODES:
         raise pytest.UsageError(f"llm_mode is {mode!r}, but must be one of {', '.join(MODES)}.")
-    jobs = str(config.getini("llm_jobs")) or "1" if flags.llm_jobs is None else flags.llm_jobs
+    jobs = str(_setting(config, "llm_jobs")) or "1" if flags.llm_jobs is None else flags.llm_jobs
     if not (jobs.isdecimal() and int(jobs)):
         raise pytest.UsageError(f"--llm-jobs and llm_jobs take a whole number above 0, but got {jobs!r}.")
     if isinstance(flags.llm_model, str):
@@ -142,15 +156,15 @@ def read_config(config: pytest.Config, flags: argparse.Namespace, so_far: Config
             jobs=int(jobs),
             flagged_models=tuple(dict.fromkeys(flags.llm_model)),
             swaps=tuple(flags.llm_swap),
-            model=next(iter(flags.llm_model), None) or config.getini("llm_model") or None,
-            judge=flags.llm_judge or config.getini("llm_judge") or None,
+            model=next(iter(flags.llm_model), None) or _setting(config, "llm_model") or None,
+            judge=flags.llm_judge or _setting(config, "llm_judge") or None,
             is_judge_flagged=bool(flags.llm_judge),
             prunes=flags.llm_prune,
-            prices="\n".join(config.getini("llm_prices")),
-            ignore=compile_patterns("llm_ignore", config.getini("llm_ignore")),
-            ignore_params=split_params(config.getini("llm_ignore_params")),
-            redact=compile_patterns("llm_redact", config.getini("llm_redact")),
-            record_urls=compile_patterns("llm_record_urls", config.getini("llm_record_urls")),
+            prices="\n".join(_setting(config, "llm_prices")),
+            ignore=compile_patterns("llm_ignore", _setting(config, "llm_ignore")),
+            ignore_params=split_params(_setting(config, "llm_ignore_params")),
+            redact=compile_patterns("llm_redact", _setting(config, "llm_redact")),
+            record_urls=compile_patterns("llm_record_urls", _setting(config, "llm_record_urls")),
             root=str(config.rootpath),
             has_settings=config.inipath is not None,
             basetemp=str(Path(basetemp).resolve()) if (basetemp := getattr(flags, "basetemp", None)) else None,
@@ -162,7 +176,7 @@ def read_config(config: pytest.Config, flags: argparse.Namespace, so_far: Config
 
 def _is_strict(config: pytest.Config) -> bool:
     try:
-        return bool(config.getini("llm_strict"))
+        return str(_setting(config, "llm_strict")).lower() not in _FALSE
     except (ValueError, TypeError) as error:
         raise pytest.UsageError(f"llm_strict takes true or false: {error}.") from None
 
