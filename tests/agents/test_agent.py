@@ -222,6 +222,7 @@ def test_an_agent_inside_a_tool_has_calls_and_a_name_of_its_own():
         ({"tools": [bare()]}, "A server goes in mcp_servers="),
         ({"mcp_servers": bare()}, "mcp_servers= takes a list"),
         ({"mcp_servers": [bare().connect()]}, "not entered with `with`"),
+        ({"mcp_servers": [object()]}, r"trialrun\.MCPServer\(your_server\)"),
         ({"skills": ["skills/refunds"]}, r"Skill\.from_path"),
         ({"max_turns": 0}, "max_turns must be"),
         ({"timeout": "5"}, "timeout must be"),

@@ -74,6 +74,7 @@ def test_overlapping_calls_with_no_output_limit_do_not_pass_the_cap_together(pro
     result = project.run("--llm-budget=0.7", "--llm-jobs=8")
     result.assert_outcomes(passed=2, errors=6)
     assert "That is over --llm-budget=0.7" in result.text
+    assert "Set max_tokens on any call that lacks it." in result.text
     assert "E   trialrun.BudgetExceeded: " in result.text
 
 

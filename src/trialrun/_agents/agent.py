@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from trialrun._agents.options import check_text, listed
+from trialrun._agents.options import SERVERS_WANTED, check_text, listed
 from trialrun._agents.result import AgentResult
 from trialrun._agents.run import Run
 from trialrun._agents.servers.client import AsyncMCPClient, Client, MCPClient
@@ -66,7 +66,7 @@ class Agent:
             check_number("timeout", timeout)
         self.name = name
         self._model = Model() if model is None else as_model(model)
-        self._servers = listed("mcp_servers", mcp_servers, (MCPServer, Client), "MCPServer(...) or connected clients")
+        self._servers = listed("mcp_servers", mcp_servers, (MCPServer, Client), SERVERS_WANTED)
         self._skills = Library(listed("skills", skills, (Skill,), "Skill.from_path(...)"))
         self._offers = [*_function_offers(listed("tools", tools, (object,), "functions")), *self._skills.offers()]
         self._system = "\n\n".join(filter(None, [system_prompt, self._skills.system_text()]))

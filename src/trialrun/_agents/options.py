@@ -10,6 +10,9 @@ from trialrun._core.text import shorten
 
 T = TypeVar("T")
 
+# With the package's name, as the mcp SDK has an MCPServer of its own, which has to be wrapped in ours.
+SERVERS_WANTED = "trialrun.MCPServer(your_server) or connected clients"
+
 
 def check_text(option: str, text: object, *, may_be_empty: bool = False) -> None:
     if not isinstance(text, str) or not (may_be_empty or text.strip()):

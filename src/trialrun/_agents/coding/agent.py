@@ -14,7 +14,7 @@ from trialrun._agents.coding.limits import Limits
 from trialrun._agents.coding.run import Job, run
 from trialrun._agents.coding.scratch import checked_files, read_files
 from trialrun._agents.coding.skills import check_names
-from trialrun._agents.options import check_text, listed
+from trialrun._agents.options import SERVERS_WANTED, check_text, listed
 from trialrun._agents.result import AgentResult
 from trialrun._agents.servers.client import AsyncMCPClient, Client, MCPClient
 from trialrun._agents.servers.server import MCPServer
@@ -71,7 +71,7 @@ class CodingAgent:
         self._model = None if model is None else self._model_name(model)
         self._skills = listed("skills", skills, (Skill,), "Skill.from_path(...)")
         check_names(self._skills)
-        self._servers = listed("mcp_servers", mcp_servers, (MCPServer, Client), "MCPServer(...) or connected clients")
+        self._servers = listed("mcp_servers", mcp_servers, (MCPServer, Client), SERVERS_WANTED)
         caller = sys._getframe(1)
         self._files = checked_files({} if files is None else files, lambda path: locate(path, caller, "file or folder"))
         self._access = access

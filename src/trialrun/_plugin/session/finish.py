@@ -132,7 +132,10 @@ class SessionFinish:
         cap, spent = read_budget(self._session.config), record.totals.spent_usd
         if cap is None or spent is None or spent <= cap:
             return []
-        return [f"That is over --llm-budget={cap:g}, as a reply's cost is known only afterwards. Set max_tokens."]
+        return [
+            f"That is over --llm-budget={cap:g}, as a call's cost is known only afterwards. "
+            "Set max_tokens on any call that lacks it."
+        ]
 
     def _bless(self) -> list[str]:
         from trialrun._results.blessing import bless
