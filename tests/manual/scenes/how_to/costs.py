@@ -1,0 +1,1 @@
+REPLIES = {"Shorten this": "Everything that your kitchen needs"}

@@ -1,0 +1,3 @@
+from trialrun import ToolCall
+
+REPLIES = {"refund for order 7310": ToolCall("refund_status", {"order_id": "7310"})}

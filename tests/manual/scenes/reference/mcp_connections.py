@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("mcp.server.mcpserver", reason="The page's server is written for mcp 2")

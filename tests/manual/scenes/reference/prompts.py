@@ -1,0 +1,1 @@
+REPLIES = {"charged twice": {"team": "billing"}}
