@@ -18,6 +18,7 @@ from pathlib import Path
 import psutil
 import pytest
 from mcp.server.mcpserver import MCPServer as Server
+from support import manual
 from support.provider import fault
 
 from trialrun import (
@@ -43,7 +44,6 @@ from trialrun._protocols.codec import Reply
 from trialrun._runtime.context import configured, owned_by
 from trialrun._runtime.journal import Journal
 
-ROOT = Path(__file__).parents[2]
 SKILL = "---\nname: refunds\ndescription: Use it for any refund.\n---\nRefund within 30 days. Be brief.\n"
 SERVER = """
     import os
@@ -636,21 +636,25 @@ def test_codex_replays_a_command_that_it_has_to_wait_for(provider, recording):
         assert (result.workspace / "a.txt").read_text() == "A\n"
 
 
-def test_the_manuals_example(project, provider):
-    page = (ROOT / "docs/reference/coding-agents.md").read_text(encoding="utf-8")
-    for name, language, code in re.findall(r"^(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)^```", page, re.M | re.S):
-        if name or language == "python":
-            project.write(name or re.match(r"# (\S+)", code)[1], code)
-    project.ini(llm_model=None)
-
+def test_the_manuals_example(project, provider, monkeypatch):
     def reply(seen):
         host = Claude() if "/messages" in seen.path else OpenAI()
         writing = host.write(workspace_in(all_text(seen.request)) + "/reply.md", "You have 30 days.")
         return by_turn(host.load("refunds"), host.mcp("get_order", order_id="7310"), writing, "Done.")(seen)
 
-    provider.default = reply
-    for run in (project.run, project.replay):
-        run("-Werror::trialrun.TrialrunWarning").assert_outcomes(passed=2)
+    def as_followed(block):
+        """A block has one directive, and those that are left to this test have spent theirs on saying so."""
+        if block.directive != "tested in":
+            return block
+        return replace(block, directive="exits" if "CassetteMiss" in block.text else "", argument="1")
+
+    page = "docs/how-to/coding-agents.md"
+    installation, *blocks = manual.blocks_of(page)
+    assert installation.text.split()[-2:] == [f"{kind.package}@{kind.checked_version}" for kind in (ClaudeCode, Codex)]
+    monkeypatch.setattr(manual, "blocks_of", lambda _: map(as_followed, blocks))
+    reader = manual.Reader(page, project, monkeypatch)
+    reader.scene["prepare"] = lambda *_: setattr(provider, "default", reply)
+    reader.follow()
 
 
 def test_the_hosts_default_model_has_a_price(host, provider):

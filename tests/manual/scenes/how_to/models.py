@@ -1,0 +1,1 @@
+REPLIES = {"send a pan back": "Yes, returns are free for 30 days.", "charged twice": {"team": "billing"}}
