@@ -1,8 +1,12 @@
 """`--llm-otel`."""
 
+import re
+
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from support.collector import CONTENT
+from support.manual import blocks_of
 
 from trialrun import ToolCall, load_traces
 
@@ -129,6 +133,41 @@ def test_workers_make_one_run_and_one_warning(project, provider, collector):
     assert_well_formed(collector)
     (line,) = [line for line in result.text.splitlines() if "OpenTelemetry" in line or "Failed to export" in line]
     assert line.startswith("Warning: OpenTelemetry: 25 of 25 spans not sent. The collector at 127.0.0.1:")
+
+
+def test_the_manual_shows_the_real_trace(project, provider, collector):
+    _, test, _, tree, *_ = blocks_of("docs/how-to/opentelemetry.md")
+    project.write(test.file_name, test.text)
+    provider.script(ToolCall("get_order", {"order_id": "7310"}))
+    project.run("--llm-otel").assert_outcomes(passed=1)
+    paths = [collector.path_to(span) for span in collector.spans]
+    sent = [(len(path) - 1, path[-1]) for path in paths if not path[0].startswith("pytest ")]
+    shown = [re.fullmatch(r"([ ├└─]*)(.*)", line) for line in tree.text.splitlines()]
+    assert sent == [(len(line[1]) // 3, line[2]) for line in shown]
+
+
+def rejecting(count):
+    answer = ExportTraceServiceResponse(partial_success={"rejected_spans": count, "error_message": "Too\nlarge."})
+    return "application/x-protobuf", answer.SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (rejecting(1), "1 of 4 spans not sent. The collector at HOST rejected them (Too large). Check its"),
+        (rejecting(99), "4 of 4 spans not sent."),
+        (("application/json", b'{"partialSuccess": {"rejectedSpans": "2"}}'), "2 of 4 spans not sent."),
+        (rejecting(0), "sent 4 spans."),
+        (("text/plain", b"OK"), "sent 4 spans."),
+        (("application/json", b"[1]"), "sent 4 spans."),
+    ],
+)
+def test_spans_that_a_collector_rejects_with_status_200_are_not_called_sent(project, collector, answer, said):
+    collector.answer = answer
+    project.tests("def test_it(llm): llm.complete('Hi')")
+    result = project.run("--llm-otel")
+    assert result.ret == 0
+    assert f"OpenTelemetry: {said}".replace("HOST", collector.url.removeprefix("http://")) in result.text
 
 
 def test_a_provider_that_a_test_sets_gets_the_whole_run(project, collector, application, monkeypatch):

@@ -40,6 +40,7 @@ class Collector:
     def __init__(self):
         self.bodies, self.headers = [], []
         self.status = 200
+        self.answer = "application/x-protobuf", b""
         self.answering = threading.Event()
         self.answering.set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -91,8 +92,11 @@ class _Handler(BaseHTTPRequestHandler):
         collector.headers.append(self.headers)
         collector.bodies.append(body)
         self.send_response(collector.status)
-        self.send_header("content-length", "0")
+        kind, answer = collector.answer
+        self.send_header("content-type", kind)
+        self.send_header("content-length", str(len(answer)))
         self.end_headers()
+        self.wfile.write(answer)
 
     def log_message(self, *_):
         pass

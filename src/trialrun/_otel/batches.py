@@ -9,11 +9,12 @@ import re
 import threading
 import time
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
+from trialrun._core.redaction import redact
 from trialrun._core.text import plural, shorten
 from trialrun._intercept.bypass import bypassing
 from trialrun._otel import settings
@@ -60,12 +61,13 @@ class CountingExporter(SpanExporter):
     """One of the SDK's, kept from trialrun's front doors and from the log, with a count of what it has done."""
 
     def __init__(self, name: str, destination: Sender) -> None:
-        self._inner = settings.load_exporter(name)
+        self._inner = settings.load_exporter(name, self._note_response)
         self._place = settings.place_of(name)
         self.destination = destination
         self.sent = self.failed = 0
         self.last_success = 0.0
         self.complaint = ""
+        self._rejected = 0, ""
         self.is_abandoned = False
         self._is_held = destination.is_for_run
         self._turns = threading.Semaphore(0)
@@ -102,6 +104,7 @@ class CountingExporter(SpanExporter):
 
     def _export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         token, result = _exporting.set(self), SpanExportResult.FAILURE
+        self._rejected = 0, ""
         try:
             with bypassing():
                 result = result if self.is_abandoned else self._inner.export(spans)
@@ -110,11 +113,22 @@ class CountingExporter(SpanExporter):
         finally:
             _exporting.reset(token)
         if result is SpanExportResult.SUCCESS:
-            self.sent, self.last_success, self.complaint = self.sent + len(spans), monotonic(), ""
+            rejected = min(self._rejected[0], len(spans))
+            if rejected > 0:
+                # Before the count, at which the closing thread stops waiting.
+                reason = shorten(" ".join(redact(self._rejected[1]).split()), 200).rstrip(".") or "no reason given"
+                self.destination.note_trouble(f"{self._place} rejected them ({reason}). Check its limits and its log.")
+                self.failed += rejected
+            self.sent, self.last_success, self.complaint = self.sent + len(spans) - rejected, monotonic(), ""
         else:
             self.failed += len(spans)
             self.report()
         return result
+
+    def _note_response(self, response: Any, **_: object) -> None:
+        """A collector answers 200 even if it rejects some spans, and the SDK reads no further than that."""
+        if response.ok and response.content:
+            self._rejected = _partial_success(response.content, response.headers.get("content-type", ""))
 
     def report(self) -> None:
         if not self.complaint:
@@ -130,6 +144,22 @@ class CountingExporter(SpanExporter):
 
     def shutdown(self) -> None:
         self._inner.shutdown()
+
+
+def _partial_success(body: bytes, content_type: str) -> tuple[int, str]:
+    """How many spans were rejected, and why. A body that is not OTLP's, such as a proxy's "OK", rejects none."""
+    from google.protobuf import json_format, message  # type: ignore[import-untyped]
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+    answer = ExportTraceServiceResponse()
+    try:
+        if "json" in content_type:
+            json_format.Parse(body, answer, ignore_unknown_fields=True)
+        else:
+            answer.ParseFromString(body)
+    except (json_format.ParseError, message.DecodeError, ValueError, TypeError):
+        return 0, ""
+    return max(answer.partial_success.rejected_spans, 0), answer.partial_success.error_message
 
 
 def _keep_complaint(record: logging.LogRecord) -> bool:

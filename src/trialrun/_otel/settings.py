@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
@@ -47,12 +48,13 @@ def exporter_names() -> list[str]:
     return list(dict.fromkeys(otlp if otlp and name == "otlp" else name for name in names))
 
 
-def load_exporter(name: str) -> SpanExporter:
+def load_exporter(name: str, on_response: Callable[..., None]) -> SpanExporter:
+    """`on_response` is a hook of `requests`. Only the default exporter lets its responses be seen."""
     installed = entry_points(group="opentelemetry_traces_exporter")
     if name.endswith("_http") and not (setting(*_ENDPOINTS) or "http://").lower().startswith(("http://", "https://")):
         raise UsageError(f"{next(filter(setting, _ENDPOINTS))} must start with http:// or https://.")
     if name in installed.names:
-        options = {"session": _unpatched_session()} if name == "otlp_proto_http" else {}
+        options = {"session": _unpatched_session(on_response)} if name == "otlp_proto_http" else {}
         exporter: SpanExporter = installed[name].load()(**options)
         return exporter
     for protocol, known in _EXPORTER_OF_PROTOCOL.items():
@@ -63,12 +65,13 @@ def load_exporter(name: str) -> SpanExporter:
     raise UsageError(f"OTEL_TRACES_EXPORTER names {name!r}, which is not installed. The choices are {choices}.")
 
 
-def _unpatched_session() -> Any:
+def _unpatched_session(on_response: Callable[..., None]) -> Any:
     """A mock of `requests`, which may count the requests made, can be in place as a batch leaves."""
     if any(name.startswith("OTEL_PYTHON_EXPORTER_OTLP_HTTP") and name.endswith("_PROVIDER") for name in os.environ):
         # That provider supplies the session.
         return None
     session = import_module("requests").Session()
+    session.hooks["response"].append(on_response)
     for holder, name in [
         (session, "send"),
         (session, "get_adapter"),
