@@ -4,8 +4,10 @@ import random
 import pytest
 from click.testing import CliRunner
 from support.provider import fault
+from support.records import result, run_of, trial
 
 from trialrun._cli.main import main
+from trialrun._report.terminal import problem_lines
 
 SUITE = """
     @pytest.mark.llm(model=Model(retries=0), min_score=0.6)
@@ -152,3 +154,8 @@ def test_two_runs_are_compared_on_the_tests_they_share(suite, provider):
         ]
     )
     assert "They are level." in trialrun("compare", "a.json", "a.json").output
+
+
+def test_a_failed_case_of_a_set_is_counted_as_pytest_counts_it():
+    record = run_of(result("test_a", trial("failed"), outcome="skipped", xfailed=True), result("b", trial("skipped")))
+    assert problem_lines(record)[-1] == "PASSED: 1 xfailed, 1 skipped"

@@ -118,7 +118,9 @@ def problem_lines(record: RunRecord) -> list[str]:
     if record.other_failures:
         lines += _other_lines(record)
     totals = record.totals
-    tally = {"failed": totals.failed, "errors": totals.errors, "passed": totals.passed, "skipped": totals.skipped}
+    xfailed = sum(test.xfailed and test.outcome == "skipped" for test in record.tests)
+    tally = {"failed": totals.failed, "errors": totals.errors, "passed": totals.passed}
+    tally |= {"xfailed": xfailed, "skipped": totals.skipped - xfailed}
     counts = ", ".join(f"{count:,} {name}" for name, count in tally.items() if count)
     said = "; ".join([counts or "no llm test ran", *count_others(record)])
     return [*lines, f"{'FAILED' if record.exit_status else 'PASSED'}: {said}"]
