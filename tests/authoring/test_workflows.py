@@ -1,16 +1,23 @@
 """The workflows that `trialrun init` writes. Their shell steps run as written, with a bare repository for GitHub."""
 
+import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from support.command import trialrun
+from support.project import OTHER_PLUGINS
 from support.records import result, run_of, trial
 
+from trialrun._authoring import source
+from trialrun._authoring.project import find_config
 from trialrun._results.serialization import encode
 
 needs_bash = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("git"), reason="The runner is Linux")
@@ -46,7 +53,7 @@ def test_only_the_nightly_test_job_has_keys_and_only_keep_can_push(empty, monkey
     assert step(empty.path, "test", "Test", "tests")["run"].startswith("python -m pytest --llm-mode replay ")
     live = step(empty.path, "test", "Test")
     assert "--llm-mode live --llm-budget 2" in live["run"]
-    assert list(live["env"]) == ["TRIALRUN_SOURCE", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"]
+    assert list(live["env"]) == ["ANTHROPIC_API_KEY", "GOOGLE_API_KEY"]
     assert ("secrets." in str(replay), "secrets.X" in str(drift)) == (False, False)
     assert [name for name, job in drift["jobs"].items() if "secrets." in str(job)] == ["test"]
     assert {name: job.get("permissions", drift["permissions"]) for name, job in drift["jobs"].items()} == {
@@ -69,14 +76,167 @@ def test_actionlint_accepts_them(empty):
     assert (len(files), checked.returncode, checked.stdout) == (2, 0, "")
 
 
+def run_step(folder, name, title, tools=None, **given):
+    """As a runner would: with `CI`, and with no key but what the workflow passes on from `given`."""
+    found = step(folder, "test", title, name)
+    wanted = workflow(folder, name)["env"] | found.get("env", {})
+    env = {key: given.get(re.fullmatch(r"\$\{\{ \w+\.(\w+) }}", value)[1], "") for key, value in wanted.items()}
+    runner = {"CI": "true", "RUNNER_TEMP": ".", "GITHUB_PATH": "path", "GITHUB_STEP_SUMMARY": "summary"}
+    hidden = " ".join(key for key in os.environ if key.startswith("OPENAI_") and key not in env)
+    return bash(f"unset {hidden}\n{found['run']}", folder, tools, **env, **runner)
+
+
 @needs_bash
-def test_a_gateways_key_goes_nowhere_else_and_a_copy_of_trialrun_is_not_collected(empty, tmp_path):
-    assert "OPENAI_API_KEY, OPENAI_BASE_URL" in trialrun("init").output
-    test, tools = step(empty.path, "test", "Test"), fake(tmp_path / "bin", "python", 'echo "$@"')
-    assert test["env"]["OPENAI_BASE_URL"] == "${{ secrets.OPENAI_BASE_URL }}"
-    unset = bash(test["run"], empty.path, tools, OPENAI_BASE_URL="", TRIALRUN_SOURCE="x")
-    assert (unset.stdout, "Set this secret to the address of your gateway" in unset.stderr) == ("", True)
-    assert " --ignore=libs/copy " in bash(test["run"], empty.path, tools, TRIALRUN_SOURCE="libs/copy[local]").stdout
+def test_both_run_as_written_behind_a_gateway_and_beside_a_copy_of_trialrun(empty, provider, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-pno:{name}" for name in OTHER_PLUGINS))
+    empty.ini(llm_model="openai:shop-prod", llm_prices="shop-prod 1 2")
+    empty.write("libs/copy/tests/test_own.py", "import a_development_dependency\n")
+    empty.tests("def test_it(llm): assert llm.complete('Hi')", "tests/test_shop.py")
+    assert "secrets OPENAI_API_KEY, OPENAI_BASE_URL." in trialrun("init").output
+    empty.run("tests").assert_outcomes(passed=2)
+    given = {"TRIALRUN_SOURCE": "libs/copy[local]", "OPENAI_API_KEY": "sk-for-the-gateway"}
+    unset = run_step(empty.path, "drift", "Test", fake(empty.path / "bin", "python", "echo ran"), **given)
+    assert (unset.stdout, "OPENAI_BASE_URL: Set this secret to the address" in unset.stderr) == ("", True)
+    for name, live in (("tests", 0), ("drift", 1)):
+        for title in ("Check TRIALRUN_SOURCE", "Test", "Summarise"):
+            done = run_step(empty.path, name, title, **given, OPENAI_BASE_URL=f"{provider.url}/v1")
+            assert done.returncode == 0, done.stdout + done.stderr
+        assert len(provider.seen) == 1 + live
+    assert provider.seen[-1].headers["authorization"] == "Bearer sk-for-the-gateway"
+    assert (empty.path / "summary").read_text("utf-8").count("trialrun: 2 passed") == 2
+    assert all((empty.path / name).exists() for name in ("llm-report.html", "llm-run.json"))
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """A function that writes files in an empty working directory, runs `init` there, and gives what it said."""
+    (tmp_path / "app").mkdir()
+    monkeypatch.chdir(tmp_path / "app")
+
+    def init(files, *arguments):
+        for name, text in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text, encoding="utf-8")
+        return trialrun("init", *arguments).output
+
+    return init
+
+
+@needs_bash
+def test_a_source_that_is_unset_missing_or_only_a_name_stops_the_job_with_the_remedy(here):
+    here({"trialrun/pyproject.toml": ""})
+    for value in ("", "trialrun", "trialrun==0.1.0", "vendor/absent"):
+        done = run_step(Path(), "tests", "Check TRIALRUN_SOURCE", TRIALRUN_SOURCE=value)
+        assert done.returncode == 1
+        assert done.stdout.startswith(f"::error::TRIALRUN_SOURCE must say where trialrun is, but is '{value}'. Set ")
+    for value in ("./trialrun", "./trialrun[local]", "trialrun[local] @ git+https://example.com/a@1"):
+        assert run_step(Path(), "tests", "Check TRIALRUN_SOURCE", TRIALRUN_SOURCE=value).returncode == 0
+
+
+GIT = {"url": "https://me:password@example.com/a.git", "vcs_info": {"vcs": "git", "commit_id": "1a2b"}}
+WHEEL = "vendor/trialrun-1.0-py3-none-any.whl"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="The paths are POSIX's")
+@pytest.mark.parametrize(
+    ("origin", "model", "commands"),
+    [
+        (GIT, "openai:a", ["git+https://example.com/a.git@1a2b"]),
+        (GIT, "local:a/b", ["'trialrun[local] @ git+https://example.com/a.git@1a2b'"]),
+        ({"url": "file:///my%20clone"}, "local:a/b", ["'/my clone'", f"'{WHEEL}[local]'"]),
+        (GIT | {"url": "file:///clone"}, "openai:a", ["git+file:///clone@1a2b", WHEEL]),
+        ({"url": "HERE/own.whl"}, "openai:a", ["./own.whl"]),
+        ({}, "openai:a", ["path/to/trialrun", WHEEL]),
+    ],
+)
+def test_it_prints_the_source_that_fits_how_trialrun_was_installed(here, monkeypatch, origin, model, commands):
+    files = {"direct_url.json": json.dumps(origin).replace("HERE", Path.cwd().as_uri())}
+    installed = SimpleNamespace(read_text=files.get, version="1.0")
+    monkeypatch.setattr(source, "metadata", SimpleNamespace(distribution=lambda name: installed))
+    said = here({"own.whl": ""}, f"--model={model}")
+    assert re.findall(r"^  (?:python -m pip wheel .* vendor|gh variable set .* --body) (.*)", said, re.M) == commands
+
+
+def test_a_copy_of_trialrun_is_found_wherever_it_is(here):
+    assert "venv/" not in here({"venv/pyvenv.cfg": "", "venv/src/tr/src/trialrun/_plugin/entry.py": ""})
+    Path("pytest.ini").unlink()
+    said = here({"third party/tr/src/trialrun/_plugin/entry.py": "", "third party/tr/.git": ""})
+    assert "--body 'third party/tr'" in said
+    assert find_config(Path()).values["addopts"] == "--ignore='third party/tr'"
+    assert ("git will not commit" in said, "to addopts" in said) == (True, False)
+    shutil.rmtree(".github")
+    said = here({"pytest.ini": "[pytest]\n", ".gitmodules": "[submodule]\n\tpath = third party/tr\n"})
+    assert ("git will not commit" in said, "Add --ignore='third party/tr' to addopts" in said) == (False, True)
+    assert workflow(Path(), "tests")["jobs"]["test"]["steps"][0]["with"]["submodules"] is True
+    for paths, is_collected in (("tests", False), ("tests .", True)):
+        assert ("to addopts" in here({"pytest.ini": f"[pytest]\ntestpaths = {paths}"})) is is_collected
+
+
+@pytest.mark.parametrize(
+    ("model", "variables", "dotenv", "wanted"),
+    [
+        ("openai-responses:a", ["OPENAI_API_BASE"], "", ["OPENAI_API_KEY", "OPENAI_API_BASE"]),
+        ("openai:a", [], "export OPENAI_BASE_URL=private\nOPENAI_API_BASE=", ["OPENAI_API_KEY", "OPENAI_BASE_URL"]),
+        ("anthropic:a", ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"], "", None),
+        ("vertex:gemini", ["GOOGLE_VERTEX_BASE_URL"], "", ["GOOGLE_API_KEY", "GOOGLE_VERTEX_BASE_URL"]),
+        ("azure:a", [], "", ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"]),
+        ("ollama:a", [], "", ["OLLAMA_HOST"]),
+        ("local:a/b", [], "", []),
+    ],
+)
+def test_the_nightly_run_gets_the_variables_in_use(here, monkeypatch, model, variables, dotenv, wanted):
+    for name in variables:
+        monkeypatch.setenv(name, "private")
+    here({".env": dotenv}, f"--model={model}")
+    test = step(Path(), "test", "Test")
+    assert list(test.get("env", {})) == (variables if wanted is None else wanted)
+    assert "private" not in str(test)
+
+
+PROJECT = '[project]\ndependencies = ["openai"]\noptional-dependencies = {test = ["six"], gpu = ["torch"]}\n'
+GROUPS = "[dependency-groups]\ndev = []\ndocs = []\n"
+LAYOUTS = {
+    "nothing": ({}, ["pip install ./tr"]),
+    "requirements": (
+        {"requirements.txt": "openai\ntrialrun @ file:///home/me/clone\n", "requirements-dev.txt": "six\n"},
+        ["pip install ./tr", "pip install openai six"],
+    ),
+    "package": ({"pyproject.toml": f"{PROJECT}[build-system]"}, ["pip install ./tr", "pip install -e .[test]"]),
+    "application": (
+        {"pyproject.toml": PROJECT + GROUPS},
+        ["pip install ./tr", "pip install openai six", "pip install pip>=25.1", "pip install --group dev"],
+    ),
+    "uv": (
+        {"pyproject.toml": PROJECT + GROUPS, "uv.lock": ""},
+        [
+            "pip install uv",
+            "uv sync --frozen --no-install-package trialrun --extra test --group dev",
+            "uv pip install ./tr",
+        ],
+    ),
+}
+
+
+@needs_bash
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_project_is_installed_as_it_lists_its_dependencies(here, tmp_path, layout):
+    """The installers are fakes that print their arguments, with each `-r FILE` replaced by what it holds."""
+    files, commands = LAYOUTS[layout]
+    assert ("No list of dependencies was found" in here(files)) == (not files)
+    expand = 'for a; do if [ "$last" = -r ]; then cat "$a"; elif [ "$a" != -r ]; then echo "$a"; fi; last=$a; done'
+    script = f'[ "$1" = -m ] || exec {shlex.quote(sys.executable)} "$@"; shift; echo $({expand})'
+    tools = fake(fake(tmp_path / "bin", "python", script), "uv", 'echo uv "$@"')
+    done = run_step(Path(), "tests", "Install", tools, TRIALRUN_SOURCE="./tr")
+    assert (done.stderr, done.stdout.splitlines()) == ("", commands)
+
+
+def test_a_broken_pyproject_is_named_before_anything_is_written(here):
+    assert "Cannot read the dependencies in pyproject.toml" in here({"pytest.ini": "", "pyproject.toml": "["})
+    assert sorted(map(str, Path().iterdir())) == ["pyproject.toml", "pytest.ini"]
+
+
+def test_a_copy_that_is_added_later_in_the_usual_place_is_not_collected(empty):
+    trialrun("init")
     empty.write("vendor/trialrun/tests/test_own.py", "import a_development_dependency\n")
     empty.run().assert_outcomes(passed=1)
 

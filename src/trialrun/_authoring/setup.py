@@ -1,62 +1,42 @@
-"""A project's settings and workflows."""
+"""A project's settings."""
 
 from __future__ import annotations
 
 import json
 import re
-import sys
+import shlex
 from pathlib import Path
 
 from trialrun._authoring.files import write_new
-from trialrun._authoring.filling import filled
 from trialrun._authoring.project import ConfigFile, find_config, read_config
 from trialrun._core.errors import UsageError
 from trialrun._models.providers import parse_spec
 from trialrun._pipeline.prices import has_a_price
 from trialrun._runtime.context import current_config
-from trialrun._runtime.credentials import real_value
 from trialrun._runtime.files import write_atomically
 
 _DEFAULTS = """\
 # So that tests can import the modules beside this file.
 pythonpath = .
 # If you keep a copy of trialrun in this repository, its own tests are not yours to run.
-addopts = --ignore=vendor/trialrun
+addopts = --ignore={copy}
 # Regexes, one a line, for text that changes on every run, such as today's date.
 # llm_ignore =
 # The most that one run may spend on live calls, in dollars.
 # llm_budget = 2
+# A budget refuses a model with no known price. One a line: MODEL INPUT OUTPUT, in dollars per million tokens.
+# llm_prices =
 # Regexes, one a line, for text that must not be stored.
 # llm_redact =
 """
-_SECRETS = {
-    "openai": ["OPENAI_API_KEY"],
-    "openai-responses": ["OPENAI_API_KEY"],
-    "anthropic": ["ANTHROPIC_API_KEY"],
-    "gemini": ["GEMINI_API_KEY"],
-    "azure": ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"],
-    "azure-responses": ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"],
-    "bedrock": ["AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION"],
-    "vertex": ["GOOGLE_API_KEY"],
-    "ollama": ["OLLAMA_HOST"],
-}
-# Where one of these is set, the provider's key is for a gateway at that address.
-_ADDRESSES = {
-    "openai": ["OPENAI_BASE_URL"],
-    "openai-responses": ["OPENAI_BASE_URL"],
-    "anthropic": ["ANTHROPIC_BASE_URL"],
-    "gemini": ["GOOGLE_GEMINI_BASE_URL"],
-    "bedrock": ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"],
-    "vertex": ["GOOGLE_VERTEX_BASE_URL", "ANTHROPIC_VERTEX_BASE_URL"],
-}
-RECORDS_BRANCH = "trialrun-records"
 
 
-def add_settings(wanted: dict[str, str | bool]) -> str:
-    """Add the keys that are not set yet, and say what was done."""
+def add_settings(wanted: dict[str, str | bool], copy: str | None) -> str:
+    """Add the keys that are not set yet, and say what was done. `copy` is the folder of a vendored trialrun."""
     config = find_config(Path())
     if config is None:
-        write_new(Path("pytest.ini"), "".join(["[pytest]\n", *_lines(wanted, ".ini", "\n"), _DEFAULTS]))
+        defaults = _DEFAULTS.format(copy=shlex.quote(copy or "vendor/trialrun"))
+        write_new(Path("pytest.ini"), "".join(["[pytest]\n", *_lines(wanted, ".ini", "\n"), defaults]))
         return "Wrote pytest.ini"
     name = config.path.name if config.path.parent == Path().resolve() else str(config.path)
     if not (missing := {key: value for key, value in wanted.items() if key not in config.values}):
@@ -98,11 +78,13 @@ def _insert(config: ConfigFile, missing: dict[str, str | bool]) -> bool:
     return True
 
 
-def secrets_for(specs: list[str]) -> list[str]:
-    names = []
-    for provider in (parse_spec(spec)[0].name for spec in specs if not spec.startswith("nli:")):
-        names += [*_SECRETS.get(provider, []), *filter(real_value, _ADDRESSES.get(provider, []))]
-    return list(dict.fromkeys(names))
+def collects(folder: str) -> bool:
+    """Whether the settings do nothing to keep a bare `pytest` out of this folder."""
+    if (config := find_config(Path())) is None:
+        return True
+    excluded = " ".join([*config.lines("addopts"), *config.lines("norecursedirs")])
+    starts = " ".join(config.lines("testpaths")).split() or ["."]
+    return any(map(Path(folder).is_relative_to, starts)) and not any(part in excluded for part in Path(folder).parts)
 
 
 def unpriced(specs: list[str]) -> list[str]:
@@ -113,45 +95,3 @@ def unpriced(specs: list[str]) -> list[str]:
         for provider, model in models
         if not (provider.free or has_a_price(model, current_config(), is_on_bedrock=provider.name == "bedrock"))
     ]
-
-
-def workflows(secrets: list[str]) -> dict[Path, str]:
-    """Nothing of the user's goes into them: the models are read from the settings when they run."""
-    install = filled("install.yml", python=f"{sys.version_info.major}.{sys.version_info.minor}")
-    addresses = [name for name in secrets if any(name in names for names in _ADDRESSES.values())]
-    keys = "".join(f"          {name}: ${{{{ secrets.{name} }}}}\n" for name in secrets)
-    if not addresses:
-        keys += "          # If a key is for a gateway, pass its address on too, such as OPENAI_BASE_URL.\n"
-    # A secret that was never set is an empty string, and the gateway's key would then go to the provider.
-    checks = [f'          : "${{{name}:?Set this secret to the address of your gateway}}"\n' for name in addresses]
-    folder = Path(".github", "workflows")
-    return {
-        folder / "llm-tests.yml": filled(
-            "workflow.yml",
-            purpose="Replays the committed recordings, so it needs no key and costs nothing.",
-            name="LLM tests",
-            triggers="  pull_request:",
-            concurrency="",
-            install=install,
-            keys="",
-            checks="",
-            pytest="python -m pytest --llm-mode replay",
-            history="",
-        ),
-        folder / "llm-drift.yml": filled(
-            "workflow.yml",
-            purpose="Calls the real models each night, for $2 at most, to notice when they change.",
-            name="LLM drift",
-            triggers='  schedule:\n    - cron: "23 3 * * *"\n  workflow_dispatch:',
-            concurrency="# One run at a time adds to the records.\nconcurrency: llm-drift-${{ github.ref }}\n\n",
-            install=install,
-            keys=keys,
-            checks="".join(checks),
-            pytest=(
-                "# Interrupted before the job's time is up, pytest still writes its record.\n"
-                "          timeout --foreground --signal=INT --kill-after=2m 24m \\\n"
-                "            python -m pytest -m llm --llm-mode live --llm-budget 2 --llm-json llm-run.json"
-            ),
-            history=filled("history.yml", install=install, branch=RECORDS_BRANCH),
-        ),
-    }

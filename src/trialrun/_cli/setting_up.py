@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 from trialrun._authoring.drafts import Case, case_file, keeping_unread_reply
 from trialrun._authoring.files import read_prompt, slug, write_new
 from trialrun._authoring.filling import filled
+from trialrun._authoring.installing import installation
 from trialrun._authoring.project import tests_folder
 from trialrun._authoring.prompt_cases import KINDS, draft_cases, source_of_test
-from trialrun._authoring.setup import RECORDS_BRANCH, add_settings, secrets_for, unpriced, workflows
+from trialrun._authoring.secrets import Secrets, secrets_for
+from trialrun._authoring.setup import add_settings, collects, unpriced
+from trialrun._authoring.source import find_source, is_submodule, vendored_copy
+from trialrun._authoring.workflows import RECORDS_BRANCH, workflows
 from trialrun._cli.session import required_model, say
 from trialrun._core.errors import ParseError, UsageError
 from trialrun._core.jsonish import present
@@ -31,12 +36,13 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
     model, judge = spec or configured_spec() or _EXAMPLE_MODEL, judge or configured_judge()
     Model(model)
     in_use = [current_config().model or model, *filter(None, [current_config().judge or judge])]
-    secrets = secrets_for(in_use)
+    secrets, installing, copy = secrets_for(in_use), installation(), vendored_copy()
     # Everything that can be wrong with the input shows before anything is written.
     suite = None if prompt_file is None else _Suite(prompt_file, spec)
-    say(add_settings(present(llm_model=model, llm_judge=judge, llm_jobs="8", llm_strict=True)))
+    say(add_settings(present(llm_model=model, llm_judge=judge, llm_jobs="8", llm_strict=True), copy))
     _write(tests_folder() / "test_first_llm.py", filled("test_first.py"))
-    for path, text in workflows(secrets).items():
+    needs_submodules = copy is not None and is_submodule(copy)
+    for path, text in workflows(secrets, installing.commands, needs_submodules=needs_submodules).items():
         _write(path, text)
     if suite is not None:
         suite.write(count)
@@ -47,10 +53,14 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
         default = current_config().model or model
         say(f"\nRun pytest: the first test needs no key. Tests with no mock will call {default}.")
     say("Commit the .trialrun folders that pytest makes, so that CI replays for free.")
-    _explain_workflows(secrets, in_use)
+    if copy is not None:
+        _explain_copy(copy)
+    is_local = any(each.startswith(("local:", "local/")) for each in in_use)
+    _explain_source(copy, "local" if is_local else None)
+    _explain_workflows(secrets, in_use, installing.files)
     if not Path(".git").exists() and any((folder / ".git").exists() for folder in Path.cwd().parents):
         say("GitHub reads workflows only at the top of a repository. Move them there, and set their working-directory.")
-    if any(each.startswith(("local:", "local/")) for each in in_use):
+    if is_local:
         say(
             "A local: model needs trialrun's [local] extra wherever it runs live: here, and in the nightly workflow. "
             "A replay does not."
@@ -64,9 +74,31 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
         )
 
 
-def _explain_workflows(secrets: list[str], specs: list[str]) -> None:
-    keys = f", and for nightly runs the secret{'s' * (len(secrets) > 1)} {', '.join(secrets)}" if secrets else ""
-    say(f"On GitHub, set the variable TRIALRUN_SOURCE to the path or git URL of trialrun{keys}.")
+def _explain_copy(copy: str) -> None:
+    if collects(copy):
+        say(f"{copy} has trialrun's own tests. Add --ignore={shlex.quote(copy)} to addopts, or pytest will run them.")
+    if Path(copy, ".git").exists() and not is_submodule(copy):
+        say(f"git will not commit the files in {copy}, as it is a clone. Delete {copy}/.git, or make it a submodule.")
+
+
+def _explain_source(copy: str | None, extra: str | None) -> None:
+    source = find_source(copy)
+    say("\nBoth workflows fail until the repository variable TRIALRUN_SOURCE says where to install trialrun from.")
+    if source.command is None:
+        say("Set it in the repository's settings on GitHub, or with:")
+    else:
+        say("A runner cannot reach your copy. Commit a wheel of it, and set the variable on GitHub or with gh:")
+        say(f"  {source.command}")
+    say(f"  gh variable set TRIALRUN_SOURCE --body {shlex.quote(source.requirement(extra))}")
+
+
+def _explain_workflows(secrets: Secrets, specs: list[str], files: list[str]) -> None:
+    if files:
+        say(f"They install your dependencies from {', '.join(files)}.")
+    else:
+        say("No list of dependencies was found. Put yours in requirements.txt, or add them to the Install steps.")
+    if names := [*secrets.keys, *secrets.addresses]:
+        say(f"The nightly run also needs the secret{'s' * (len(names) > 1)} {', '.join(names)}.")
     say(
         f"Nightly records, which hold prompts and replies, are kept on the branch {RECORDS_BRANCH} if the repository "
         "is private."

@@ -20,6 +20,17 @@ _OPENAI_MODELS = r"(?:ft:)?(?:gpt-(?!oss)|chatgpt|o\d)"
 _VERTEX_ANTHROPIC_VERSION = "vertex-2023-10-16"
 # Google's methods for embeddings, by the field that only their requests have.
 _GOOGLE_EMBEDS = {"requests": "batchEmbedContents", "content": "embedContent", "instances": "predict"}
+# The variables that hold each provider's address, in the order in which they count.
+BASE_URL_VARIABLES = {
+    "openai": ("OPENAI_BASE_URL",),
+    "azure": ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
+    "anthropic": ("ANTHROPIC_BASE_URL",),
+    "gemini": ("GOOGLE_GEMINI_BASE_URL",),
+    "bedrock": ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"),
+    # Only Claude reads the first.
+    "vertex": ("ANTHROPIC_VERTEX_BASE_URL", "GOOGLE_VERTEX_BASE_URL"),
+    "ollama": ("OLLAMA_HOST",),
+}
 
 
 class Access(NamedTuple):
@@ -137,7 +148,7 @@ def _bearer(token: str | None) -> dict[str, str]:
 
 
 def _openai(path: str, access: Access, body: JsonObject) -> Post:
-    url = _base_url(access, "OPENAI_BASE_URL")
+    url = _base_url(access, *BASE_URL_VARIABLES["openai"])
     headers = _bearer(_key(access, url, "OPENAI_API_KEY"))
     for header, variable in (("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")):
         if value := real_value(variable):
@@ -146,7 +157,7 @@ def _openai(path: str, access: Access, body: JsonObject) -> Post:
 
 
 def _azure(path: str, access: Access, body: JsonObject) -> Post:
-    url = _base_url(access, "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
+    url = _base_url(access, *BASE_URL_VARIABLES["azure"])
     if url is None:
         raise UsageError("An azure model needs its resource's address. Set AZURE_OPENAI_ENDPOINT, or pass base_url=.")
     # As in the SDK, a token in the environment beats a key there.
@@ -183,7 +194,7 @@ def _entra_tokens() -> Callable[[], str]:
 
 
 def _anthropic(access: Access, body: JsonObject) -> Post:
-    url = _base_url(access, "ANTHROPIC_BASE_URL")
+    url = _base_url(access, *BASE_URL_VARIABLES["anthropic"])
     token = None if _first_set(access.api_key, "ANTHROPIC_API_KEY") else real_value("ANTHROPIC_AUTH_TOKEN")
     key = None if token else _key(access, url, "ANTHROPIC_API_KEY")
     headers = {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else _bearer(token))}
@@ -198,7 +209,7 @@ def _google_method(body: JsonObject) -> str:
 
 
 def _gemini(access: Access, body: JsonObject) -> Post:
-    url = _base_url(access, "GOOGLE_GEMINI_BASE_URL")
+    url = _base_url(access, *BASE_URL_VARIABLES["gemini"])
     key = _key(access, url, "GOOGLE_API_KEY", "GEMINI_API_KEY")
     root = url or "https://generativelanguage.googleapis.com"
     if not re.search(r"/v1\w*$", root):
@@ -212,7 +223,7 @@ def _gemini(access: Access, body: JsonObject) -> Post:
 def _bedrock(method: str, access: Access, body: JsonObject) -> Post:
     from trialrun._runtime import aws
 
-    root = _base_url(access, "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL") or aws.bedrock_url()
+    root = _base_url(access, *BASE_URL_VARIABLES["bedrock"]) or aws.bedrock_url()
     url = f"{root}/model/{quote(body['model'], safe='')}/{method}{'-stream' if body.get('stream') else ''}"
     post = Post(url, {"content-type": "application/json"}, without(body, "model", "stream"))
     key = _key(access, root, aws.API_KEY_VARIABLE)
@@ -220,7 +231,7 @@ def _bedrock(method: str, access: Access, body: JsonObject) -> Post:
 
 
 def _vertex_gemini(access: Access, body: JsonObject) -> Post:
-    url = _base_url(access, "GOOGLE_VERTEX_BASE_URL")
+    url = _base_url(access, *BASE_URL_VARIABLES["vertex"][1:])
     project, location = real_value("GOOGLE_CLOUD_PROJECT"), real_value("GOOGLE_CLOUD_LOCATION")
     # As in the SDK, a project or a location in the environment beats a key there.
     has_key = _first_set(access.api_key, *(() if project or location else ("GOOGLE_API_KEY", "GEMINI_API_KEY")))
@@ -235,7 +246,7 @@ def _vertex_gemini(access: Access, body: JsonObject) -> Post:
 
 def _vertex_claude(access: Access, body: JsonObject) -> Post:
     """Vertex takes no API key for these models, so one that is given is an access token."""
-    url = _base_url(access, "ANTHROPIC_VERTEX_BASE_URL", "GOOGLE_VERTEX_BASE_URL")
+    url = _base_url(access, *BASE_URL_VARIABLES["vertex"])
     project = _first_set(None, "ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT")
     location = _first_set(None, "CLOUD_ML_REGION", "GOOGLE_CLOUD_LOCATION")
     token = _first_set(access.api_key) and _key(access, url, "api_key")
@@ -278,7 +289,7 @@ def _vertex_host(location: str) -> str:
 
 
 def _ollama(path: str, access: Access, body: JsonObject) -> Post:
-    host = _first_set(access.base_url, "OLLAMA_HOST") or "127.0.0.1"
+    host = _first_set(access.base_url, *BASE_URL_VARIABLES["ollama"]) or "127.0.0.1"
     if "://" not in host:
         # Ollama's own rule: a bare host means plain HTTP on its usual port.
         bare = urlsplit(f"//127.0.0.1{host}" if host.startswith(":") else f"//{host}")
