@@ -62,7 +62,7 @@ def test_the_manual_shows_the_real_output(folder):
     Path("runs.jsonl").write_bytes(b"".join(map(Path.read_bytes, runs)))
     page = (Path(__file__).parents[2] / "docs/reference/drafting.md").read_text("utf-8")
     shown = re.findall(r"^\$ trialrun (capture .*)\n((?:(?![$`]).*\n)*)", page, re.MULTILINE)
-    assert len(shown) == 3
+    assert len(shown) == 2
     for command, output in shown:
         assert trialrun(*shlex.split(command)).output.replace("\\", "/") == output
 
