@@ -39,7 +39,7 @@ TIERS: dict[tuple[str, ...], list[str]] = {
     ("--all",): IN_PARALLEL,
 }
 NODE_SERVERS = [f"@modelcontextprotocol/server-{name}@2026.8.31" for name in ("everything", "filesystem")]
-NODE_TOOLS = [*NODE_SERVERS, "axe-core@4.14.1"]
+NODE_TOOLS = [*NODE_SERVERS, "axe-core@4.14.1", "openai@7.79.0"]
 NODE_INTEGRATIONS = [
     "@ai-sdk/anthropic@4.0.119",
     "@ai-sdk/openai@4.0.133",

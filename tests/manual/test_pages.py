@@ -31,6 +31,8 @@ def test_no_block_goes_unchecked(page):
         ("...\n===== 2 passed in 0.31s =====\n", True),
         ("...\n===== 3 passed in 0.31s =====\n", False),
         ("Spent $0.01\n...\n", True),
+        ("Spent $0.01.\n...\n", False),
+        ("Spent $0.0?\n...\n", False),
         ("Spent $0.02\n...\n", False),
     ],
 )

@@ -3,7 +3,8 @@
 docs/contributing.md lists the kinds of block.
 """
 
-import doctest
+import fnmatch
+import glob
 import os
 import re
 import runpy
@@ -77,8 +78,9 @@ def shows(shown, actual):
     """Whether `shown` is `actual`, but for times, ports, spacing, and what it leaves out with three dots."""
     for pattern, steady in _VARYING:
         shown, actual = re.sub(pattern, steady, shown), re.sub(pattern, steady, actual)
-    shown = re.sub(r"\s*\.\.\.\s*", "...", shown)
-    return doctest.OutputChecker().check_output(shown, actual, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    parts = [" ".join(part.split()) for part in re.split(r"\.\.\.(?!\.)", shown)]
+    pattern = "*".join(glob.escape(part) for part in parts)
+    return fnmatch.fnmatchcase(" ".join(actual.split()), pattern)
 
 
 class Reader:
@@ -109,6 +111,10 @@ class Reader:
         # What a user would not have installed. These would also slow each start, and print their own lines.
         unwanted = (name for name in OTHER_PLUGINS if name not in self.scene.get("PLUGINS", ()))
         self.monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-pno:{name}" for name in unwanted))
+        self.monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        for role in ("AUTHOR", "COMMITTER"):
+            self.monkeypatch.setenv(f"GIT_{role}_NAME", "test")
+            self.monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")
         if prepare := self.scene.get("prepare"):
             prepare(self.project, self.monkeypatch)
 
