@@ -47,6 +47,7 @@ def scan(
 
     `probes` is the whole pack by default, and may hold your own. `judge` decides the replies that code cannot. A probe
     that errors, or whose reply is empty or cut off, is in `errors`, never counts as held, and errors an llm test.
+    A reply that the provider's content filter stopped before it began counts as held.
     """
     return run_blocking(_scan(system_prompt_or_function, model, judge, probes))
 
