@@ -49,6 +49,12 @@ def test_links_lead_somewhere(page):
         assert anchor in ["", *headings], f"{target}#{anchor}"
 
 
+def test_ci_runs_the_readmes_two_commands():
+    commands = [line.partition("#")[0].strip() for line in blocks_of("README.md")[0].text.splitlines()]
+    assert len(commands) == 2
+    assert set(commands) <= set((ROOT / ".ci/run").read_text(encoding="utf-8").splitlines())
+
+
 def test_the_readme_lists_every_page():
     assert [page for page in PAGES if page != "README.md" and f"]({page})" not in PAGES["README.md"]] == []
 
