@@ -153,10 +153,16 @@ def _mended(message: object, role: str) -> object:
     given = as_text(message.get("role")).lower()
     mended = message | {"role": _ROLES.get(given, given) or role}
     if isinstance(parts := message.get("parts"), list):
-        mended["parts"] = [
-            {"arguments": None} | part if as_object(part).get("type") == "tool_call" else part for part in parts
-        ]
+        mended["parts"] = list(map(_mended_part, parts))
     return mended
+
+
+def _mended_part(part: object) -> object:
+    """Of a block such as an image, Anthropic's SDK keeps only the type, with its own name in front."""
+    kind = as_text(as_object(part).get("type"))
+    if kind.startswith("anthropic_"):
+        return as_object(part) | {"type": kind.removeprefix("anthropic_")}
+    return {"arguments": None} | as_object(part) if kind == "tool_call" else part
 
 
 def _instructions(attributes: JsonObject) -> str:

@@ -26,6 +26,11 @@ _CUT = (
     "Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, which is 128 unless set, and unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
     "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT."
 )
+_ANTHROPIC = "Set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content."
+_CUT_BY_ANTHROPIC = (
+    "Anthropic's SDK left out some of the messages of a model call, so its tool calls are unknown. Raise "
+    "ANTHROPIC_OPEN_TELEMETRY_TRACES_MAX_CONTENT_BYTES."
+)
 _NO_CALLS = "the agent's span has no span of a model call with it. Instrument the model's SDK, and export whole traces."
 _KINDS = {
     **dict.fromkeys(("chat", "text_completion", "generate_content", "completion", "llm"), "call"),
@@ -55,7 +60,8 @@ _USAGE = {
     ),
     "cache_write_tokens": (
         *("gen_ai.usage.cache_creation.input_tokens", "gen_ai.usage.cache_creation_input_tokens"),
-        *("gen_ai.usage.cache_write.input_tokens", "llm.token_count.prompt_details.cache_write"),
+        *("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_write_input_tokens"),
+        "llm.token_count.prompt_details.cache_write",
     ),
 }
 
@@ -116,6 +122,8 @@ def how_to_switch_content_on(scope: str, attributes: JsonObject) -> str:
         return "Give pydantic-ai InstrumentationSettings(include_content=True)."
     if scope.startswith("openinference") or (_is_openinference(attributes) and _KIND_NAMES[0] not in attributes):
         return _OPENINFERENCE
+    if scope.startswith("com.anthropic.sdk") or "anthropic.message.stop_reason" in attributes:
+        return _ANTHROPIC
     if any(key.startswith(("traceloop.", "llm.request.type", "gen_ai.is_streaming")) for key in attributes):
         return _OPENLLMETRY
     is_official = scope.endswith("_v2") or scope.startswith("opentelemetry.util.genai")
@@ -126,6 +134,9 @@ def _kind(span: ExportedSpan) -> str:
     attributes = span.attributes
     # OpenInference calls a handoff of the Agents SDK a tool, beside the tool call that asked for it.
     if span.name.partition(" to ")[0] == "handoff" and "tool.name" not in attributes and _is_openinference(attributes):
+        return "other"
+    # It names a model, but does not run it.
+    if span.name.startswith("anthropic.") and span.name.endswith(".count_tokens"):
         return "other"
     for name in _KIND_NAMES:
         if kind := _KINDS.get(as_text(attributes.get(name)).lower()):
@@ -159,6 +170,9 @@ def _model_call(span: ExportedSpan, call: ModelCall) -> ModelCall:
     call.finish_reason = as_text(reasons[0] if isinstance(reasons, list) and reasons else reasons)
     call.response_id = text(attributes, "gen_ai.response.id")
     call.previous_response_id = text(attributes, "gen_ai.request.previous_response.id")
+    # What is left is valid JSON, less whole parts. A table may have this flag as text or as a number.
+    if text(attributes, "anthropic.content.truncated").lower() in ("true", "1"):
+        return replace(call, hidden=_CUT_BY_ANTHROPIC)
     if (whole := openinference.with_bodies(call, attributes)) is not None:
         return whole
     try:
