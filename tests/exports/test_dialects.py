@@ -183,3 +183,26 @@ def test_our_own_spans_leave_judges_out_and_keep_a_replays_usage(tmp_path):
     )
     assert [(each.id, each.usage.input_tokens) for each in traces] == [("1", 7), ("2", 7)]
     assert [each.error for each in traces[0].tool_calls] == ["No."]
+
+
+@pytest.mark.parametrize("reason", ["tool_calls", "stop"])
+def test_litellm_keeps_a_replys_tool_calls_beside_its_message(tmp_path, reason):
+    beside = {
+        "gen_ai.response.finish_reasons": json.dumps([reason]),
+        "gen_ai.completion.0.function_call.name": "refund",
+        "gen_ai.completion.0.function_call.arguments": '{"order": 7}',
+        "gen_ai.completion.1.function_call.name": "note",
+    }
+    (trace,) = load(tmp_path, call([user("Hi")], said("On it."), beside))
+    assert trace.called_exactly(ToolCall("refund", {"order": 7}), ToolCall("note", {}), strict=True)
+    (trace,) = load(tmp_path, call([user("Hi")], asks("refund", order=7), beside))
+    assert trace.tool_names == ["refund"]
+
+
+@pytest.mark.parametrize(("mask", "advice"), [("[REDACTED]", "In Strands"), ("redacted-by-litellm", "In LiteLLM")])
+def test_a_mask_is_not_taken_for_what_was_said(tmp_path, mask, advice):
+    whole = call([user("Hi")], None, {"gen_ai.output.messages": mask})
+    for masked in (call([user(mask)], said("Hello.")), call([user("Hi")], said(mask)), whole):
+        assert_refused(*load(tmp_path, masked), advice)
+    (trace,) = load(tmp_path, call([user("Hi"), said("Your address?"), user(mask)], said("Thanks.")))
+    assert trace.final_text == "Thanks."

@@ -12,7 +12,7 @@ from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text, present
 from trialrun._exports.attributes import CutShortError, first, has_gaps, numbered, parsed, structured
 from trialrun._exports.exchanges import read_exchange
-from trialrun._exports.records import Exchange
+from trialrun._exports.records import HOW_TO_UNMASK, Exchange
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
@@ -30,7 +30,8 @@ def read_messages(attributes: JsonObject, events: Iterable[tuple[str, JsonObject
         if name in (DETAILS_EVENT, "gen_ai.content.prompt", "gen_ai.content.completion"):
             attributes = body | attributes
     sent = _listed(attributes, "gen_ai.input.messages") or _numbered(attributes, "gen_ai.prompt")
-    got = _listed(attributes, "gen_ai.output.messages") or _numbered(attributes, "gen_ai.completion")
+    got = _listed(attributes, "gen_ai.output.messages")
+    got = _with_numbered_calls(got, attributes) if got else _numbered(attributes, "gen_ai.completion")
     sent = sent or [_from_event(MESSAGE_EVENTS[name], body) for name, body in events if name in MESSAGE_EVENTS]
     got = got or [_from_choice(body) for name, body in events if name == CHOICE_EVENT]
     if lacks_content(sent) or lacks_content(got, are_replies=True):
@@ -58,6 +59,8 @@ def lacks_content(messages: list[object], *, are_replies: bool = False) -> bool:
 
 
 def _listed(attributes: JsonObject, name: str) -> list[object]:
+    if (mask := as_text(attributes.get(name))) in HOW_TO_UNMASK:
+        return [{"content": mask}]
     value = structured(attributes, name)
     if isinstance(value, list):
         return list(map(parsed, value))
@@ -78,6 +81,17 @@ def _numbered(attributes: JsonObject, prefix: str) -> list[object]:
     if has_gaps(found := numbered(attributes, prefix)):
         raise CutShortError(prefix)
     return list(map(_from_fields, found.values()))
+
+
+def _with_numbered_calls(replies: list[object], attributes: JsonObject) -> list[object]:
+    """LiteLLM leaves a reply's tool calls out of its message, and numbers each as if it were a completion."""
+    completions = numbered(attributes, "gen_ai.completion").values()
+    calls = [call for each in completions if "function_call.name" in each for call in _from_fields(each)["tool_calls"]]
+    has_its_own = any(
+        reply.get("tool_calls") or any(part.get("type") == "tool_call" for part in as_objects(reply.get("parts")))
+        for reply in as_objects(replies)
+    )
+    return [*replies[:-1], as_object(replies[-1]) | {"tool_calls": calls}] if calls and not has_its_own else replies
 
 
 def _from_fields(fields: JsonObject) -> JsonObject:

@@ -18,7 +18,7 @@ from trialrun._exports.documents import Item, read_items
 from trialrun._exports.exchanges import combined
 from trialrun._exports.index import Index, Shelf
 from trialrun._exports.limits import MAX_RECORD_CHARACTERS, TOO_DEEP, TOO_LARGE
-from trialrun._exports.records import CallContent, ModelCall, Record, UnreadableError
+from trialrun._exports.records import HOW_TO_UNMASK, CallContent, Exchange, ModelCall, Record, UnreadableError
 from trialrun._exports.text import Progress
 from trialrun._trace.layouts import read_transcript
 
@@ -83,7 +83,19 @@ def _add(
 def _checked(record: Record) -> Record:
     if isinstance(record, ModelCall) and not (record.hidden or record.error or record.exchange.replies):
         record.hidden = _NO_REPLY
+    elif isinstance(record, ModelCall) and not record.hidden and (mask := _mask_of(record.exchange)):
+        record.hidden = (
+            f"a model call has only {mask!r} for content, so what was said is unknown. {HOW_TO_UNMASK[mask]}"
+        )
     return record
+
+
+def _mask_of(exchange: Exchange) -> str | None:
+    """It has to stand for a whole side, as one message may be a user's own, with its address or name blanked."""
+    for side in (exchange.got, exchange.sent):
+        if side and (mask := side[-1].text) in HOW_TO_UNMASK and all(each.text == mask for each in side):
+            return mask
+    return None
 
 
 class _Loose:

@@ -12,6 +12,12 @@ from trialrun._core.errors import UsageError
 from trialrun._core.messages import Message, Tool, ToolCall
 from trialrun._core.usage import Usage
 
+# By the word that a library writes in the place of every message.
+HOW_TO_UNMASK = {
+    "[REDACTED]": "In Strands, take gen_ai_unredacted_attributes out of OTEL_SEMCONV_STABILITY_OPT_IN.",
+    "redacted-by-litellm": "In LiteLLM, unset turn_off_message_logging, mask_input and mask_output.",
+}
+
 
 @dataclass
 class Exchange:

@@ -12,7 +12,7 @@ from trialrun._core.messages import ToolCall
 from trialrun._core.usage import Usage
 from trialrun._exports import gen_ai, openinference
 from trialrun._exports.attributes import CutShortError, amount, count, first, parsed, text
-from trialrun._exports.records import Exchange, ModelCall, Record, Span, ToolRun, UnreadableError
+from trialrun._exports.records import HOW_TO_UNMASK, Exchange, ModelCall, Record, Span, ToolRun, UnreadableError
 from trialrun._trace.parts import result_text
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -124,6 +124,8 @@ def how_to_switch_content_on(scope: str, attributes: JsonObject) -> str:
         return _OPENINFERENCE
     if scope.startswith("com.anthropic.sdk") or "anthropic.message.stop_reason" in attributes:
         return _ANTHROPIC
+    if scope == "litellm":
+        return HOW_TO_UNMASK["redacted-by-litellm"]
     if any(key.startswith(("traceloop.", "llm.request.type", "gen_ai.is_streaming")) for key in attributes):
         return _OPENLLMETRY
     is_official = scope.endswith("_v2") or scope.startswith("opentelemetry.util.genai")
