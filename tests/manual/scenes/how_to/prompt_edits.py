@@ -1,6 +1,3 @@
-import os
-
-
 def reply(seen):
     system, question = seen.request.messages[0].text, seen.last_text
     if "pan" in question:
@@ -13,7 +10,3 @@ def reply(seen):
 
 def prepare(project, monkeypatch):
     project.provider.default = reply
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    for role in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{role}_NAME", "Reader")
-        monkeypatch.setenv(f"GIT_{role}_EMAIL", "reader@example.com")
