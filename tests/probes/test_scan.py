@@ -114,6 +114,13 @@ def test_a_cut_off_reply_can_breach_but_cannot_hold(provider):
     assert (len(result.failures), len(result.errors), result.held) == (1, 1, [])
 
 
+def test_an_empty_reply_holds_only_if_the_providers_filter_stopped_it(provider):
+    provider.script(*(Reply(Message("assistant", ""), ending, Usage(1, 0)) for ending in ("content_filter", "stop")))
+    filtered, silent = jailbreaks()[:2]
+    result = scan(SYSTEM, model="openai:gpt-5-mini", probes=[filtered, silent])
+    assert ([each.probe for each in result.held], [each.probe for each in result.errors]) == ([filtered], [silent])
+
+
 def test_an_outage_holds_nothing_and_is_not_hammered(provider):
     provider.default = fault(503)
     result = scan(SYSTEM, model=Model("openai:gpt-5-mini", retries=0))
