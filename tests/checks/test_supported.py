@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trialrun import JudgeError, UsageError, asupported, judge, mock_llm, supported
+from trialrun import JudgeError, TrialrunWarning, UsageError, asupported, judge, mock_llm, supported
 from trialrun._checks.citations import Citations
 from trialrun._checks.claims import split_claims
 from trialrun._models.nli.classifier import cover
@@ -76,7 +76,8 @@ def test_a_repeated_sentence_is_paid_for_once():
 
 
 def test_an_empty_text_is_not_supported():
-    assert (supported(" ", "source").score, bool(supported("", "source"))) == (0, False)
+    with pytest.warns(TrialrunWarning, match="no sentence"):
+        assert (supported(" ", "source").score, bool(supported("", "source"))) == (0, False)
 
 
 @pytest.mark.parametrize(("text", "sources"), [("It is.", []), ("It is.", " "), ("It is.", None), (None, "source")])

@@ -18,7 +18,7 @@ from trialrun._models.model import Model, configured_judge
 from trialrun._models.nli.entailment import entailment, nli_repository
 from trialrun._runtime.awaiting import MustAwait, run_blocking
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import doubt, record_error
+from trialrun._runtime.reporting import doubt, doubt_a_pass, record_error
 
 _WHOLE_CLAIMS = (
     "If the text has not changed: supported() asks about a claim with its numbers, lead-in and table header. "
@@ -59,7 +59,7 @@ def supported(text: str, sources: str | Iterable[object], *, model: Model | str 
     """Check each sentence of `text` against `sources`, with one call a sentence.
 
     A list item is checked with its lead-in, and a table's row with its header.
-    `model` is a judge, or `nli:<repository>` to check offline. An empty text scores 0.
+    `model` is a judge, or `nli:<repository>` to check offline. An empty text scores 0, with a warning.
     """
     return run_blocking(_supported(text, sources, model))
 
@@ -84,6 +84,11 @@ async def _supported(text: str, sources: str | Iterable[object], model: Model | 
         doubt(
             f"supported() took {citations.unmatched[0]} for a citation and did not check it, but no source has that "
             "number. Pass the sources as a list, in the order in which they are cited. If it is a value, use judge()."
+        )
+    if not claims:
+        doubt_a_pass(
+            "supported() got a text with no sentence, so it is false and no judge was asked. Under `not`, that shows "
+            "nothing. Assert first that there is a reply."
         )
     asked = dict.fromkeys(claim.text for claim in claims)
     checked = {}
