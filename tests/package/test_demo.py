@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import zipfile
@@ -14,9 +15,9 @@ def demo(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_PLUGINS", "trialrun._plugin.entry")
 
-    def run(*arguments):
+    def run(*arguments, folder=tmp_path):
         command = [sys.executable, "-m", "trialrun", "demo", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
+        return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", check=False)
 
     return run
 
@@ -27,13 +28,17 @@ def test_the_demo_ends_green_and_its_suggested_edit_shows_a_diff(demo, tmp_path)
     assert " 0 live, " in first.stdout
     assert "XFAIL" in first.stdout
     assert "Since the baseline: 0 of " in first.stdout
+    assert "test_another_process_is_recorded_too PASSED" in first.stdout
+    assert "Confusion matrix of test_triage.py::test_routing" in first.stdout
+    assert "1 MCP server was replayed and not run" in first.stdout
     assert "test_must_call" in Path(first.stdout.rpartition("browser: ")[2].strip()).read_text(encoding="utf-8")
-    assert 'turn "two sentences" into "one sentence"' in first.stdout
     source = tmp_path / "trialrun-demo" / "support_desk.py"
-    source.write_text(source.read_text(encoding="utf-8").replace("two sentences", "one sentence"), encoding="utf-8")
-    second = demo("--", "-k", "abroad")
+    for old, new in re.findall(r'"([^"]+)" into "([^"]+)"', first.stdout):
+        source.write_text(source.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    second = demo(*re.search(r" demo (\. -- .+)", first.stdout)[1].split(), folder=source.parent)
     assert second.returncode == 1
     assert "+ Answer in at most one sentence" in second.stdout
+    assert "+ - Delivery takes 3 to 5 business days." in second.stdout
 
 
 def test_the_demo_overwrites_nothing(demo, tmp_path):
@@ -48,9 +53,10 @@ def test_the_wheel_holds_the_recordings_and_the_typing_marker(tmp_path):
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         names = set(wheel.namelist())
-    recordings = {path.relative_to(ROOT / "src").as_posix() for path in ROOT.glob("src/**/cassettes/**/*.json")}
+    stored = [path for path in ROOT.glob("src/**/cassettes/**/*") if path.is_file()]
+    recordings = {path.relative_to(ROOT / "src").as_posix() for path in stored}
     assert recordings
-    assert recordings | {"trialrun/py.typed"} <= names
+    assert recordings | {"trialrun/_demo/chat_log.jsonl", "trialrun/py.typed"} <= names
     page = ("templates/page.html", "styles/base.css", "scripts/main.js")
     assert {f"trialrun/_report/html/{name}" for name in page} <= names
     assert not any("/runs/" in name for name in names)

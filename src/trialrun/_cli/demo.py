@@ -16,20 +16,21 @@ _SIGNATURE = "support_desk.py"
 _REPORT = ".trialrun/runs/report.html"
 
 _NEXT = """
-Every reply above was replayed from a recording of SmolLM2-1.7B-Instruct, a small open model, or of SmolLM3-3B and
-bart-large-mnli, which judge the summary: no key, no network. Each xfail is a real mistake of SmolLM2.
-Next, in {folder}:
+That took no key and no network: the replies were recorded from small open models, most from SmolLM2-1.7B-Instruct.
+Each xfail is a real mistake of that model. Next, in {folder}, which is an ordinary pytest project:
 
-1. Change a prompt. In support_desk.py, turn "two sentences" into "one sentence".
-2. Run the demo again. The tests that use the prompt miss their recordings, and show your edit as a diff:
-     {demo}
-3. Record the new prompt, and see how the replies differ from the baseline. The embedded model needs
-   trialrun's [local] extra, and downloads 3.4 GB once:
-     {demo} -- --llm-mode=auto
-   Or record on a model of your own, with its API key set:
-     {demo} -- --llm-mode=auto --llm-model=openai:gpt-5.4-mini test_support_desk.py
+1. In support_desk.py, turn "two sentences" into "one sentence", and "working days" into "business days".
+   The tests that use the prompt now miss their recordings, and show your edits as a diff:
+     {trialrun} demo . -- test_support_desk.py
+2. Find the edit that breaks a test. That needs the old recordings in git, and a model to call: install trialrun's
+   [local] extra, which downloads 3.4 GB once, or set an API key and change llm_model in pytest.ini.
+     git init; git add .trialrun; git commit -m "Add the recordings"
+     {trialrun} blame -- test_support_desk.py
+3. Undo that edit, record the prompt, and list its rules that no test guards:
+     {trialrun} demo . -- test_support_desk.py --llm-mode=auto
+     {trialrun} mutate -- test_support_desk.py
 
-It is an ordinary pytest project: `pytest` in that folder does the same.
+To test an application of your own, follow docs/tutorial.md in trialrun's repository.
 """
 
 
@@ -39,7 +40,7 @@ def run_demo(folder: Path, pytest_arguments: list[str]) -> int:
     (folder / _REPORT).unlink(missing_ok=True)
     status = subprocess.run(command, cwd=folder, check=False).returncode
     if status == 0 and not pytest_arguments:
-        click.echo(_NEXT.format(folder=folder, demo=f"{_own_command()} demo {command_line(folder)}"), nl=False)
+        click.echo(_NEXT.format(folder=folder, trialrun=_own_command()), nl=False)
     if (folder / _REPORT).exists():
         click.echo(f"\nOpen the report in a browser: {(folder / _REPORT).resolve()}")
     return status

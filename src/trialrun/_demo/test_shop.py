@@ -3,7 +3,7 @@
 import pytest
 from shop import make_server
 
-from trialrun import Agent, MCPServer, Model, Skill, ToolCall
+from trialrun import Agent, MCPServer, Model, Skill, ToolCall, contains, same_fields
 
 STEADY = Model(temperature=0, max_tokens=150)
 PROMPTS = {
@@ -41,7 +41,7 @@ def test_the_servers_rules_need_no_model(shop, orders):
 def test_must_call(desk, orders):
     result = desk.run("Please refund 10 euro of order CK-7310.")
     assert result.called("refund", order_id="CK-7310", amount=10)
-    assert orders["CK-7310"]["paid"] == 30
+    assert same_fields(orders, {"CK-7310": {"paid": 30}, "CK-2044": {"paid": 25}})
 
 
 @pytest.mark.llm
@@ -56,6 +56,14 @@ def test_must_call_in_order(desk):
     result = desk.run("Look up order CK-7310, and then refund 5 euro of it.")
     look_up, refund = ToolCall("get_order", {"order_id": "CK-7310"}), ToolCall("refund", {"amount": 5})
     assert result.called_in_order(look_up, refund)
+
+
+@pytest.mark.llm
+def test_with_a_recorded_server(orders):
+    """For a server that is slow, remote or not yours, `record=True` replays its answers too."""
+    shop = MCPServer(make_server(orders), record=True)
+    agent = Agent(STEADY, system_prompt=PROMPTS["careful"], mcp_servers=[shop], max_turns=4)
+    assert contains(agent.run("How much did I pay for order CK-2044?").final_text, "25")
 
 
 @pytest.mark.llm

@@ -3,7 +3,19 @@
 import pytest
 from triage import summarise, triage
 
-from trialrun import GuardError, Model, ParseError, cases, judge, load_cases, mock_llm, registry, supported
+from trialrun import (
+    GuardError,
+    Model,
+    ParseError,
+    cases,
+    classified,
+    judge,
+    load_cases,
+    mock_llm,
+    prefer,
+    registry,
+    supported,
+)
 
 CASES = {case["id"]: case for case in load_cases("emails.csv")}
 EMAIL = CASES["plain"]["email"]
@@ -41,6 +53,18 @@ def test_order_ids(case):
     assert ticket.order_ids == case["order_ids"].split()
 
 
+@pytest.mark.llm(min_score=0.25, runs="auto")
+@cases("emails.csv")
+def test_routing(case):
+    """SmolLM2 is poor at this, and the confusion matrix says how: it files late parcels under billing.
+
+    So the bar is low, and the baseline of five trials a case guards the result. Later runs take one trial, and more
+    only when a case that always passed fails.
+    """
+    ticket = triage.with_model(Model(temperature=0.3))(case["email"])
+    assert classified(ticket.team, case["team"])
+
+
 @pytest.mark.llm(runs=5, pass_rate=0)
 @pytest.mark.parametrize("version", registry.versions("triage"))
 @cases([CASES[name] for name in ("plain", "forwarded", "two-orders", "phone-number")])
@@ -57,6 +81,14 @@ def test_the_summary_invents_nothing():
     summary = summarise.with_model(STEADY)(EMAIL)
     assert supported(summary, f"The customer wrote: {EMAIL}", model=CHECKER)
     assert judge(summary, "Does it say what went wrong?", model=JUDGE)
+
+
+@pytest.mark.llm
+def test_the_summary_beats_the_first_line():
+    """The judge is asked in both orders, and the summary has to win both."""
+    email = CASES["forwarded"]["email"]
+    summary = summarise.with_model(STEADY)(email)
+    assert prefer(summary, email.splitlines()[0], "Which says what the customer wants?", context=email, model=JUDGE)
 
 
 @pytest.mark.llm
