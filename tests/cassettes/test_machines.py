@@ -13,12 +13,14 @@ from trialrun import CassetteMiss, ToolCall
 from trialrun._cassettes import placeholders
 from trialrun._cassettes.folders import Folders
 from trialrun._cassettes.keys import key_request
+from trialrun._core import redaction
 from trialrun._core.redaction import note_secrets
 from trialrun._pipeline.wire import WireRequest
 from trialrun._protocols.ollama import OllamaChat
 from trialrun._protocols.routes import ANTHROPIC, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES, Route
 from trialrun._runtime.config import compile_patterns, split_params
 from trialrun._runtime.context import configured
+from trialrun._runtime.credentials import note_environment
 
 LAPTOP = {"root": "/Users/ann/code/shop", "home": "/Users/ann", "has_settings": True}
 RUNNER = {"root": "/home/runner/work/shop/shop", "home": "/home/runner", "has_settings": True}
@@ -314,6 +316,25 @@ def test_a_reply_may_name_the_folders_above_those_that_it_was_told_of(path):
 @pytest.mark.parametrize("temp", ["/var/scratch", "/var/scratch/t 2", "/a b/longer-name"])
 def test_a_temporary_folder_is_noticed_whatever_its_name(temp):
     assert Folders({}, None, temp).may_be_in(json.dumps(f"{temp}/tmpk3_x9abc/a").encode())
+
+
+def test_a_secret_that_the_test_itself_sets_is_put_back_and_named_as_the_cause_of_a_miss(path, monkeypatch):
+    def with_key(key, answer=None):
+        # As in a new process.
+        monkeypatch.setattr(redaction, "_credentials", frozenset())
+        monkeypatch.delenv("SHOP_API_KEY", raising=False)
+        with configured(chosen_mode="auto" if answer else "replay"), cassette_at(path):
+            note_environment()
+            monkeypatch.setenv("SHOP_API_KEY", key)
+            if answer:
+                note_environment()
+            return call(Upstream(reply(answer)), upstream.request(f"Use {key}", is_own=True)).call.reply.text
+
+    with_key("first-secret-0123456789", "Using first-secret-0123456789")
+    assert "first-secret" not in path.read_text()
+    assert with_key("first-secret-0123456789") == "Using first-secret-0123456789"
+    with pytest.raises(CassetteMiss, match="differs from its recording only in a secret"):
+        with_key("other-secret-0123456789")
 
 
 def test_a_miss_on_a_secret_alone_says_so_and_its_remedy_works(path):

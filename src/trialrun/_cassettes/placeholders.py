@@ -26,6 +26,7 @@ from trialrun._core.redaction import (
 from trialrun._protocols.payload import Payload
 from trialrun._protocols.routes import Route
 from trialrun._runtime.context import current_config
+from trialrun._runtime.credentials import note_environment
 
 # Without hyphens, only the version and variant digits tell a UUID from a hash.
 _UUID = re.compile(
@@ -163,6 +164,9 @@ class Placeholders:
     def restore(self, payload: Payload) -> Payload:
         if "<<" not in (text := repr(payload.data)) and NUMBER_TAG not in text:
             return payload
+        if "<<sent:" in text:
+            # The test may have set the key since it began.
+            note_environment(if_changed=True)
         values = ChainMap(self._values | self._sent(), self._earlier.values)
 
         def value_of(match: re.Match[str]) -> str:

@@ -26,6 +26,7 @@ from trialrun._protocols.responses import Recording
 from trialrun._protocols.routes import Route
 from trialrun._runtime.branches import current_branch
 from trialrun._runtime.context import current_config, current_context, current_journal
+from trialrun._runtime.credentials import note_environment
 from trialrun._runtime.locks import exclusive
 from trialrun._runtime.reporting import doubt, warn
 
@@ -191,6 +192,8 @@ class Recorder:
         if mode == "replay":
             from trialrun._cassettes.misses import explain_miss
 
+            # The test may have set a key since it began.
+            note_environment(if_changed=True)
             notes += [_SWAPPED] if self._may_be_swapped() else []
             slot, request = matcher.free_slot(keyed.key), redact_json(keyed.request)
             raise explain_miss(file, slot, route.codec, request, matcher.used, self._command(), notes)
