@@ -156,9 +156,9 @@ def objection(schema: Schema, wanted: object, path: str) -> str | None:
     return found[0] if all(found) else None
 
 
-def field_objection(schema: Schema, name: str, wanted: object, path: str = "") -> str | None:
-    """As `objection`, for one argument, or with `path` for one field of an argument."""
-    found = [_field_objection(form, name, wanted, path) for form in schema.alternatives()]
+def field_objection(schema: Schema, name: str, wanted: object) -> str | None:
+    """As `objection`, for one argument."""
+    found = [_field_objection(form, name, wanted, "") for form in schema.alternatives()]
     return found[0] if all(found) else None
 
 

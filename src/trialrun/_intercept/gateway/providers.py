@@ -75,7 +75,7 @@ def _value(settings: Settings, variable: str) -> str:
 
 
 PROVIDERS = (
-    ANTHROPIC := Provider(
+    Provider(
         "anthropic",
         ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
         "https://api.anthropic.com",
@@ -83,7 +83,7 @@ PROVIDERS = (
         "/v1",
         r"(?:/v1)?/messages\b",
     ),
-    GEMINI := Provider(
+    Provider(
         "gemini",
         ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE"),
         "https://generativelanguage.googleapis.com",
