@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from support.frozen import assert_holds_the_findings
 
 from trialrun import ToolCall
 
@@ -73,6 +74,7 @@ def test_it_names_the_edit_and_running_it_again_is_free(shop, project):
     ]
     assert f" on {result.requests} model calls" in result.stdout.splitlines()[-1]
     assert result.exit_code == 0
+    assert_holds_the_findings("blame", result.findings)
     again = shop.command("blame", "--yes")
     assert (again.findings, again.requests) == (result.findings, 0)
 

@@ -7,6 +7,7 @@ import sys
 import threading
 
 import pytest
+from support.frozen import assert_holds_the_findings
 from support.provider import fault
 
 from trialrun import ToolCall
@@ -68,7 +69,7 @@ def test_it_lists_each_instruction_and_writes_nothing_in_the_project(shop, proje
         "3 instructions: 1 guarded, 2 unguarded.",
         "An unguarded rule may be one that the model follows anyway, or one that no test gives it a reason to break.",
     ]
-    assert result.findings["instructions"][0]["tests"] == ["test_it.py::test_returns"]
+    assert_holds_the_findings("mutate", result.findings)
     assert (result.exit_code, result.requests) == (0, 15)
     assert "<mark>Write &lt;b&gt;no&lt;/b&gt; HTML.</mark>" in page.read_text(encoding="utf-8")
 

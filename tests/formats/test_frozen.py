@@ -1,17 +1,16 @@
 """Stored data keeps opening. A failure here is a break for users: fix the code, never the samples."""
 
 import json
-import shutil
 from pathlib import Path
 
 from support.command import trialrun
+from support.frozen import lay_out, paths_in
 
 HERE = Path(__file__).parent
 
 
 def lay_out_sample(project):
-    shutil.copytree(HERE / "cassette-1", project.path, dirs_exist_ok=True)
-    (project.path / "recorded.py").rename(project.path / "test_recorded.py")
+    lay_out(project, "cassette-1")
     project.ini(llm_ignore=r"day-\d+", llm_redact=r"\w+@shop\.test", llm_record_urls="/search")
 
 
@@ -41,16 +40,6 @@ def test_the_trace_keeps_every_key_of_format_1(project):
         for path in (HERE / "trace-1.jsonl", project.path / "trace.jsonl")
     )
     assert paths_in(frozen) <= paths_in(now)
-
-
-def paths_in(value, prefix=""):
-    if isinstance(value, list):
-        return {path for item in value for path in paths_in(item, f"{prefix}[]")}
-    if isinstance(value, dict):
-        return {
-            path for name, item in value.items() for path in {f"{prefix}.{name}"} | paths_in(item, f"{prefix}.{name}")
-        }
-    return set()
 
 
 def test_the_run_record_keeps_every_key_of_format_1(project):
