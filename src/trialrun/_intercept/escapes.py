@@ -18,7 +18,7 @@ from trialrun._runtime.context import Context
 from trialrun._runtime.reporting import doubt, record_error
 from trialrun._runtime.strays import admit_stray, report_stray
 
-_REMEDY = "Use a client built on httpx, requests or aiohttp 3.12 or later, or point this one at gateway()"
+_REMEDY = "Use a client built on httpx, requests or aiohttp 3.12.1 or later, or point this one at gateway()"
 
 
 class Escape(NamedTuple):
