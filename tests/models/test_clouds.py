@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from support.provider import aws_fault
 from support.upstream import cassette_at
 
-from trialrun import Agent, Model, ProviderError, ToolCall, UsageError, judge
+from trialrun import Agent, Message, Model, ProviderError, ToolCall, UsageError, judge
 from trialrun._models import google_credentials
 from trialrun._models.providers import Access, parse_spec
 from trialrun._models.swaps import Swaps
@@ -182,6 +182,22 @@ class TestVertex:
             client.models.generate_content(model="gemini-3.8-flash", contents="Hi", config={"max_output_tokens": 9})
         same(provider, "authorization", "x-goog-user-project")
         assert "x-goog-api-key" not in provider.seen[0].headers
+
+    @pytest.mark.parametrize(
+        ("name", "kind"), [("pan.png?size=2", "image/png"), ("pan.webp", "image/webp"), ("photo.php", "image/jpeg")]
+    )
+    def test_an_image_by_its_address_has_the_type_that_vertex_requires(self, provider, name, kind):
+        url = f"https://shop.test/{name}"
+        image = {"type": "image_url", "image_url": {"url": url}}
+        Model("vertex:gemini-3.8-flash").complete(messages=[{"role": "user", "content": [image]}])
+        assert provider.seen[0].body["contents"][0]["parts"] == [{"fileData": {"fileUri": url, "mimeType": kind}}]
+
+    @pytest.mark.parametrize("spec", ["vertex:gemini-3.8-flash", "gemini:gemini-3.8-flash"])
+    def test_a_message_after_a_tools_result_has_a_turn_of_its_own(self, provider, spec):
+        asked = [Message("user", "Refund 7"), Message("assistant", "", [ToolCall("refund", id="a")])]
+        Model(spec).complete("Thanks", messages=[*asked, Message("tool", "Done", tool_call_id="a")])
+        turns = provider.seen[0].body["contents"][2:]
+        assert [[next(iter(part)) for part in turn["parts"]] for turn in turns] == [["functionResponse"], ["text"]]
 
     def test_with_only_an_api_key_too(self, provider, monkeypatch):
         forget(monkeypatch, "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION")

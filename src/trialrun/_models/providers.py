@@ -12,6 +12,7 @@ from trialrun._core.errors import ProviderError, UsageError
 from trialrun._core.jsonish import JsonObject, to_json, to_utf8, without
 from trialrun._core.text import suggest
 from trialrun._protocols.codec import ChatCodec
+from trialrun._protocols.gemini_sending import as_sent
 from trialrun._protocols.routes import ANTHROPIC, CONVERSE, GEMINI, OPENAI_CHAT, OPENAI_RESPONSES
 from trialrun._runtime.credentials import is_placeholder, read_placeholder, real_value
 
@@ -217,7 +218,7 @@ def _gemini(access: Access, body: JsonObject) -> Post:
         version = real_value("GOOGLE_GENAI_API_VERSION") or "beta"
         root += "/v1beta" if version == "beta" else f"/{version}"
     path = f"models/{quote(body['model'].removeprefix('models/'), safe='')}:{_google_method(body)}"
-    return Post(f"{root}/{path}", {"x-goog-api-key": key} if key else {}, without(body, "model", "stream"))
+    return Post(f"{root}/{path}", {"x-goog-api-key": key} if key else {}, as_sent(body, to_vertex=False))
 
 
 def _bedrock(method: str, access: Access, body: JsonObject) -> Post:
@@ -241,7 +242,7 @@ def _vertex_gemini(access: Access, body: JsonObject) -> Post:
     root = url or root
     if not re.search(r"/v1\w*$", root):
         root += "/v1beta1" if version == "beta" else f"/{version}"
-    return Post(f"{root}/{path}:{_google_method(body)}", headers, without(body, "model", "stream"))
+    return Post(f"{root}/{path}:{_google_method(body)}", headers, as_sent(body, to_vertex=True))
 
 
 def _vertex_claude(access: Access, body: JsonObject) -> Post:
