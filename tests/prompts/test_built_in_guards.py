@@ -116,6 +116,17 @@ def test_forbid_does_not_repeat_what_it_refused():
     assert error.__cause__ is error.__context__ is None
 
 
+@pytest.mark.parametrize("first", [max_length(3), schema_strict()], ids=["max_length", "schema_strict"])
+def test_a_guard_ahead_of_forbid_does_not_repeat_the_output_either(first):
+    with mock_llm("Your pin 8812", "No secret"):
+        with pytest.raises(GuardError) as ahead:
+            guard(first, forbid(r"pin \d+"))(say)("tea")
+        with pytest.raises(GuardError, match="It was 'No secret'"):
+            guard(forbid(r"pin \d+"), first)(say)("tea")
+    assert ahead.value.guard_name == first._name
+    assert "8812" not in str(ahead.value)
+
+
 def test_a_refused_output_is_retried():
     with mock_llm("no", "{}"):
         assert retry(guard(schema_strict())(say))("tea") == "{}"

@@ -121,8 +121,10 @@ class Prompt(ABC, Generic[P, R_co]):
         calls: list[Call] = []
         try:
             result = await self._run(args, kwargs, calls)
-            for guard in self._output_guards:
-                result = await guard._apply(result, f"the output of {self.name}")
+            for place, guard in enumerate(self._output_guards):
+                # An output that `forbid` has yet to see may hold what it is there to keep in.
+                quote = not any(later._keeps_secrets for later in self._output_guards[place:])
+                result = await guard._apply(result, f"the output of {self.name}", quote=quote)
             return result
         finally:
             usage = sum((call.usage for call in calls), Usage())

@@ -58,7 +58,7 @@ def forbid(*patterns: str | re.Pattern[str]) -> Guard:
                     # Other refusals quote the output. This one may hold a secret, and errors get logged.
                     raise GuardError(printable(f"The guard forbid refused an output that matches /{pattern.pattern}/."))
 
-    return Guard(forbid, False)
+    return Guard(forbid, False, _keeps_secrets=True)
 
 
 def _compile(pattern: object) -> re.Pattern[str]:

@@ -20,9 +20,10 @@ class Guard:
     _on_input: bool
     _argument: str | None = None
     _given_name: str | None = None
+    _keeps_secrets: bool = False
 
-    async def _apply(self, value: Any, where: str) -> Any:
-        """The value to go on with."""
+    async def _apply(self, value: Any, where: str, *, quote: bool = False) -> Any:
+        """The value to go on with. With `quote`, a refusal shows the value."""
         try:
             answer = await resolve(self._check(value))
         except GuardError as error:
@@ -31,9 +32,9 @@ class Guard:
         except TrialrunError:
             raise
         except (ValueError, AssertionError) as error:
-            raise self._refusal(value, where, str(error)) from error
+            raise self._refusal(value, where, str(error), quote) from error
         if answer is False or (isinstance(answer, CheckResult) and not answer):
-            raise self._refusal(value, where, "" if answer is False else answer.reason)
+            raise self._refusal(value, where, "" if answer is False else answer.reason, quote)
         if answer is None or answer is True or answer is value or isinstance(answer, CheckResult):
             return value
         if isinstance(answer, str if isinstance(value, str) else type(value)):
@@ -47,9 +48,9 @@ class Guard:
     def _name(self) -> str:
         return self._given_name or str(getattr(self._check, "__name__", type(self._check).__name__))
 
-    def _refusal(self, value: object, where: str, why: str) -> GuardError:
-        # A refused input may be the very secret that the guard is there to keep in, and errors get logged.
-        shown = "" if self._on_input else f" It was {shorten(repr(value), 300)}."
+    def _refusal(self, value: object, where: str, why: str, quote: bool) -> GuardError:
+        # A refused value may be the very secret that a guard is there to keep in, and errors get logged.
+        shown = f" It was {shorten(repr(value), 300)}." if quote else ""
         said = f": {why.rstrip('.')}" if why else ""
         error = GuardError(printable(f"The guard {self._name} refused {where}{said}.{shown}"), guard_name=self._name)
         error._on_input = self._on_input
