@@ -4,7 +4,8 @@ import warnings
 import pytest
 
 from trialrun import TrialrunWarning, UsageError, contains, matches
-from trialrun._runtime.context import configured
+from trialrun._runtime.context import configured, owned_by
+from trialrun._runtime.journal import Journal
 
 
 def test_contains_is_literal_unless_given_a_pattern():
@@ -82,3 +83,13 @@ def test_a_near_miss_is_false_and_says_so(text, wanted, why):
 def test_a_plain_miss_is_quiet(text, wanted):
     with warnings.catch_warnings(action="error"):
         assert not contains(text, wanted)
+
+
+def test_a_blank_field_of_the_case_is_no_evidence():
+    journal = Journal(case={"expected": " "})
+    with owned_by(journal=journal):
+        assert contains("Any reply\nat all", "\n")
+        assert not journal.warnings
+        assert contains("Any reply\nat all", " ")
+    [warning] = journal.warnings
+    assert "a blank field of this test's case" in warning

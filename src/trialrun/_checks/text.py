@@ -7,6 +7,7 @@ import re
 from trialrun._checks.near_misses import pattern_near_miss, string_near_miss
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UsageError
+from trialrun._runtime.context import current_journal
 from trialrun._runtime.reporting import doubt_a_pass, record_error
 
 
@@ -21,6 +22,11 @@ def contains(text: str, expected: str | re.Pattern[str]) -> CheckResult:
     if not isinstance(expected, str) or not expected:
         raise record_error(UsageError(f"contains() looks for a non-empty string or a pattern, but got {expected!r}."))
     held = expected in text
+    if held and expected.isspace() and _is_in_the_case(expected):
+        doubt_a_pass(
+            f"contains() looked for {expected!r}, a blank field of this test's case, which almost any text holds. "
+            "Fill the field in."
+        )
     near = " (it does in another letter case)" if not held and expected.casefold() in text.casefold() else ""
     reason = f"the text {'contains' if held else 'does not contain'} {expected!r}{near}"
     if not held and (miss := string_near_miss(text, expected)):
@@ -37,6 +43,12 @@ def matches(text: str, regex: str | re.Pattern[str]) -> CheckResult:
             UsageError(f"matches() got {regex!r}, which is not a regular expression: {error}.")
         ) from None
     return _search("matches", text, pattern)
+
+
+def _is_in_the_case(value: str) -> bool:
+    """A cell that holds only a space looks empty in a spreadsheet. A space that is written in the test is meant."""
+    case = journal.case if (journal := current_journal()) else None
+    return isinstance(case, dict) and any(isinstance(each, str) and each == value for each in case.values())
 
 
 def _search(check: str, text: str, pattern: re.Pattern[str]) -> CheckResult:
