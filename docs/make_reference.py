@@ -1,5 +1,6 @@
 """Write docs/reference/api.md from the code. A test fails when the page is out of date."""
 
+import functools
 import re
 import textwrap
 from collections.abc import Iterator
@@ -72,6 +73,7 @@ VARIABLES = {
 }
 
 
+@functools.cache
 def public_objects() -> dict[str, griffe.Object]:
     package = griffe.load("trialrun", search_paths=[PAGE.parents[2] / "src"])
     found = [package[name] for name in trialrun.__all__]
