@@ -27,7 +27,7 @@ def test_the_demo_ends_green_and_its_suggested_edit_shows_a_diff(demo, tmp_path)
     assert first.returncode == 0
     assert " 0 live, " in first.stdout
     assert "XFAIL" in first.stdout
-    assert "Since the baseline: 0 of " in first.stdout
+    assert re.search(r"^Since the baseline: 0 of \d+ tests changed$", first.stdout, re.MULTILINE)
     assert "test_another_process_is_recorded_too PASSED" in first.stdout
     assert "Confusion matrix of test_triage.py::test_routing" in first.stdout
     assert "1 MCP server was replayed and not run" in first.stdout

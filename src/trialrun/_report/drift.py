@@ -40,7 +40,7 @@ def drift_of(tests: list[TestRecord]) -> Drift | None:
     ]
     broken = {test.id for test in tests if test.plan.runs == AUTO and finding_of(test) == "broken"}
     changed.sort(key=lambda each: (each[0] not in broken, KINDS.index(each[1][0].kind)))
-    sides = [before for _, before, _ in compared], [now for *_, now in compared]
+    sides = [before for _, before, _ in compared], [_for_totals(before, now) for _, before, now in compared]
     tokens = (sum(each.input_tokens + each.output_tokens for each in side) for side in sides)
     costs = (total_cost(each.cost_usd for each in side) for side in sides)
     facts = ["; ".join([f"{len(changed):,} of {plural(len(compared), 'test')} changed", *orphans])]
@@ -73,6 +73,11 @@ def _latest(test: TestRecord, before: Baseline) -> Baseline | None:
     """A test that fails more often than it did is shown by one of its failures."""
     is_worse = test.trials_failed * before.passed > before.failed * test.trials_passed
     return summarise(test.trials, test.recordings, shown_by="failed" if is_worse else "passed")
+
+
+def _for_totals(before: Baseline, now: Baseline) -> Baseline:
+    """A baseline holds the mean of its trials. A replay of just the first differs from that, though nothing changed."""
+    return before if len(now.scores) < len(before.scores) and is_unchanged(before, now) else now
 
 
 def _moved(what: str, show: Callable[[float], str], before: float | None, after: float | None) -> list[str]:
