@@ -120,7 +120,9 @@ def test_no_path_leads_outside_the_folder(write, tmp_path):
         write("private", name)
     folder = write()
     paths = ["../private.txt", "..\\private.txt", str(tmp_path / "private.txt"), "../refunds-old/rules.md"]
-    paths += [".env", "evals/evals.json", "", "\0", "link.txt", "up/private.txt"]
+    paths += [".env", "evals/evals.json", "", "\0", "link.txt", "up/private.txt", "env.txt", "answers.json"]
+    (folder / "env.txt").symlink_to(".env")
+    (folder / "answers.json").symlink_to("evals/evals.json")
     (folder / "link.txt").symlink_to(tmp_path / "private.txt")
     (folder / "up").symlink_to(tmp_path, target_is_directory=True)
     result = run(folder, [LOAD, *map(read, paths)], "Done.")

@@ -25,7 +25,7 @@ def list_files(folder: Path) -> dict[str, Path]:
     for parent, folders, files in os.walk(root):
         folders[:] = [name for name in folders if _is_bundled(Path(parent, name), root)]
         for path in (Path(parent, name) for name in files):
-            if _is_bundled(path, root) and path.is_file() and path.resolve().is_relative_to(root):
+            if _is_bundled(path, root) and path.is_file() and _leads_to_bundled(path, root):
                 found[portable(path.relative_to(root).as_posix())] = path
     return dict(sorted(found.items()))
 
@@ -51,6 +51,16 @@ def listed_name(asked: str) -> str:
 def portable(name: str) -> str:
     """A file's name, whatever the locale and however the file system stores accents."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode("utf-8", "replace"))
+
+
+def _leads_to_bundled(path: Path, root: Path) -> bool:
+    """A link must not show the model a file that it cannot read by its own name, such as `.env`."""
+    target = path.resolve()
+    if not target.is_relative_to(root):
+        return False
+    # The model may see the instructions, so a README that links to them stays.
+    steps = [target, *target.parents][: len(target.relative_to(root).parts)]
+    return target == root / "SKILL.md" or all(_is_bundled(step, root) for step in steps)
 
 
 def _is_bundled(path: Path, root: Path) -> bool:
