@@ -332,13 +332,17 @@ def test_credentials_for_other_services_are_not_stored_and_do_not_affect_the_mat
             token = os.environ["TOKEN"]
             server = {"type": "mcp", "authorization": token, "headers": {"X-Team": token}}
             search = {"parameters": {"authentication": {"type": "api_key", "key": token}}}
-            llm.complete("hi", extra={"servers": [server], "data_sources": [search]})
+            server["server_url"] = f"https://mcp.example.com/?team=a&shopApiKey={token}"
+            other = {"type": "url", "url": f"https://ann:{token}@mcp.example.com/?api_key={token}"}
+            llm.complete("hi", extra={"servers": [server, other], "data_sources": [search]})
     """)
     monkeypatch.setenv("TOKEN", "hunter-two")
     project.run().assert_outcomes(passed=1)
     assert "hunter-two" not in project.stored_text()
     monkeypatch.setenv("TOKEN", "rotated")
     project.replay().assert_outcomes(passed=1)
+    project.edit("team=a", "team=b")
+    project.replay().assert_outcomes(errors=1)
 
 
 def test_a_leak_in_a_fixtures_reply_never_passes_on_replay(project, provider):

@@ -50,7 +50,8 @@ def _canonical(route: Route, *, released: bool) -> tuple[JsonObject, JsonObject]
         body = _without_credentials(body)
     elif body.get("stream") is False and not codec.streams_by_default:
         del body["stream"]
-    body = _sorted(blank_credentials(body, fields))
+    # In a request to another service, such as a scraper, an address is the data that is asked for.
+    body = _sorted(blank_credentials(body, fields, in_urls=codec.kind == "chat" and not released))
     for path in () if released else current_config().ignore_params:
         for start in [("body",), ("query",)] if codec.kind == "opaque" else [()]:
             _drop(body, (*start, *path))
