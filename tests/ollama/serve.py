@@ -54,6 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ollama", default="ollama", metavar="PATH", help="the Ollama program (default: from PATH)")
     parser.add_argument("--port", type=int, default=0, metavar="N", help="the port to listen on (default: a free one)")
+    parser.add_argument("--threads", type=int, default=0, metavar="N", help="on a busy machine, 1 is often fastest")
     options = parser.parse_args()
     ollama = shutil.which(options.ollama) or sys.exit(f"{options.ollama} was not found. Pass --ollama PATH.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -63,7 +64,7 @@ def main() -> None:
         sys.exit(str(error))
     port = free_port(options.port)
     with tempfile.TemporaryDirectory(prefix="trialrun-ollama-") as folder:
-        serve(ollama, gguf, port, Path(folder))
+        serve(ollama, gguf, port, Path(folder), options.threads)
 
 
 def free_port(wanted: int) -> int:
@@ -75,7 +76,7 @@ def free_port(wanted: int) -> int:
         sys.exit(f"Port {wanted} cannot be used: {error}. Choose another with --port.")
 
 
-def serve(ollama: str, gguf: Path, port: int, folder: Path) -> None:
+def serve(ollama: str, gguf: Path, port: int, folder: Path, threads: int) -> None:
     environment = os.environ | {
         # Ollama writes a key pair into the home folder.
         "HOME": str(folder),
@@ -86,7 +87,7 @@ def serve(ollama: str, gguf: Path, port: int, folder: Path) -> None:
     log = folder / "ollama.log"
     with running(ollama, environment, log) as server:
         if started(server, port):
-            create_model(ollama, environment, gguf, folder)
+            create_model(ollama, environment, gguf, folder, threads)
             print(f"http://{HOST}:{port}", flush=True)
             server.wait()
     sys.exit(f"Ollama stopped:\n{log.read_text(encoding='utf-8', errors='replace')[-2000:]}")
@@ -114,9 +115,10 @@ def started(server: subprocess.Popen[bytes], port: int) -> bool:
     return False
 
 
-def create_model(ollama: str, environment: dict[str, str], gguf: Path, folder: Path) -> None:
+def create_model(ollama: str, environment: dict[str, str], gguf: Path, folder: Path, threads: int) -> None:
     modelfile = folder / "Modelfile"
-    modelfile.write_text(f'FROM "{gguf}"\nTEMPLATE """{TEMPLATE}"""\nPARAMETER stop <|im_end|>\n', encoding="utf-8")
+    parameters = "PARAMETER stop <|im_end|>\n" + (f"PARAMETER num_thread {threads}\n" if threads else "")
+    modelfile.write_text(f'FROM "{gguf}"\nTEMPLATE """{TEMPLATE}"""\n{parameters}', encoding="utf-8")
     command = [ollama, "create", MODEL, "--file", str(modelfile)]
     created = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=False)
     if created.returncode:
