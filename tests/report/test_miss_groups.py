@@ -314,6 +314,11 @@ def test_a_character_that_two_words_share_does_not_split_the_change():
     assert 'Changed: "三十" -> "十四"' in said(missed("test_it", ("可以在三十天内退货。", "可以在十四天内退货。")))
 
 
+def test_an_item_added_to_a_list_is_one_change():
+    edit = ("Send the electrician for lights and sockets.", "Send the electrician for lights, sockets and fuses.")
+    assert 'Changed: " and sockets" -> ", sockets and fuses"\n' in said(missed("test_it", edit))
+
+
 @pytest.mark.parametrize(("old", "new"), [("hello", "hi"), ("hi", "good morning"), ("hello", "howdy")])
 def test_the_cut_in_an_old_records_long_line_is_not_an_edit(old, new):
     def cut(greeting, name):

@@ -92,7 +92,7 @@ def _edit(forms: list[Edit], where: str) -> EditView:
     if old is None or new is None:
         line = Line("+" if old is None else "-", ["", old or new or ""])
         return EditView(where, [line], "" if line.text.strip() else "A blank line", _values(forms))
-    spans = _joined(changed_spans(old, new), old)
+    spans = _joined(changed_spans(old, new), old, new)
     lines = [_line("-", old, [before for before, _ in spans]), _line("+", new, [after for _, after in spans])]
     changes = [
         f"{_quoted(removed)} -> {_quoted(added)}"
@@ -107,12 +107,18 @@ def _edit(forms: list[Edit], where: str) -> EditView:
     )
 
 
-def _joined(spans: Iterable[tuple[Span, Span]], old: str) -> list[tuple[Span, Span]]:
-    """Where words have no spaces between them, one character that two words happen to share is a part of the change."""
+def _joined(spans: Iterable[tuple[Span, Span]], old: str, new: str) -> list[tuple[Span, Span]]:
+    """Changes that would mislead if they were listed apart.
+
+    Where words have no spaces between them, one character that two words happen to share is a part of the change. And
+    from "a and b" to "a, b and c" is one change, not an addition of b and then its replacement.
+    """
     joined: list[tuple[Span, Span]] = []
     for before, after in spans:
         between = old[joined[-1][0][1] : before[0]] if joined else ""
-        if len(between) == 1 and between.isalpha():
+        removed, just_added = old[slice(*before)].split(), new[slice(*joined[-1][1])].split() if joined else []
+        has_moved = len(between.split()) == 1 and bool(removed) and just_added[-len(removed) :] == removed
+        if has_moved or (len(between) == 1 and between.isalpha()):
             (old_start, _), (new_start, _) = joined.pop()
             joined.append(((old_start, before[1]), (new_start, after[1])))
         else:
