@@ -29,12 +29,13 @@ START_SECONDS = 60
 
 # Ollama reports the tools capability when a template mentions .Tools, and takes the text that follows
 # `if .ToolCalls` as the mark of a call. The tools are left out after a result, or the model repeats its call.
+# They come before the system prompt, so that Ollama's cache of them outlasts an edit to it.
 TEMPLATE = """\
 {{- $answering := false }}{{ range .Messages }}{{ $answering = eq .Role "tool" }}{{ end -}}
 <|im_start|>system
-{{ if and .Tools (not $answering) }}{{ if .System }}{{ .System }}
+{{ if and .Tools (not $answering) }}INSTRUCTIONS{{ if .System }}
 
-{{ end }}INSTRUCTIONS{{ else if .System }}{{ .System }}{{ else }}You are a helpful assistant.{{ end }}<|im_end|>
+{{ .System }}{{ end }}{{ else if .System }}{{ .System }}{{ else }}You are a helpful assistant.{{ end }}<|im_end|>
 {{ range .Messages }}
 {{- if eq .Role "user" }}<|im_start|>user
 {{ .Content }}<|im_end|>
