@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from trialrun._core.text import plural
 from trialrun._core.word_diff import is_same_edit
 from trialrun._experiments.edits import Edit
 from trialrun._experiments.evidence import CONVINCING, Arm, UnmeasuredError, fill, is_broken, is_worse
@@ -113,7 +114,7 @@ class Blame:
         return map(self._settle, self.open)
 
     def progress(self) -> str:
-        return f"{sum(each.is_settled for each in self.open)} of {len(self.open)} tests done"
+        return f"{sum(each.is_settled for each in self.open)} of {plural(len(self.open), 'test')} done"
 
     def _settle(self, suspect: Suspect) -> Search[None]:
         # One edit often breaks many tests. Once the first has found it, the others need no bisection.

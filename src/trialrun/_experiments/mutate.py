@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median_low
 
+from trialrun._core.text import plural
 from trialrun._experiments.evidence import Arm, UnmeasuredError, fill, is_broken, is_worse
 from trialrun._experiments.instructions import Instruction, Prompt, Removal, prompts_of
 from trialrun._experiments.rounds import Result, Search, Unchanged
@@ -54,7 +55,8 @@ class Mutate:
         return (self._settle(prompt, each) for prompt in self.prompts for each in prompt.instructions)
 
     def progress(self) -> str:
-        return f"{sum(each.is_settled for each in self.instructions)} of {len(self.instructions)} instructions done"
+        settled = sum(each.is_settled for each in self.instructions)
+        return f"{settled} of {plural(len(self.instructions), 'instruction')} done"
 
     def _guards_to_try(self, instruction: Instruction) -> list[Surveyed]:
         """The likeliest first: those whose questions and replies share the rarest words with it."""
