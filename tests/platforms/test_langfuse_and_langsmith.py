@@ -332,3 +332,62 @@ def test_langfuses_kinds_of_token_are_counted_once(load, details):
 
 def test_a_price_that_langfuse_does_not_know_is_not_zero(load):
     assert load([generation("Hi", "Hello.", totalCost=0, costDetails={})])[0].cost is None
+
+
+def smiths(kind, inputs, outputs, at=1, name="model", **metadata):
+    ids = {"id": f"r{at}", "trace_id": "t", "parent_run_id": "root", "start_time": at, "end_time": at + 0.5}
+    return ids | {"run_type": kind, "name": name, "inputs": inputs, "outputs": outputs, "extra": {"metadata": metadata}}
+
+
+def wrapped_gemini(messages, got, at=1, thread_id=None, **config):
+    """As `wrap_gemini` of langsmith 0.18 logs a call."""
+    return smiths("llm", {"messages": messages, "config": config}, got, at, ls_provider="google", thread_id=thread_id)
+
+
+SHIPPED = {"role": "assistant", "content": "Shipped."}
+STREAMED = {"content": "Shipped.", "usage_metadata": {"input_tokens": 9}}
+FUNCTION = "<function refund at 0x7f448d8f8720>"
+DECLARED = [{"function_declarations": [{"name": "order_status"}, {"name": "refund"}]}]
+
+
+@pytest.mark.parametrize(
+    ("run", "why"),
+    [
+        (wrapped_gemini([ASK], SHIPPED, tools=[FUNCTION]), "run by itself"),
+        (wrapped_gemini([ASK], SHIPPED, tools=["<bound method Shop.refund of <Shop object at 0x7f>>"]), "by itself"),
+        (wrapped_gemini([ASK], STREAMED, tools=DECLARED), "only the text of a stream"),
+    ],
+    ids=["function", "method", "stream"],
+)
+def test_calls_that_wrap_gemini_does_not_log_are_not_taken_for_none(load, run, why):
+    traces = load([run])
+    assert why in refusal(traces)
+    assert traces[0].final_text == "Shipped."
+
+
+def test_what_wrap_gemini_logs_whole_shows_that_no_call_was_made(load):
+    config = {"tools": [FUNCTION], "automatic_function_calling": {"disable": True}, "system_instruction": "Be brief."}
+    (trace,) = load([wrapped_gemini([ASK], SHIPPED, **config)])
+    assert not trace.called("refund")
+    assert trace.messages[0].text == "Be brief."
+    assert not load([wrapped_gemini([ASK], STREAMED)])[0].tool_names
+
+
+def test_wrap_gemini_empties_the_calls_in_a_history(load):
+    def runs(thread_id):
+        emptied = [ASK, {"role": "assistant", "content": ""}, {"role": "user", "content": ""}]
+        asking = wrapped_gemini([ASK], {"role": "assistant", "tool_calls": [OPENAI_CALL]}, 1, thread_id, tools=DECLARED)
+        return [asking, wrapped_gemini(emptied, SHIPPED, 2, thread_id, tools=DECLARED)]
+
+    assert "no thread_id" in refusal([load(runs(None))[1]])
+    (trace,) = load(runs("chat-1"))
+    assert trace.called_exactly(STATUS)
+
+
+def test_calls_that_googles_sdk_ran_are_read_from_its_response(load):
+    result = {"role": "user", "parts": [{"function_response": {"name": "order_status", "response": {"result": "ok"}}}]}
+    history = [{"role": "user", "parts": [{"text": ASK["content"]}]}, GEMINI_CALL, result]
+    got = {"candidates": [{"content": {"role": "model", "parts": [{"text": "Shipped."}]}, "finish_reason": "STOP"}]}
+    (trace,) = load([generation({"contents": ASK["content"]}, got | {"automatic_function_calling_history": history})])
+    assert trace.called_exactly(STATUS)
+    assert trace.final_text == "Shipped."

@@ -103,8 +103,23 @@ def _model_call(run: JsonObject, extra: JsonObject, metadata: JsonObject, common
         cost=number(run.get("total_cost") or as_object(run.get("costs")).get("total_cost")),
     )
     calls_made = count(extra.get("tool_call_count"))
-    fill_in(call, inputs, _returned(run), tools=parameters.get("tools"), calls_made=calls_made, remedy=_GET_CONTENT)
+    is_googles = metadata.get("ls_provider") == "google"
+    is_googles_stream = is_googles and outputs.keys() - {"usage_metadata"} == {"content"}
+    got = {"role": "assistant", "content": outputs["content"]} if is_googles_stream else _returned(run)
+    fill_in(call, inputs, got, tools=parameters.get("tools"), calls_made=calls_made, remedy=_GET_CONTENT)
+    if is_googles and (why := _lost_by_wrap_gemini(call, is_stream=is_googles_stream)):
+        call.exchange.incomplete.setdefault(len(call.exchange.messages) - 1, why)
     return call
+
+
+def _lost_by_wrap_gemini(call: ModelCall, *, is_stream: bool) -> str | None:
+    if is_stream and call.exchange.tools:
+        return "LangSmith keeps only the text of a stream from Gemini"
+    # Such a history continues no reply, so only an id can join the call to the one that shows what was lost.
+    is_emptied = any(each.role == "assistant" and not (each.text or each.tool_calls) for each in call.exchange.sent)
+    if is_emptied and not call.conversation_id:
+        return "LangSmith left a call out of its history, and it has no thread_id to join it to the earlier runs"
+    return None
 
 
 def _usage(run: JsonObject, reported: JsonObject) -> Usage:

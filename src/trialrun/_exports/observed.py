@@ -40,6 +40,7 @@ _RUN_TOGETHER = re.compile(
     re.IGNORECASE,
 )
 _GROUPED_TOOLS = ("function_declarations", "functionDeclarations", "toolSpec")
+_FUNCTION_REPR = re.compile(r"<(?:function|bound method) (?:\S+\.)?(\w+) ")
 _MESSAGE_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk", *ITEMS)
 _PART_TYPES = ("text", "tool_use", "server_tool_use", "thinking", "tool-call", "tool_call")
 
@@ -133,14 +134,21 @@ def _exchange(sent: Any, got: Any, got_as_text: str, tools: object) -> Exchange:
     offers = [each for each in listed if _is_offer(each)]
     messages = [each for each in listed if not _is_offer(each)] if offers else listed
     replies, why = _replies(got, got_as_text)
+    # Given Python functions as tools, Google's SDK runs the whole loop inside one call.
+    config, body = in_snake_case(as_object(as_object(sent).get("config"))), in_snake_case(as_object(got))
+    if history := body.get("automatic_function_calling_history"):
+        messages = list(Gemini().read_request({"contents": history}).messages)
+    elif history is None and _runs_functions(config):
+        why = why or "Google's SDK was given functions to run by itself, and its calls to them were not logged"
     # A function that is traced as a model call may return the whole conversation.
     if len(replies) > len(messages) and replies[: len(messages)] == messages:
         replies = replies[len(messages) :]
     # OpenInference's span for the Responses API has these only in the response.
     echoed = as_object(got) if is_response(got) else {}
     offered = decoded(request.get("tools") or request.get("functions") or tools or echoed.get("tools"))
-    offered = [each["content"] for each in offers] or offered
+    offered = [each["content"] for each in offers] or _googles_tools(config) or offered
     system = request.get("system") or request.get("instructions") or echoed.get("instructions")
+    system = system or as_text(config.get("system_instruction")) or None
     has_system = any(as_object(each).get("role") in ("system", "developer") for each in messages)
     exchange = read_exchange(
         messages,
@@ -151,6 +159,21 @@ def _exchange(sent: Any, got: Any, got_as_text: str, tools: object) -> Exchange:
     if why and exchange.replies:
         exchange.incomplete[len(exchange.messages) - 1] = why
     return exchange
+
+
+def _runs_functions(config: JsonObject) -> bool:
+    """JSON has no functions, so one is logged as its repr, or as an empty object."""
+    tools = config.get("tools")
+    has_functions = isinstance(tools, list) and not all(map(as_object, tools))
+    return has_functions and not as_object(config.get("automatic_function_calling")).get("disable")
+
+
+def _googles_tools(config: JsonObject) -> list[JsonObject]:
+    if not isinstance(listed := config.get("tools"), list):
+        return []
+    declared = [tool._declaration() for tool in Gemini().read_request({"tools": listed}).tools]
+    functions = [as_text(each) or "a function" for each in listed if not as_object(each)]
+    return declared + [{"name": found[1] if (found := _FUNCTION_REPR.match(each)) else each} for each in functions]
 
 
 def _is_offer(item: object) -> bool:
