@@ -391,3 +391,47 @@ def test_calls_that_googles_sdk_ran_are_read_from_its_response(load):
     (trace,) = load([generation({"contents": ASK["content"]}, got | {"automatic_function_calling_history": history})])
     assert trace.called_exactly(STATUS)
     assert trace.final_text == "Shipped."
+
+
+def response(number, *output, **fields):
+    return {"object": "response", "id": f"resp_{number}", "status": "completed", "output": list(output)} | fields
+
+
+RESPONSES_CALL = {"type": "function_call", "call_id": "c", "name": "order_status", "arguments": '{"id": "7"}'}
+RESPONSES_RESULT = {"type": "function_call_output", "call_id": "c", "output": "ok"}
+
+
+def from_wrap_openai(sent, got, at):
+    return smiths("llm", {"input": sent}, got, at) | {"trace_id": f"t{at}"}
+
+
+def from_the_agents_sdk(sent, got, at):
+    rest = without([got], "output")[0]
+    return smiths("llm", {"input": sent}, {"output": got["output"]}, at, **rest) | {"trace_id": f"t{at}"}
+
+
+def from_langfuses_stream(sent, got, at):
+    ids = {"id": f"g{at}", "traceId": f"t{at}", "startTime": at}
+    return generation(sent, got["output"][0], metadata=without([got], "output")[0], **ids)
+
+
+@pytest.mark.parametrize("logged", [from_wrap_openai, from_the_agents_sdk, from_langfuses_stream])
+def test_a_history_that_the_responses_api_keeps(load, logged):
+    asking = logged([ASK], response(1, RESPONSES_CALL), 1)
+    for link in ({"previous_response_id": "resp_1"}, {"conversation": {"id": "conv"}}):
+        first = logged([ASK], response(1, RESPONSES_CALL, conversation=link.get("conversation")), 1)
+        (trace,) = load([first, logged([RESPONSES_RESULT], response(2, SHIPPED, **link), 2)])
+        assert (trace.tool_calls, trace.tool_calls[0].result, trace.final_text) == ([STATUS], "ok", "Shipped.")
+    later = logged("Thanks.", response(3, SHIPPED, previous_response_id="resp_2"), 3)
+    assert "'resp_2', which the export lacks" in refusal([load([asking, later])[1]])
+    assert "'incomplete'" in refusal(load([logged([ASK], response(1, SHIPPED, status="incomplete"), 1)]))
+
+
+@pytest.mark.parametrize("is_download", [False, True])
+def test_two_of_langfuses_users_are_never_joined_by_their_history(load, is_download):
+    rows = [
+        generation([ASK], SHIPPED, id="a", traceId="a", userId="ann", startTime=1),
+        generation([ASK, SHIPPED, ASK], SHIPPED, id="b", traceId="b", userId="bob", startTime=2),
+    ]
+    traces = [{"id": row["id"], "userId": row["userId"], "observations": without([row], "userId")} for row in rows]
+    assert len(load(traces if is_download else rows)) == 2

@@ -13,7 +13,7 @@ from trialrun._cases.source import quoted
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects
 from trialrun._core.usage import Usage
-from trialrun._exports.observed import decoded, fill_in, first_label, in_snake_case, label, tool_call
+from trialrun._exports.observed import decoded, fill_in, first_label, in_snake_case, label, note_response, tool_call
 from trialrun._exports.records import ModelCall, Record, Span, ToolRun, number, seconds
 
 _NO_GENERATION = (
@@ -80,11 +80,15 @@ def _trace(fields: JsonObject) -> Iterator[Record]:
     yield Span(
         trace_id=trace_id,
         conversation_id=label(fields.get("session_id")),
+        user_id=label(fields.get("user_id")),
         start=_time(fields.get("timestamp")),
         hidden=None if is_whole else _NO_GENERATION,
     )
     for each in observations:
-        yield from _observation(in_snake_case(each), trace_id)
+        observation = in_snake_case(each)
+        yield from _observation(
+            observation | {"user_id": observation.get("user_id") or fields.get("user_id")}, trace_id
+        )
 
 
 def _observation(fields: JsonObject, trace_id: str) -> Iterator[Record]:
@@ -99,6 +103,7 @@ def _observation(fields: JsonObject, trace_id: str) -> Iterator[Record]:
     failed = label(fields.get("level")).upper() == "ERROR"
     common: dict[str, Any] = {
         "conversation_id": label(fields.get("session_id")),
+        "user_id": label(fields.get("user_id")),
         "trace_id": label(fields.get("trace_id")) or trace_id,
         "span_id": label(fields.get("id")),
         "parent_id": label(fields.get("parent_observation_id")),
@@ -146,6 +151,7 @@ def _generation(fields: JsonObject, metadata: JsonObject, common: dict[str, Any]
         calls_made=_fewest_calls(fields, metadata),
         remedy=_GET_CONTENT,
     )
+    note_response(call, fields.get("input"), fields.get("output"), metadata)
     return call
 
 

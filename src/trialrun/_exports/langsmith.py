@@ -9,7 +9,16 @@ from trialrun._cases.source import quoted
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_objects, as_text
 from trialrun._core.usage import Usage
-from trialrun._exports.observed import count, decoded, fill_in, first_label, in_snake_case, label, tool_call
+from trialrun._exports.observed import (
+    count,
+    decoded,
+    fill_in,
+    first_label,
+    in_snake_case,
+    label,
+    note_response,
+    tool_call,
+)
 from trialrun._exports.records import ModelCall, Record, Span, ToolRun, number, seconds
 
 _NO_MODEL_RUN = (
@@ -107,6 +116,7 @@ def _model_call(run: JsonObject, extra: JsonObject, metadata: JsonObject, common
     is_googles_stream = is_googles and outputs.keys() - {"usage_metadata"} == {"content"}
     got = {"role": "assistant", "content": outputs["content"]} if is_googles_stream else _returned(run)
     fill_in(call, inputs, got, tools=parameters.get("tools"), calls_made=calls_made, remedy=_GET_CONTENT)
+    note_response(call, inputs, got, metadata)
     if is_googles and (why := _lost_by_wrap_gemini(call, is_stream=is_googles_stream)):
         call.exchange.incomplete.setdefault(len(call.exchange.messages) - 1, why)
     return call

@@ -127,6 +127,19 @@ def fill_in(call: ModelCall, sent: object, got: object, *, tools: object, calls_
         raise UnreadableError(f"a model call cannot be read: {error}", call) from None
 
 
+def note_response(call: ModelCall, sent: object, got: object, metadata: JsonObject) -> None:
+    """What the Responses API says around a reply. Some integrations log only the output, and the rest as metadata."""
+    response = next((each for each in (as_object(decoded(got)), metadata) if each.get("object") == "response"), {})
+    said = present(**response) | present(**as_object(decoded(sent)))
+    call.response_id = label(response.get("id"))
+    call.previous_response_id = label(said.get("previous_response_id"))
+    if response:
+        kept_in = decoded(said.get("conversation"))
+        call.thread_id = label(kept_in) or label(as_object(kept_in).get("id"))
+    if call.exchange.replies and (why := why_incomplete(label(response.get("status")), "status")):
+        call.exchange.incomplete.setdefault(len(call.exchange.messages) - 1, why)
+
+
 def _exchange(sent: Any, got: Any, got_as_text: str, tools: object) -> Exchange:
     request = _request(sent)
     listed = _messages(request["messages"], "user")
