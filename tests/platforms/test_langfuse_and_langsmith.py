@@ -435,3 +435,41 @@ def test_two_of_langfuses_users_are_never_joined_by_their_history(load, is_downl
     ]
     traces = [{"id": row["id"], "userId": row["userId"], "observations": without([row], "userId")} for row in rows]
     assert len(load(traces if is_download else rows)) == 2
+
+
+@pytest.mark.parametrize(
+    "logged",
+    [
+        lambda order: ({"input": {"id": order}}, {"tool_call_id": order}),
+        lambda order: ({"name": "refund", "arguments": {"id": order}}, {"ls_integration": "mcp"}),
+    ],
+    ids=["claude-agent-sdk", "mcp"],
+)
+def test_a_tools_run_goes_to_the_call_that_asked_for_it(load, logged):
+    def ran(order, at):
+        inputs, metadata = logged(order)
+        return smiths("tool", inputs, {"output": "ok"}, at, "refund", **metadata)
+
+    blocks = [{"type": "tool_use", "id": order, "name": "refund", "input": {"id": order}} for order in "78"]
+    asking = smiths("llm", {"messages": [ASK]}, {"role": "assistant", "content": blocks})
+    # An MCP server that is traced too logs the call again, below the client's run.
+    again = ran("7", 4) | {"parent_run_id": "r3"}
+    (trace,) = load([asking, ran("8", 2) | {"error": "too late"}, ran("7", 3), again])
+    assert [(call.args["id"], call.error) for call in trace.tool_calls] == [("7", None), ("8", "too late")]
+
+
+def test_a_guardrail_is_no_tool_call(load):
+    guardrail = smiths("tool", {}, {}, 1, "no_secrets", triggered=False, openai_span_id="span_1")
+    assert load([guardrail, smiths("llm", {"messages": [ASK]}, SHIPPED, 2)])[0].tool_calls == []
+
+
+@pytest.mark.parametrize("tool", [{"type": "web_search"}, {"type": "web_search_20250305", "name": "web_search"}])
+def test_a_providers_own_tool_on_offer_is_no_message(load, tool):
+    (trace,) = load([generation([ASK, {"role": "tool", "content": tool}], SHIPPED)])
+    assert [message.role for message in trace.messages] == ["user", "assistant"]
+    assert trace.offered("web_search")
+
+
+def test_cache_writes_of_both_lifetimes_are_counted(load):
+    details = {"input": 10, "input_cache_creation_5m": 100, "input_cache_creation_1h": 200, "output": 5}
+    assert load([generation("Hi", "Hello.", usageDetails=details)])[0].usage == Usage(310, 5, cache_write_tokens=300)

@@ -202,7 +202,8 @@ def _usage(fields: JsonObject) -> Usage:
         got,
         cached_tokens=max(matching("cache_read|cached"), default=0),
         reasoning_tokens=max(matching("reasoning"), default=0),
-        cache_write_tokens=max(matching("cache_creation|cache_write"), default=0),
+        # Anthropic's writes are counted apart by how long they are kept.
+        cache_write_tokens=max([*matching("cache_creation|cache_write"), sum(matching("cache_creation_(5m|1h)$"))]),
     )
 
 

@@ -72,9 +72,10 @@ def _run(run: JsonObject, trace_id: str, parent_id: str) -> Iterator[Record]:
         raise UsageError(f"its child_runs are {quoted(listed)}, which is not a list of runs. Export it again.")
     if kind == "llm":
         yield _model_call(run, extra, metadata, common)
-    elif kind == "tool":
-        call_id = label(extra.get("tool_call_id"))
-        call, error = tool_call(name, run.get("inputs"), _returned(run), call_id)
+    # The integration for OpenAI's Agents SDK gives a guardrail the type of a tool.
+    elif kind == "tool" and not {"triggered", "openai_span_id"} <= metadata.keys():
+        given, call_id = _given(run, metadata)
+        call, error = tool_call(name, given, _returned(run), label(extra.get("tool_call_id")) or call_id)
         common["error"] = common["error"] or error
         yield ToolRun(**common, call=call)
         if parent_id:
@@ -92,6 +93,16 @@ def _parent_id(run: JsonObject) -> str:
     """`parent_run_ids` goes from the root down."""
     ancestors = decoded(run.get("parent_run_ids"))
     return label(run.get("parent_run_id") or (ancestors[-1] if isinstance(ancestors, list) and ancestors else None))
+
+
+def _given(run: JsonObject, metadata: JsonObject) -> tuple[object, str]:
+    """A tool's arguments, out of what the integrations for MCP and Claude's Agent SDK put around them, and its id."""
+    inputs = as_object(decoded(run.get("inputs")))
+    if inputs.keys() == {"name", "arguments"} and inputs["name"] == label(run.get("name")):
+        return inputs["arguments"], ""
+    if (call_id := label(metadata.get("tool_call_id"))) and isinstance(inputs.get("input"), dict) and len(inputs) == 1:
+        return inputs["input"], call_id
+    return run.get("inputs"), ""
 
 
 def _returned(run: JsonObject) -> object:

@@ -40,6 +40,11 @@ _RUN_TOGETHER = re.compile(
     re.IGNORECASE,
 )
 _GROUPED_TOOLS = ("function_declarations", "functionDeclarations", "toolSpec")
+# A provider's own tool has a type, with or without a date, and no schema.
+_BUILT_IN_TOOL = re.compile(
+    r"(?:web_search|file_search|tool_search|code_interpreter|image_generation|computer|apply_patch)\w*"
+    r"|mcp|(?:local_)?shell|\w+_20\d{6}"
+)
 _FUNCTION_REPR = re.compile(r"<(?:function|bound method) (?:\S+\.)?(\w+) ")
 _MESSAGE_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk", *ITEMS)
 _PART_TYPES = ("text", "tool_use", "server_tool_use", "thinking", "tool-call", "tool_call")
@@ -194,6 +199,7 @@ def _is_offer(item: object) -> bool:
     content = as_object(message.get("content"))
     is_tool = content.get("type") == "function" or not content.keys().isdisjoint(_GROUPED_TOOLS)
     is_tool = is_tool or ("name" in content and not content.keys().isdisjoint(("input_schema", "parameters")))
+    is_tool = is_tool or _BUILT_IN_TOOL.fullmatch(as_text(content.get("type"))) is not None
     return is_tool and message.keys() == {"role", "content"} and message["role"] == "tool"
 
 

@@ -86,7 +86,12 @@ class ToolCalls:
     def run_by(self, run: ToolRun) -> Asked | None:
         call = run.call
         same_id = [each for each in self._by_id.get(call.id, ()) if each.call._goes_by(call.name)]
-        waiting = [each for each in same_id or self._by_name.get(call.name, []) if each.run is None]
+        known = same_id or self._by_name.get(call.name, [])
+        # A framework, its MCP client and the server may each record the same run, one inside the other.
+        for each in known if run.parent_id and (same_id or not call.id) else ():
+            if each.run is not None and each.run.span_id == run.parent_id and each.run.call == call:
+                return each
+        waiting = [each for each in known if each.run is None]
         # One that the model has had its answer to ran before, unless the export's times are too coarse to tell.
         unanswered = [each for each in waiting if each.answer is None]
         for each in (*unanswered, *reversed(waiting)):
@@ -97,11 +102,10 @@ class ToolCalls:
             if same_id or not (call.id and each.call.id) or _agree(each.call, call):
                 return each
         # A tool that was tried again has several spans.
-        last = next(reversed(same_id or self._by_name.get(call.name, [])), None)
+        last = next(reversed(known), None)
         if last is None or last.run is None or last.run.call != call or (call.id and not same_id):
             return None
-        is_inside = bool(run.parent_id) and run.parent_id == last.run.span_id
-        return last if is_inside or (last.answer is None and (same_id or last.run.error)) else None
+        return last if last.answer is None and (same_id or last.run.error) else None
 
 
 def _agree(asked: ToolCall, ran: ToolCall) -> bool:
