@@ -168,3 +168,9 @@ def test_a_key_with_no_name_is_known_by_its_looks():
 def test_a_setting_that_only_looks_like_a_secret_still_counts():
     words = ["shop", "--rev", KEY, f"git+https://shop.test/a@{KEY}", "--max-tokens", "500", "--no-auth", "a"]
     assert MCPServer(command=words)._address.identity() == {"server": " ".join(words)}
+
+
+@pytest.mark.parametrize("at", [".mcp.json", ".claude-plugin/plugin.json"])
+def test_a_plugins_root_is_the_folder_that_holds_its_manifests_folder(read, tmp_path, at):
+    server = read({"command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/s.js"]}, at)
+    assert server._entry.address().command == ["node", f"{tmp_path}/s.js"]

@@ -79,7 +79,7 @@ class Entry:
             **dict.fromkeys(("workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"), str(self.workspace)),
             **dict.fromkeys(("pathSeparator", "/"), os.sep),
             "workspaceFolderBasename": self.workspace.name,
-            "CLAUDE_PLUGIN_ROOT": str(self.path.parent),
+            "CLAUDE_PLUGIN_ROOT": str(self.path.parents[1 if self.path.parent.name == ".claude-plugin" else 0]),
             "userHome": os.path.expanduser("~"),  # noqa: PTH111
         }
 
