@@ -145,7 +145,7 @@ def test_binary_and_huge_files_are_refused(write):
         SKILL.encode("utf-16"),
         SKILL.replace("\n", "\r\n"),
         SKILL.replace("\n", "\r"),
-        "\n" + SKILL.replace("\n", " \n"),
+        SKILL.replace("\n", " \n"),
         SKILL.replace("description: ", "license: MIT\nmetadata:\n  version: 1.10\ndescription: >\n  "),
         SKILL.replace("name:", f"compatibility: {'a' * 500}\nallowed-tools: Bash(cut -d, *) Read\nmodel: opus\nname:"),
     ],
@@ -154,6 +154,11 @@ def test_the_same_skill_however_it_was_saved(write, saved):
     clean = Skill.from_path(write())
     assert Skill.from_path(write(saved) / "SKILL.md") == clean
     assert (clean.name, clean.instructions) == ("refunds", "Read `rules.md` first.")
+
+
+def test_front_matter_below_the_first_line_gets_a_warning(write):
+    with pytest.warns(TrialrunWarning, match="does not start on the first line"):
+        assert Skill.from_path(write("\n" + SKILL)).name == "refunds"
 
 
 def test_rules_in_the_body_stay_there(write):
@@ -183,6 +188,7 @@ def test_rules_in_the_body_stay_there(write):
                 "metadata:\n  tags: [a]": "metadata is not a mapping from keys to text",
                 "allowed-tools: Read, Grep": "spaces between the tools",
                 "allowed-tools: [Read]": "spaces between the tools",
+                "disable-model-invocation: Yes": "hides it from Claude Code, but not from Agent",
                 "allowed_tools: Read": "may be a slip for 'allowed-tools'",
                 "version: 2\nauthor: Kim": "no field 'version' or 'author'",
             }.items()

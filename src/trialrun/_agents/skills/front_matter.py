@@ -31,7 +31,9 @@ def split(text: str, where: str) -> tuple[dict[str, Any], str, list[str]]:
 
     if (parts := _PARTS.match(text)) is None:
         raise UsageError(f"{where} must begin with its name and description between two `---` lines:\n{_EXAMPLE}")
-    source, faults = parts["fields"], []
+    source = parts["fields"]
+    # Claude Code then takes all of it for instructions, and never sees the description.
+    faults = [] if text.startswith("---") else ["its front matter does not start on the first line"]
     try:
         # This loader keeps every value as text, so that `name: no` or `007` is read as typed.
         fields = yaml.load(source, yaml.BaseLoader)

@@ -33,6 +33,9 @@ def faults(fields: dict[str, Any], folder: str) -> list[str]:
             for key, most in _LONGEST.items()
         },
         **{f"its {key} is not text": key in fields and key not in texts for key in ("license", "compatibility")},
+        "its disable-model-invocation hides it from Claude Code, but not from Agent, which takes only `true`": (
+            texts.get("disable-model-invocation", "").lower() in ("yes", "on", "1")
+        ),
         "its compatibility is empty": texts.get("compatibility") == "",
         "its metadata is not a mapping from keys to text": (
             not isinstance(metadata, dict) or not all(isinstance(value, str) for value in metadata.values())
