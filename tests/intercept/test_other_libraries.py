@@ -147,6 +147,16 @@ def test_a_redirected_call_counts_once(ask, provider, trial):
         assert (len(journal.calls), journal.errors, len(provider.seen)) == (1, [], 2)
 
 
+def test_a_redirect_to_another_host_drops_the_key_as_urllib3_does(provider, trial):
+    with closing(FakeProvider()) as other, urllib3.connection_from_url(provider.url) as pool, trial("live"):
+        # A pool sends everything to its own address, as it would to a proxy.
+        provider.script(Raw(b"", 307, {"location": chat_url(other.url)}), Raw({}))
+        headers = {"Authorization": "Bearer made-up", "X-Team": "a"}
+        pool.urlopen("POST", "/v1/chat/completions", json.dumps(CHAT), headers, assert_same_host=False)
+    sent = [{name.lower() for name in seen.headers} & {"authorization", "x-team"} for seen in provider.seen]
+    assert sent == [{"authorization", "x-team"}, {"x-team"}]
+
+
 def test_a_call_goes_through_its_proxy(provider, trial):
     """The provider takes the part of the proxy, for a port of its own that nothing listens on."""
     with closing(FakeProvider()) as gone, pytest.MonkeyPatch.context() as patch:

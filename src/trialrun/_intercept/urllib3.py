@@ -103,6 +103,12 @@ class _Upstream(Intercepted):
         if location and response.status == 303:
             headers = {name: value for name, value in self._headers.items() if not name.lower().startswith("content-")}
             method, options = "GET", options | {"body": None, "chunked": False, "headers": headers}
+        if location and not pool.is_same_host(location):
+            headers = _readable(pool.headers if options.get("headers") is None else options["headers"])
+            unsafe = retries.remove_headers_on_redirect
+            options = options | {
+                "headers": {name: each for name, each in headers.items() if name.lower() not in unsafe}
+            }
         return pool.urlopen(method, location or target, **options | {"retries": retries})
 
     async def send(self) -> WireResponse:
