@@ -115,6 +115,15 @@ def test_a_skill_that_models_may_not_choose_cannot_pass_a_trigger_test(write):
         result.used_skill("refunds")
 
 
+@pytest.mark.parametrize("spelling", ["yes", "On", "1"])
+def test_nor_can_one_that_claude_code_alone_hides(write, spelling):
+    with pytest.warns(TrialrunWarning, match="hides it from Claude Code"):
+        result = run(write(SKILL.replace("name:", f"disable-model-invocation: {spelling}\nname:")), "Done.")
+    assert result.offered("load_skill")
+    with pytest.raises(UsageError, match="a model may not choose it"):
+        result.used_skill("refunds")
+
+
 def test_no_path_leads_outside_the_folder(write, tmp_path):
     for name in ("rules.md", ".env", "evals/evals.json", "../private.txt", "../refunds-old/rules.md"):
         write("private", name)

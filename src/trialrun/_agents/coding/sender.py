@@ -34,7 +34,7 @@ class HostSender:
         listing = _plain(" ".join(each.text for each in first.messages if self._host.catalogue in each.text))
         offered = {tool.name: _plain(tool.description) for tool in first.tools}
         for skill in self._skills.values():
-            if not (skill.always or skill._is_hidden):
+            if not (skill.always or skill._is_manual):
                 self._compare(
                     f"the skill {skill.name}", skill.description, listing if f"- {skill.name}" in listing else None
                 )

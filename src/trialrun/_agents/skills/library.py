@@ -69,11 +69,11 @@ class Library:
                     f"{suggest(str(name), self._skills)} It has {', '.join(self._skills) or 'no skills'}."
                 )
             )
-        if skill._is_hidden and not skill.always:
+        if skill._is_manual and not skill.always:
             raise record_error(
                 UsageError(
-                    f"The skill {name} sets disable-model-invocation, so the model was never told of it and this check "
-                    "could never be true. Test its instructions with Skill.from_path(..., always=True)."
+                    f"The skill {name} sets disable-model-invocation, so a model may not choose it and this check "
+                    "should never be true. Test its instructions with Skill.from_path(..., always=True)."
                 )
             )
         return skill

@@ -30,6 +30,8 @@ class Skill:
     always: bool = False
     _folder: Path | None = field(default=None, compare=False)
     # Its author has kept models from choosing it.
+    _is_manual: bool = False
+    # Agent leaves such a skill out only for the spelling `true`: requests with the others are in users' cassettes.
     _is_hidden: bool = False
 
     @staticmethod
@@ -48,13 +50,15 @@ class Skill:
         faults += [f"it links to {link}, which a model cannot read" for link in _dead_links(instructions, file.parent)]
         if faults := [*faults, *specification.faults(fields, portable(file.parent.name or folder))]:
             warn(f"{where} was loaded, but other agents may refuse or misread it: {'; '.join(faults)}.")
+        disabled = str(fields.get("disable-model-invocation")).lower()
         return Skill(
             name=name,
             description=description,
             instructions=instructions,
             always=always,
             _folder=file.parent,
-            _is_hidden=str(fields.get("disable-model-invocation")).lower() == "true",
+            _is_manual=disabled in ("true", *specification.ALSO_TRUE),
+            _is_hidden=disabled == "true",
         )
 
     def _trialrun_label(self) -> str:

@@ -14,6 +14,8 @@ _EXTENSIONS = (
     *("effort", "hooks", "model", "paths", "shell", "user-invocable", "when_to_use"),
 )
 _LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+# What Claude Code takes for `true`.
+ALSO_TRUE = ("yes", "on", "1")
 
 
 def faults(fields: dict[str, Any], folder: str) -> list[str]:
@@ -34,7 +36,7 @@ def faults(fields: dict[str, Any], folder: str) -> list[str]:
         },
         **{f"its {key} is not text": key in fields and key not in texts for key in ("license", "compatibility")},
         "its disable-model-invocation hides it from Claude Code, but not from Agent, which takes only `true`": (
-            texts.get("disable-model-invocation", "").lower() in ("yes", "on", "1")
+            texts.get("disable-model-invocation", "").lower() in ALSO_TRUE
         ),
         "its compatibility is empty": texts.get("compatibility") == "",
         "its metadata is not a mapping from keys to text": (
