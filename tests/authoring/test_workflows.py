@@ -70,6 +70,7 @@ def test_only_the_nightly_test_job_has_keys_and_only_keep_can_push(empty, monkey
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_actionlint_accepts_them(empty):
+    empty.write("package.json", "{}")
     trialrun("init")
     files = list(empty.path.glob(".github/workflows/*"))
     checked = subprocess.run(["actionlint", *files], capture_output=True, text=True, check=False)
@@ -195,6 +196,7 @@ def test_the_nightly_run_gets_the_variables_in_use(here, monkeypatch, model, var
 
 PROJECT = '[project]\ndependencies = ["openai"]\noptional-dependencies = {test = ["six"], gpu = ["torch"]}\n'
 GROUPS = "[dependency-groups]\ndev = []\ndocs = []\n"
+BUILT = '{"scripts": {"build": "tsc"}}'
 LAYOUTS = {
     "nothing": ({}, ["pip install ./tr"]),
     "requirements": (
@@ -214,6 +216,24 @@ LAYOUTS = {
             "uv pip install ./tr",
         ],
     ),
+    "npm": ({"package.json": BUILT, "package-lock.json": ""}, ["pip install ./tr", "npm ci", "npm run build"]),
+    "npm with no lock": ({"package.json": "{}"}, ["pip install ./tr", "npm install"]),
+    "pnpm": (
+        {"package.json": BUILT, "pnpm-lock.yaml": ""},
+        ["pip install ./tr", "corepack enable", "pnpm install --frozen-lockfile", "pnpm run build"],
+    ),
+    "yarn": (
+        {"package.json": "{}", "yarn.lock": ""},
+        ["pip install ./tr", "corepack enable", "yarn install --frozen-lockfile"],
+    ),
+    "bun": (
+        {"package.json": "{}", "bun.lock": ""},
+        ["pip install ./tr", "npm install --global bun", "bun install --frozen-lockfile"],
+    ),
+    "python and node": (
+        {"requirements.txt": "openai\n", "package.json": BUILT, "package-lock.json": ""},
+        ["pip install ./tr", "pip install openai", "npm ci"],
+    ),
 }
 
 
@@ -225,14 +245,35 @@ def test_the_project_is_installed_as_it_lists_its_dependencies(here, tmp_path, l
     assert ("No list of dependencies was found" in here(files)) == (not files)
     expand = 'for a; do if [ "$last" = -r ]; then cat "$a"; elif [ "$a" != -r ]; then echo "$a"; fi; last=$a; done'
     script = f'[ "$1" = -m ] || exec {shlex.quote(sys.executable)} "$@"; shift; echo $({expand})'
-    tools = fake(fake(tmp_path / "bin", "python", script), "uv", 'echo uv "$@"')
+    tools = fake(tmp_path / "bin", "python", script)
+    for name in ("uv", "npm", "corepack", "pnpm", "yarn", "bun"):
+        fake(tools, name, f'echo {name} "$@"')
     done = run_step(Path(), "tests", "Install", tools, TRIALRUN_SOURCE="./tr")
     assert (done.stderr, done.stdout.splitlines()) == ("", commands)
 
 
-def test_a_broken_pyproject_is_named_before_anything_is_written(here):
-    assert "Cannot read the dependencies in pyproject.toml" in here({"pytest.ini": "", "pyproject.toml": "["})
-    assert sorted(map(str, Path().iterdir())) == ["pyproject.toml", "pytest.ini"]
+@pytest.mark.parametrize(
+    ("files", "inputs"),
+    [
+        ({".nvmrc": "20"}, []),
+        ({"package.json": "{}"}, [{"node-version": "lts/*"}]),
+        ({"package.json": '{"engines": {"node": "20.x"}}'}, [{"node-version-file": "package.json"}]),
+        ({"package.json": '{"engines": {"node": ">=18"}}', ".nvmrc": "20"}, [{"node-version-file": ".nvmrc"}]),
+    ],
+)
+def test_the_jobs_that_run_tests_get_the_projects_node(here, files, inputs):
+    def set_up(job):
+        return [each["with"] for each in job["steps"] if "setup-node" in each.get("uses", "")]
+
+    here(files)
+    replay, drift = workflow(Path(), "tests")["jobs"], workflow(Path())["jobs"]
+    assert (set_up(replay["test"]), set_up(drift["test"]), set_up(drift["trend"])) == (inputs, inputs, [])
+
+
+@pytest.mark.parametrize("name", ["pyproject.toml", "package.json"])
+def test_a_broken_list_of_dependencies_is_named_before_anything_is_written(here, name):
+    assert f"Cannot read the dependencies in {name}" in here({"pytest.ini": "", name: "["})
+    assert sorted(map(str, Path().iterdir())) == [name, "pytest.ini"]
 
 
 def test_a_copy_that_is_added_later_in_the_usual_place_is_not_collected(empty):

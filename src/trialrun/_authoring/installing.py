@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+from trialrun._authoring.node import node_project
 from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object
 
@@ -23,13 +24,22 @@ _REQUIREMENTS = (
 
 
 class Installation(NamedTuple):
-    """`files` are those that the commands take the project's dependencies from."""
+    """`files` are those that the commands take the project's dependencies from. `node` says which Node to set up."""
 
     files: list[str]
     commands: list[str]
+    node: str | None = None
 
 
 def installation() -> Installation:
+    python = _for_python()
+    # Beside a Python project, a build is mostly that of a front end, which is slow and which no test needs.
+    if (node := node_project(builds=not python.files)) is None:
+        return python
+    return Installation([*python.files, node.file], [*python.commands, *node.commands], node.version)
+
+
+def _for_python() -> Installation:
     """trialrun is installed from its source even if the project lists it, so no index is asked for that name."""
     pyproject = _read_pyproject()
     project = as_object(pyproject.get("project"))

@@ -6,24 +6,27 @@ import sys
 from pathlib import Path
 
 from trialrun._authoring.filling import filled
-from trialrun._authoring.installing import INSTALL_TRIALRUN
+from trialrun._authoring.installing import INSTALL_TRIALRUN, Installation
 from trialrun._authoring.secrets import Secrets
 
 RECORDS_BRANCH = "trialrun-records"
 
 
-def workflows(secrets: Secrets, installing: list[str], *, needs_submodules: bool) -> dict[Path, str]:
+def workflows(secrets: Secrets, installing: Installation, *, needs_submodules: bool) -> dict[Path, str]:
     """No text of the user's goes into them: the models are read from the settings when they run."""
 
-    def install(*commands: str) -> str:
+    def install(*commands: str, node: str | None = None) -> str:
         return filled(
             "install.yml",
             submodules=_indented(["submodules: true"] if needs_submodules else []),
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
+            node=f"      - uses: actions/setup-node@v6\n        with:\n{_indented([node])}" if node else "",
             commands=_indented(list(commands)),
         )
 
-    for_tests = install(*installing, "# Install anything else that your tests need here.")
+    for_tests = install(
+        *installing.commands, "# Install anything else that your tests need here.", node=installing.node
+    )
     keys = [f"{name}: ${{{{ secrets.{name} }}}}" for name in (*secrets.keys, *secrets.addresses)]
     note = "# Add any other key that your code reads. If a key is for a gateway, add its address too."
     # A secret that was never set is an empty string, and the gateway's key would then go to the provider.

@@ -42,7 +42,7 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
     say(add_settings(present(llm_model=model, llm_judge=judge, llm_jobs="8", llm_strict=True), copy))
     _write(tests_folder() / "test_first_llm.py", filled("test_first.py"))
     needs_submodules = copy is not None and is_submodule(copy)
-    for path, text in workflows(secrets, installing.commands, needs_submodules=needs_submodules).items():
+    for path, text in workflows(secrets, installing, needs_submodules=needs_submodules).items():
         _write(path, text)
     if suite is not None:
         suite.write(count)
