@@ -3,6 +3,7 @@
 import gzip
 import json
 import socket
+import subprocess
 import threading
 from urllib.parse import urlsplit
 
@@ -281,6 +282,19 @@ def test_a_block_with_no_call_names_the_variables(trial):
         pass
     with pytest.raises(RuntimeError, match="No model call came"), gateway():
         raise RuntimeError("The child did not start.")
+    with pytest.raises(subprocess.CalledProcessError, match="gateway. The child's stderr may say why"), gateway():  # noqa: RUF043
+        raise subprocess.CalledProcessError(1, "node")
+
+
+@pytest.mark.parametrize("has_a_key", [True, False])
+def test_a_refusal_says_if_no_key_was_sent(provider, forget_keys, has_a_key):
+    if not has_a_key:
+        forget_keys()
+    provider.script(fault(401, "Incorrect API key"))
+    with pytest.raises(ProviderError) as caught, gateway() as g:
+        chat(g)
+    note = "No API key was sent. Set OPENAI_API_KEY in the process that opens the gateway."
+    assert getattr(caught.value, "__notes__", []) == ([] if has_a_key else [note])
 
 
 def test_a_client_that_speaks_http2_is_told_why_no_call_came():

@@ -200,3 +200,54 @@ def test_a_child_that_is_killed_mid_stream_is_an_error_and_its_finished_call_is_
     provider.script(Raw(whole, headers={"content-type": "text/event-stream"}))
     project.run().assert_outcomes(passed=1)
     assert project.requests == 1
+
+
+def test_a_live_call_that_no_test_records_is_warned_of(project, provider):
+    project.write("agent.py", AGENT)
+    project.tests("""
+import subprocess, sys
+
+def ask(text):
+    with gateway() as g:
+        subprocess.run([sys.executable, "agent.py", text], env=g.env, check=True)
+
+def test_unmarked():
+    ask("a")
+
+def test_marked(trace):
+    ask("b")
+
+def test_mocked():
+    with mock_llm("Hi"):
+        ask("c")
+
+def test_named():
+    with cassette("named"):
+        ask("d")
+""")
+    result = project.run("--llm-strict", "-Wdefault")
+    result.assert_outcomes(passed=4, warnings=1)
+    result.stdout.fnmatch_lines(
+        ["*::test_unmarked", "*outside an llm test, so it went live and was not recorded. Mark*"]
+    )
+
+
+def test_a_childs_crash_is_explained_by_its_stderr(project):
+    project.write("crash.py", "import sys; sys.exit('Cannot find package ' + 'x' * 5000 + ' in node_modules')")
+    project.tests("""
+import subprocess, sys
+
+@pytest.mark.llm
+@pytest.mark.parametrize("stderr", [None, subprocess.PIPE])
+def test_it(stderr):
+    with gateway() as g:
+        subprocess.check_output([sys.executable, "crash.py"], env=g.env, stderr=stderr)
+""")
+    result = project.run("--llm-json=run.json", "--show-capture=no")
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(["E * Cannot find package x*"])
+    result.stdout.no_fnmatch_line("*def run(*")
+    for test in json.loads((project.path / "run.json").read_text("utf-8"))["tests"]:
+        message = test["trials"][0]["failure"]["message"]
+        assert message.count("stderr:\nCannot find package x") == 1
+        assert (message.endswith("x in node_modules"), len(message) < 2000) == (True, True)

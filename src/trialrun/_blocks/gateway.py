@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -74,7 +75,7 @@ def serving(
     _raise_what_the_child_met(door, raised, is_a_fixtures=is_a_fixtures)
     if raised is not None:
         if not door.calls:
-            raised.add_note(_no_call(door))
+            raised.add_note(_no_call(door, has_crashed=isinstance(raised, subprocess.CalledProcessError)))
         raise raised
     if door.calls or door.expects_hang_ups:
         return
@@ -99,11 +100,13 @@ def _raise_what_the_child_met(door: Door, raised: Exception | None, *, is_a_fixt
         warn(message)
 
 
-def _no_call(door: Door) -> str:
+def _no_call(door: Door, *, has_crashed: bool = False) -> str:
     *others, last = (provider.addresses[0] for provider in PROVIDERS)
+    # A missing package or a syntax error is likelier than a wrong address.
+    start = "The child's stderr may say why. If it called a model, start it" if has_crashed else "Start the child"
     message = (
-        "No model call came through the gateway. Start the child with env=g.env, and check that its client takes its "
-        f"base URL from {', '.join(others)} or {last}."
+        f"No model call came through the gateway. {start} with env=g.env, and check that its client takes "
+        f"its base URL from {', '.join(others)} or {last}."
     )
     if door.without_token:
         message += f" {plural(door.without_token, 'request')} came without the path of that URL, which holds a token."

@@ -29,7 +29,11 @@ def admit_stray(context: Context, model: str) -> None:
 
 def report_stray(context: Context, call: Call) -> None:
     if context.note_stray is not None:
-        context.note_stray(_describe(context, call.model, "so it went live and was not recorded"), call)
+        context.note_stray(describe_unrecorded(context, call.model), call)
+
+
+def describe_unrecorded(context: Context, model: str) -> str:
+    return _describe(context, model, "so it went live and was not recorded")
 
 
 def describe_late_call(context: Context, model: str) -> str:

@@ -23,6 +23,7 @@ from trialrun._pipeline.handle import handle
 from trialrun._pipeline.wire import Stream, WireRequest, WireResponse
 from trialrun._protocols.routes import Route
 from trialrun._runtime.context import Context
+from trialrun._runtime.strays import describe_unrecorded
 
 # Sees each request first. It gives the route to match, record and send, or raises a `Refusal` or one of our errors.
 Screen = Callable[[Incoming], Route]
@@ -61,6 +62,7 @@ class Exchange:
         self._loop = asyncio.get_running_loop()
         self._route: Route | None = None
         self._attempt: Attempt | None = None
+        self._upstream: Forwarding | None = None
         self._work: asyncio.Task[None] | None = None
         self._is_answered = self._is_cut = False
         self._has_ended = threading.Event()
@@ -132,9 +134,11 @@ class Exchange:
     async def _answer(self, incoming: Incoming) -> None:
         self._trouble.admit(incoming.route)
         upstream = Forwarding(incoming, self._door.clients, has_a_cassette=self._context.recorder is not None)
+        self._upstream = upstream
         names = None if (sender := incoming.route.sender) is None else sender.own_tools
         request = WireRequest(incoming.route, upstream.url, is_unknown=incoming.is_unknown, real_names=names)
         self._attempt = attempt = await handle(request, self._context, upstream)
+        self._warn_if_unrecorded(attempt, upstream)
         if (stream := attempt.stream) is None or (head := upstream.response) is None:
             await self._pass_on_outcome(attempt, is_from_aws=incoming.provider is BEDROCK)
             return
@@ -147,6 +151,14 @@ class Exchange:
             await (self._pass_on_stream if is_a_stream else self._pass_on_whole)(attempt, stream, head)
         finally:
             await stream.close()
+
+    def _warn_if_unrecorded(self, attempt: Attempt, upstream: Forwarding) -> None:
+        """Other unmarked tests go live quietly, but one that opens a gateway expects it to record."""
+        context, model = self._context, attempt.route.model
+        # A stray is reported by the pipeline, and a script has no test to mark.
+        is_unmarked = context.recorder is None and context.note_stray is not None and not context.is_stray
+        if is_unmarked and model and upstream.response is not None:
+            self._trouble.journal.warn(describe_unrecorded(context, model))
 
     async def _pass_on_outcome(self, attempt: Attempt, *, is_from_aws: bool = False) -> None:
         """That of a mock, a recording or the network."""
@@ -183,6 +195,8 @@ class Exchange:
 
     def _note_the_end(self, attempt: Attempt) -> None:
         self._is_answered = True
+        if attempt.error is not None and attempt.error.status in (401, 403) and self._upstream is not None:
+            self._upstream.explain_refusal(attempt.error)
         if self._route is not None:
             self._trouble.note_outcome(self._route, attempt.error)
 

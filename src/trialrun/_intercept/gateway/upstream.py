@@ -136,6 +136,16 @@ class Forwarding:
         self._incoming = with_route(self._incoming, old, new)
         return self, self.url
 
+    def explain_refusal(self, error: ProviderError) -> None:
+        """A child that reads its key from a file works by itself, so a wrong key would be looked for in vain."""
+        keys = self._incoming.provider.keys
+        if (
+            keys
+            and self.response is not None
+            and not any(name.lower() in KEY_HEADERS for name in self._address.headers)
+        ):
+            error.add_note(f"No API key was sent. Set {next(iter(keys))} in the process that opens the gateway.")
+
     def _cannot_send(self, lack: str, variable: str) -> NotMeasuredError:
         message = (
             f"A child's request to {self._incoming.route.model or self._incoming.provider.name} isn't recorded, and "

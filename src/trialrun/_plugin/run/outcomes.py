@@ -17,7 +17,7 @@ from trialrun._core.redaction import redact
 from trialrun._core.text import printable, shorten, without_colours
 from trialrun._plugin.collect.owners import cassette_path
 from trialrun._plugin.reported import ERROR_KIND, FATAL, MISSED
-from trialrun._plugin.run.tracebacks import describe_error, rewrite_text
+from trialrun._plugin.run.tracebacks import CHILD_FAILED, describe_error, quoted_stderr, rewrite_text
 from trialrun._results.record import Failure, Outcome
 from trialrun._runtime.context import current_config
 from trialrun._runtime.journal import Journal
@@ -195,9 +195,13 @@ def describe_failure(
         if judged is not None:
             asserted = f"judged {'PASS' if judged else 'FAIL'}: {' '.join(judged._criterion.split())}"
         summary = comparison.summary if comparison and judged is None and "assert " in message else asserted
+    notes = list(getattr(error, "__notes__", ()))
+    # An exit status gives no reason, and the reports have none of pytest's captured output.
+    if isinstance(error, CHILD_FAILED) and (stderr := quoted_stderr(report.capstderr)):
+        notes.append(stderr)
     return Failure(
         type=type(error).__name__,
-        message="\n".join([message, *getattr(error, "__notes__", ())]),
+        message="\n".join([message, *notes]),
         summary=_one_line(summary),
         crash=not _is_wrong_answer(error),
         traceback=redact(without_colours(report.longreprtext))[-_TRACEBACK_LENGTH:],

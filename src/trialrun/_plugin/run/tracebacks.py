@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import subprocess
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
@@ -13,10 +14,15 @@ import pytest
 
 from trialrun._core.checks import explain_assertion
 from trialrun._core.errors import TrialrunError
+from trialrun._core.redaction import redact
+from trialrun._core.text import printable, without_colours
 from trialrun._plugin.compat import failure_without_frames, source_folder
 
 _PACKAGE = str(Path(__file__).parents[2] / "_")
 _LIBRARIES = (_PACKAGE, "<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")))
+CHILD_FAILED = (subprocess.CalledProcessError, subprocess.TimeoutExpired)
+# Characters kept from each end. Node names its error first, and Python last.
+_STDERR_END = 500
 
 
 def is_library(path: str) -> bool:
@@ -35,6 +41,23 @@ def tidy(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     elif isinstance(error, AssertionError):
         for explanation in explain_assertion(str(error)):
             error.add_note(f"\n{explanation}")
+    elif isinstance(error, CHILD_FAILED) and item.get_closest_marker("llm"):
+        # If the test took the child's stderr for itself, pytest has none to show.
+        if stderr := quoted_stderr(error.stderr):
+            error.add_note(stderr)
+        # The source of `subprocess.run` fills a screen, and says nothing of the child.
+        frames = _only(call.excinfo.tb, lambda path: path != subprocess.__file__)
+        if frames and not item.config.getoption("fulltrace", False):
+            call.excinfo = pytest.ExceptionInfo.from_exception(error.with_traceback(frames))
+
+
+def quoted_stderr(stderr: str | bytes | None) -> str:
+    """It is redacted before it is cut, as half a secret would not be recognised."""
+    text = stderr.decode("utf-8", "replace") if isinstance(stderr, bytes) else stderr or ""
+    text = printable(redact(without_colours(text.replace("\r\n", "\n")))).strip()
+    if len(text) > 2 * _STDERR_END:
+        text = f"{text[:_STDERR_END]}\n...\n{text[-_STDERR_END:]}"
+    return text and f"stderr:\n{text}"
 
 
 def describe_error(item: pytest.Item, error: BaseException, raised: pytest.ExceptionInfo[BaseException] | None) -> Any:
