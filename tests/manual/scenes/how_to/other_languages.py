@@ -10,7 +10,11 @@ REPLIES = {
     "paid on Monday": "Your refund was paid on Monday.",
 }
 PACKAGES = Path(sys.prefix, "node_modules")
-INSTEAD = {"npm install openai": f"ln -s '{PACKAGES}' node_modules"}
+INSTEAD = {
+    "python3 -m venv .venv && source .venv/bin/activate": "true",
+    "pip install path/to/this/clone": "true",
+    "npm install openai": f"ln -s '{PACKAGES}' node_modules",
+}
 
 
 def prepare(project, monkeypatch):
