@@ -99,6 +99,8 @@ class Call:
     _shared: bool = field(default=False, repr=False)
     # The reply's tool calls with their results, when our own agent ran them. Otherwise later requests tell.
     _outcomes: list[ToolCall] | None = field(default=None, repr=False)
+    # The positions in `messages` of results that the framework holds as failures, which the protocol may not show.
+    _failed_results: tuple[int, ...] = field(default=(), repr=False)
     # Why the reply cannot show that a tool was not called, as `Reply.incomplete` says it.
     _incomplete: str | None = field(default=None, repr=False)
     # What ended our own agent's run after this call, before the model had finished.

@@ -59,6 +59,8 @@ class ToolCall:
     _aliases: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
     # The id of an earlier call that asked for approval, and that this one carries out.
     _approval_id: str = field(default="", kw_only=True, compare=False)
+    # `error` is known from a framework, not from the protocol. Recorded requests that quote the call lack it.
+    _error_is_inferred: bool = field(default=False, kw_only=True, compare=False)
 
     @property
     def data(self) -> Any:
@@ -182,7 +184,7 @@ STABLE_FIELDS: dict[type, tuple[str, ...]] = {
 def result_message(call: ToolCall) -> Message:
     """What a model is told of a tool call. Providers refuse a conversation that leaves one unanswered."""
     text = f"Error: {call.error}" if call.result is None else call.result
-    failed = call.error is not None
+    failed = call.error is not None and not call._error_is_inferred
     return Message("tool", text, tool_call_id=call.id, images=call.images, _tool_name=call.name, _is_error=failed)
 
 

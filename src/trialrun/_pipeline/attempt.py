@@ -34,7 +34,7 @@ _NEVER_AN_ANSWER = (401, 403, 408, 429)
 # The signs of an agent framework: it is loaded here, or it wrote the prompt in another process. Looking for them takes
 # no function call, and the code that asks the frameworks is not imported without one.
 _LOADED = sys.modules.keys()
-_FRAMEWORKS = {"agents.tracing", "crewai", "google.adk", "langgraph.pregel"}
+_FRAMEWORKS = {"agents.tracing", "crewai", "google.adk", "langgraph.pregel", "pydantic_ai"}
 _ADK_PROMPT, _CREWAI_PROMPT = "Your internal name is ", "Your personal goal is: "
 
 

@@ -5,11 +5,15 @@ Ids alone cannot do it: agents reuse them, some providers send none, and some fr
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trialrun._core.calls import Call
 from trialrun._core.messages import Message, ToolCall
+
+# OpenAI's protocols cannot mark a result as an error. The Agents SDK sends these when a tool raises or times out.
+_SAYS_IT_FAILED = re.compile(r"An error occurred while running the tool\.|Tool '[^']+' timed out after \S+ seconds\.$")
 
 
 def pair_conversation(messages: Sequence[Message]) -> list[ToolCall]:
@@ -38,12 +42,19 @@ def pair_calls(calls: Sequence[Call]) -> dict[Call, list[ToolCall]]:
             if (found := _find(waiting, echo, result)) is not None:
                 waiting.remove(found)
                 source, index = found
-                asked[source][index] = _with_result(asked[source][index], result)
+                done = _with_result(asked[source][index], result)
+                if done.error is None and _is_a_failure(result, call):
+                    done = replace(done, error=result.text, _error_is_inferred=True)
+                asked[source][index] = done
         asked[call] = list(call._outcomes or call.reply.tool_calls)
         if call._outcomes is None:
             waiting += [(call, index) for index in range(len(asked[call]))]
     _join_approvals(asked)
     return asked
+
+
+def _is_a_failure(result: Message, call: Call) -> bool:
+    return bool(_SAYS_IT_FAILED.match(result.text)) or any(call.messages[at] is result for at in call._failed_results)
 
 
 def _join_approvals(asked: dict[Call, list[ToolCall]]) -> None:

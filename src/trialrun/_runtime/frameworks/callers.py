@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 
 from trialrun._core.calls import Call
-from trialrun._runtime.frameworks import adk, agents_sdk, crewai, langgraph
+from trialrun._runtime.frameworks import adk, agents_sdk, crewai, langgraph, pydantic_ai
 
 # Those first that a graph's node may run inside it.
 _READERS = (agents_sdk.caller, crewai.caller, adk.caller, langgraph.caller)
@@ -19,6 +19,11 @@ def identify(call: Call) -> None:
     """It must run in the thread and task that made the call. A name from `step(agent=)` stays."""
     if call._role != "subject":
         return
+    for find in (langgraph.failed_results, pydantic_ai.failed_results):
+        try:
+            call._failed_results += tuple(find(call))
+        except Exception as error:
+            _log.debug("%s could not tell which tools failed: %s", find.__module__, type(error).__name__)
     for read in _READERS:
         try:
             caller = read(call)

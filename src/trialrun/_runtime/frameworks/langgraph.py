@@ -17,9 +17,7 @@ _INNER_NODES = ("agent", "model", "generate_structured_response")
 
 
 def caller(call: Call) -> Caller | None:
-    if _MODULE not in sys.modules:
-        return None
-    config = sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get() or {}
+    config = _config()
     metadata = config.get("metadata") or {}
     if not (node := metadata.get("langgraph_node")):
         return None
@@ -28,8 +26,7 @@ def caller(call: Call) -> Caller | None:
     name = str(node)
     if name in _INNER_NODES:
         name = metadata.get("lc_agent_name") or next((each for each in path[-2:-1] if each != "tools"), name)
-    read = (config.get("configurable") or {}).get("__pregel_read")
-    channels = next((each for each in getattr(read, "args", ()) if isinstance(each, Mapping)), {})
+    channels = _channels(config)
     return Caller(
         framework="langgraph",
         agent=str(name),
@@ -38,6 +35,30 @@ def caller(call: Call) -> Caller | None:
         run=id(channels) if channels else None,
         state=partial(_state, channels),
     )
+
+
+def failed_results(call: Call) -> list[int]:
+    """A `ToolMessage` has a status, which OpenAI's protocols leave out."""
+    results = {position: message.tool_call_id for position, message in enumerate(call.messages) if message.tool_call_id}
+    # Some servers give every call one id. The latest wins, as older results have been paired already.
+    statuses: dict[str, str] = {}
+    for channel in list(_channels(_config()).values()) if results else ():
+        # An empty channel raises.
+        with suppress(Exception):
+            if isinstance(value := channel.get(), list):
+                statuses |= {each.tool_call_id: each.status for each in value if getattr(each, "type", "") == "tool"}
+    return [position for position, call_id in results.items() if statuses.get(call_id) == "error"]
+
+
+def _config() -> Mapping[str, Any]:
+    if _MODULE not in sys.modules:
+        return {}
+    return sys.modules["langchain_core.runnables.config"].var_child_runnable_config.get() or {}
+
+
+def _channels(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    read = (config.get("configurable") or {}).get("__pregel_read")
+    return next((each for each in getattr(read, "args", ()) if isinstance(each, Mapping)), {})
 
 
 def _state(channels: Mapping[str, Any]) -> list[Held]:
