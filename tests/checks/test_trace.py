@@ -1,10 +1,12 @@
 import json
 import re
+from types import SimpleNamespace
+from unittest.mock import ANY
 
 import pytest
 from support.shared_data import DATA, needs_shared_data
 
-from trialrun import Agent, Model, ToolCall, Trace, UsageError, mock_llm
+from trialrun import Agent, Model, ToolCall, Trace, UsageError, mock_llm, step
 
 TOOLS = [
     {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}}
@@ -85,12 +87,32 @@ def test_offered_is_false_for_a_tool_that_is_absent():
         (lambda trace: trace.called_exactly(["find"]), "one by one"),
         (lambda trace: trace.where(model="other").called("find"), "holds no model reply"),
         (lambda trace: trace.where(agent="nobody").offered("find"), "holds no model reply"),
+        (lambda trace: trace.where(agent="nobody").called("find"), "left out every one. The calls have model='m'"),
+        (lambda trace: trace_of not in trace.tool_names, "A function was given .* Write 'trace_of' instead"),
+        (lambda trace: SimpleNamespace(name="find") not in trace.tool_calls, "Write 'find' instead"),
+        (lambda trace: REFUND not in trace.tool_names, "Write 'issue_refund' instead"),
+        (lambda trace: not trace.offered(SimpleNamespace(name="find")), "Write 'find' instead"),
+        (lambda trace: trace.called(SimpleNamespace(name="find"), q="a"), "Write 'find' instead"),
+        (lambda trace: trace.called_in_order(SimpleNamespace(name="find")), "Write 'find' instead"),
         (lambda trace: Trace().final_text, "holds no model reply"),
     ],
 )
 def test_a_check_that_could_never_be_true_is_an_error(check, message):
     with pytest.raises(UsageError, match=message):
         check(trace_of(REFUND))
+
+
+def test_a_filter_that_leaves_nothing_names_the_agents_that_there_are():
+    with step(agent="desk"):
+        trace = trace_of(A, B)
+    with pytest.raises(UsageError, match=r"The calls have agent='desk', model='m'\.$"):
+        trace.where(agent="model").called("find")
+
+
+def test_in_still_takes_a_name_a_call_or_a_matcher():
+    trace = trace_of(A)
+    assert [each in trace.tool_calls for each in ("find", A, B, ANY)] == [True, True, False, True]
+    assert [each in trace.tool_names for each in ("find", "route", ANY)] == [True, False, True]
 
 
 def test_a_whole_number_is_a_float_and_a_bool_is_not():

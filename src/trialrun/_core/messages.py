@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import FunctionType, MethodType
 from typing import Any, Protocol, TypeVar
 
 from trialrun._core.errors import UsageError
@@ -27,12 +28,21 @@ class _Named(Protocol):
 T = TypeVar("T", bound=_Named)
 
 
+def require_a_name(wanted: object) -> None:
+    """A function, or a framework's tool, equals no name and no call. So `refund not in names` would pass for ever."""
+    name = getattr(wanted, "__name__" if isinstance(wanted, FunctionType | MethodType) else "name", None)
+    if isinstance(name, str) and not isinstance(wanted, str):
+        raise UsageError(f"A {type(wanted).__name__} was given where a name belongs. Write {name!r} instead.")
+
+
 class NamedList(list[T]):
     """`in` also finds an item by its name. In a plain list, `"refund" not in calls` would pass for ever."""
 
     def __contains__(self, wanted: object) -> bool:
         if not isinstance(wanted, str):
-            return super().__contains__(wanted)
+            if not (found := super().__contains__(wanted)) and not type(wanted).__module__.startswith("trialrun"):
+                require_a_name(wanted)
+            return found
         return any(item.name == wanted or wanted in getattr(item, "_aliases", ()) for item in self)
 
 
@@ -89,14 +99,14 @@ class CallNames(list[str]):
 
     @staticmethod
     def of(calls: Sequence[ToolCall]) -> list[str]:
-        names = [call.name for call in calls]
-        if aliases := tuple(alias for call in calls for alias in call._aliases):
-            names = CallNames(names)
-            names._aliases = aliases
+        names = CallNames(call.name for call in calls)
+        names._aliases = tuple(alias for call in calls for alias in call._aliases)
         return names
 
     def __contains__(self, wanted: object) -> bool:
-        return super().__contains__(wanted) or wanted in self._aliases
+        if not (found := super().__contains__(wanted) or wanted in self._aliases):
+            require_a_name(wanted)
+        return found
 
 
 def read_tool_call(name: object, arguments: object, call_id: object) -> ToolCall:

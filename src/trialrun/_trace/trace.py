@@ -9,7 +9,16 @@ from typing import Any, NoReturn, TypeVar, cast
 from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult, quote
 from trialrun._core.errors import UnfinishedRunError, UsageError
-from trialrun._core.messages import CallNames, Message, NamedList, Tool, ToolCall, result_message, shared_prefix
+from trialrun._core.messages import (
+    CallNames,
+    Message,
+    NamedList,
+    Tool,
+    ToolCall,
+    require_a_name,
+    result_message,
+    shared_prefix,
+)
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
 from trialrun._runtime.context import current_journal
@@ -156,6 +165,7 @@ class Trace:
 
     def offered(self, name: str) -> CheckResult:
         """Whether any request offered this tool."""
+        _require_a_name(name)
         self._require_chats("offered()")
         offered = self._offered()
         if offered is None:
@@ -233,6 +243,15 @@ class Trace:
                     f"{_why_incomplete(incomplete[0])}, and a judge of this trace is not told. Judge its text instead."
                 )
             return chats
+        others = [call for call in Trace(self._all_calls)._chats() if not self._keep(call)]
+        if self._is_narrowed and others:
+            made_by = (f"{f'agent={call._agent!r}, ' if call._agent else ''}model={call.model!r}" for call in others)
+            raise record_error(
+                UsageError(
+                    f"{asked_for} was used on a trace that holds no model reply, as where() left out every one. "
+                    f"The calls have {shorten('; '.join(dict.fromkeys(made_by)), 400)}."
+                )
+            )
         if fixtures := list(self._fixture_calls()):
             raise record_error(
                 UsageError(
@@ -297,6 +316,7 @@ class Trace:
         for call in calls:
             wanted = ToolCall(call) if isinstance(call, str) else call
             if not isinstance(wanted, ToolCall) or not isinstance(wanted.name, str):
+                _require_a_name(wanted.name if isinstance(wanted, ToolCall) else wanted)
                 raise record_error(
                     UsageError(f"{check} takes tool names or ToolCall objects one by one, but got {call!r}.")
                 )
@@ -366,6 +386,13 @@ def refuse_absence(call: Call) -> NoReturn:
             "call out with where(), or check `calls[n].reply.tool_calls` to mean only what could be read."
         )
     )
+
+
+def _require_a_name(wanted: object) -> None:
+    try:
+        require_a_name(wanted)
+    except UsageError as error:
+        raise record_error(error) from None
 
 
 def _why_incomplete(call: Call) -> str:
