@@ -35,6 +35,10 @@ _ONLY_A_SECRET = (
     "It differs from its recording only in a secret, such as a key that a tool repeats. For any value to match there, "
     "add a pattern for it to llm_redact."
 )
+_HISTORY = (
+    "The recorded conversation now starts at {}. If another test left the turns before it, as in a shared "
+    "checkpointer or session, give each test its own."
+)
 _NO_IMAGES = (
     "The recording was made without the images. Earlier releases did not show a model the images in a tool's result, "
     "or a judge those in what it judged, so such a reply cannot stand for this one."
@@ -181,6 +185,9 @@ def differing_parts(protocol: str, old: JsonObject, new: JsonObject) -> list[str
 
 def describe_difference(old_protocol: str, old: JsonObject, new_protocol: str, new: JsonObject) -> list[str]:
     before, after = _parts(old_protocol, old), _parts(new_protocol, new)
+    moved = _moved_messages(before, after)
+    before = {name: text for name, text in before.items() if name not in moved}
+    after = {name: text for name, text in after.items() if name not in moved.values()}
     changed = [name for name in after | before if before.get(name) != after.get(name)]
     if not changed:
         before, after = ({"the request body": _pretty(body)} for body in (old, new))
@@ -188,10 +195,36 @@ def describe_difference(old_protocol: str, old: JsonObject, new_protocol: str, n
     lines: list[str] = []
     for name in changed[:_MOST_PARTS]:
         lines.append(f"and in {name}:" if lines else f"The nearest recording differs in {name}:")
-        lines += line_diff(before.get(name), after.get(name))
+        was, now = before.get(name), after.get(name)
+        # A reply that only calls tools has no text, which is not worth a line.
+        if was is None or now is None:
+            was, now = (text and text.removeprefix("\n") for text in (was, now))
+        lines += line_diff(was, now)
     if len(changed) > _MOST_PARTS:
         lines.append(f"and in {len(changed) - _MOST_PARTS} more: {shorten(', '.join(changed[_MOST_PARTS:]), 200)}.")
+    if (opening := moved.get("message 1 (user)")) and not any(map(_is_a_message, before)):
+        lines += [_HISTORY.format(opening)] * any(name.endswith("(assistant)") for name in after)
     return lines
+
+
+def _moved_messages(before: dict[str, str], after: dict[str, str]) -> dict[str, str]:
+    """The new name of each message that is unchanged, but has another number as others came or went before it."""
+    old, new = ([name for name in parts if _is_a_message(name)] for parts in (before, after))
+    if len(old) == len(new):
+        return {}
+    said = [
+        [(part_without_number(name), parts[name]) for name in names] for names, parts in ((old, before), (new, after))
+    ]
+    return {
+        old[old_start + offset]: new[new_start + offset]
+        for old_start, new_start, size in difflib.SequenceMatcher(None, said[0], said[1], False).get_matching_blocks()
+        for offset in range(size)
+        if old_start != new_start
+    }
+
+
+def _is_a_message(name: str) -> bool:
+    return part_without_number(name) != name
 
 
 def line_diff(old: str | None, new: str | None) -> list[str]:
