@@ -226,6 +226,7 @@ class Trials:
         trial.note(report, error or raised, params_of(item))
         if report.failed and error is None:
             outcomes.add_hints(item, report, trial.journal, self._regression)
+            outcomes.add_tool_calls(report, trial.journal, raised)
 
     def _after_body(self, series: Series, trial: Trial, raised: BaseException | None) -> None:
         __tracebackhide__ = True

@@ -30,6 +30,7 @@ _BLANKED = (
 # What a wrong answer raises. Anything else is a crash, which an eval set does not tolerate.
 _WRONG_ANSWERS = (AssertionError, pytest.fail.Exception, ParseError, GuardError, BudgetExceeded)
 _VALUE_LENGTH = 70
+_MOST_TOOL_CALLS = 10
 _TRACEBACK_LENGTH = 6000
 
 
@@ -138,6 +139,17 @@ def add_hints(item: pytest.Item, report: pytest.TestReport, journal: Journal, re
         add_section(report, "trialrun", _NEEDS_NO_KEY)
     if any(call.replayed and "<<redacted:" in repr(call.reply) for call in journal.calls):
         add_section(report, "trialrun", _BLANKED)
+
+
+def add_tool_calls(report: pytest.TestReport, journal: Journal, raised: BaseException | None) -> None:
+    """An agent that loops, or gives a tool bad arguments, dies in a traceback that says nothing of what it did."""
+    if raised is None or _is_wrong_answer(raised):
+        return
+    asked = [each for call in journal.calls if call._role == "subject" for each in call.reply.tool_calls]
+    lines = [f"{number}. {shorten(redact(repr(each)), 200)}" for number, each in enumerate(asked, 1)]
+    if lines:
+        title = "tool calls" if len(lines) <= _MOST_TOOL_CALLS else f"the last {_MOST_TOOL_CALLS} tool calls"
+        add_section(report, title, "\n".join(lines[-_MOST_TOOL_CALLS:]))
 
 
 def _is_outage(error: BaseException) -> bool:
