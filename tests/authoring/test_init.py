@@ -86,6 +86,13 @@ def test_settings_join_the_file_that_pytest_reads(empty, name, text):
     empty.run().assert_outcomes(passed=1)
 
 
+def test_it_says_which_settings_it_added_and_what_calls_the_model(empty):
+    empty.write("pytest.ini", "[pytest]\n")
+    said = trialrun("init", MODEL).output
+    assert "Added llm_model, llm_jobs, llm_strict to pytest.ini" in said
+    assert "The llm fixture will call openai:gpt-5-mini.\nYour application's own code keeps the model" in said
+
+
 def test_a_file_that_cannot_be_added_to_safely_is_left(empty):
     path = empty.write("pyproject.toml", "[tool]\npytest = { ini_options = { addopts = '-q' } }\n")
     before = path.read_bytes()

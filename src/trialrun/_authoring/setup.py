@@ -40,10 +40,10 @@ def add_settings(wanted: dict[str, str | bool], copy: str | None) -> str:
         return "Wrote pytest.ini"
     name = config.path.name if config.path.parent == Path().resolve() else str(config.path)
     if not (missing := {key: value for key, value in wanted.items() if key not in config.values}):
-        return f"Kept {name}, which already sets {' and '.join(wanted)}"
+        return f"Kept {name}, which already sets {', '.join(wanted)}"
     # A file in a folder above may serve other projects too.
     if name == config.path.name and _insert(config, missing):
-        return f"Added {' and '.join(missing)} to {name}"
+        return f"Added {', '.join(missing)} to {name}"
     return f"Kept {name}. Add this to its [{config.section}]: {'; '.join(_lines(missing, config.path.suffix, ''))}"
 
 

@@ -51,7 +51,8 @@ def run_init(prompt_file: Path | None, spec: str | None, judge: str | None, coun
             say("Set llm_judge to a strong model first, or the model will grade its own replies.")
     else:
         default = current_config().model or model
-        say(f"\nRun pytest: the first test needs no key. Tests with no mock will call {default}.")
+        say(f"\nRun pytest: the first test needs no key. The llm fixture will call {default}.")
+        say("Your application's own code keeps the model that it names.")
     say("Commit the .trialrun folders that pytest makes, so that CI replays for free.")
     if copy is not None:
         _explain_copy(copy)
