@@ -195,12 +195,15 @@ class Recorder:
             # The test may have set a key since it began.
             note_environment(if_changed=True)
             notes += [_SWAPPED] if self._may_be_swapped() else []
+            notes += filter(None, [self._failing_tool(route, keyed)])
             slot, request = matcher.free_slot(keyed.key), redact_json(keyed.request)
             raise explain_miss(file, slot, route.codec, request, matcher.used, self._command(), notes)
         if self.is_shared and self._exclusive is None:
             self._wait_for_other_workers()
             if (match := look_again()) is not None:
                 return match
+        if mode == "auto" and (failing := self._failing_tool(route, keyed)):
+            doubt(f"{failing} Is it meant to fail? {provider_state.record_it_all(self._command())}")
         # After a first miss the conversation has gone another way, and the rest follow from that.
         if not self._has_missed and file not in _paid_into:
             self._before_paying(keyed.request)
@@ -208,6 +211,14 @@ class Recorder:
             if self.is_shared:
                 _paid_into.add(file)
         return None
+
+    def _failing_tool(self, route: Route, keyed: Keyed) -> str | None:
+        # A shared cassette holds many conversations, in which one call may rightly end in different ways.
+        if self.is_shared or not self._file.entries:
+            return None
+        from trialrun._cassettes.failing_tools import newly_failing
+
+        return newly_failing(route.codec, redact_json(keyed.request), self._matcher.unused().values())
 
     def _replay(self, match: Match, route: Route, keyed: Keyed, sending: Sending) -> Recording:
         stored = self._use.replayed[match.slot] = match.stored
