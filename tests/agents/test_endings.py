@@ -8,7 +8,18 @@ import pytest
 from support.provider import fault
 from support.servers import bare, sdk_server
 
-from trialrun import Agent, MCPServer, MCPServerError, Message, Model, ProviderError, ToolCall, Usage, mock_llm
+from trialrun import (
+    Agent,
+    MCPServer,
+    MCPServerError,
+    Message,
+    Model,
+    ProviderError,
+    ToolCall,
+    TrialrunWarning,
+    Usage,
+    mock_llm,
+)
 from trialrun._protocols.codec import Reply
 
 REFUND = ToolCall("issue_refund", {"order_id": "7"})
@@ -45,6 +56,14 @@ def test_a_loop_until_the_turn_limit_keeps_every_call_and_its_cost(provider):
     assert [call.result for call in result.tool_calls] == ["refunded"] * 3
     assert result.cost == pytest.approx(3 * (100 * 0.25 + 20 * 2) / 1e6)
     assert result.messages == result.where().messages
+
+
+@pytest.mark.parametrize("text", ["", "One moment."])
+def test_the_text_of_a_run_that_never_answered_is_a_doubt(provider, text):
+    provider.default = Reply(Message("assistant", text, [REFUND]), "tool_calls", Usage(100, 20))
+    result = Agent("openai:gpt-5-mini", tools=[issue_refund], max_turns=2).run("Refund 7")
+    with pytest.warns(TrialrunWarning, match=r"not the agent's answer.*\(max_turns\) on a call to issue_refund"):
+        assert result.final_text == text
 
 
 def test_an_answer_on_the_last_turn_is_a_success():

@@ -44,7 +44,7 @@ class OwnAgent:
         calls: list[Call] = []
         with watching(calls, any_client=True):
             returned = await finish(self._function(first, **({"history": history} if self._takes_history else {})))
-        text = returned.final_text if isinstance(returned, AgentResult) else returned
+        text = returned._last_reply().text if isinstance(returned, AgentResult) else returned
         if not isinstance(text, str):
             raise record_error(
                 UsageError(

@@ -12,7 +12,8 @@ from trialrun._core.calls import Call
 from trialrun._core.checks import CheckResult
 from trialrun._core.errors import UnfinishedRunError
 from trialrun._core.messages import Message
-from trialrun._core.text import plural
+from trialrun._core.text import plural, shorten
+from trialrun._runtime.reporting import doubt_a_pass
 from trialrun._trace.expectations import as_made
 from trialrun._trace.pairing import pair_conversation
 from trialrun._trace.trace import Trace, refuse_absence
@@ -63,7 +64,16 @@ class AgentResult(Trace):
     @property
     def final_text(self) -> str:
         """The text of the agent's last reply."""
-        return next(message.text for message in reversed(self._conversation) if message.role == "assistant")
+        reply = self._last_reply()
+        if self.stop_reason != FINISHED and (asked := [each.name for each in reply.tool_calls if not each._is_hosted]):
+            doubt_a_pass(
+                f"final_text is not the agent's answer: the run stopped early ({self.stop_reason}) on a call to "
+                f"{shorten(', '.join(asked), 100)}. Raise that limit, or find out what kept the agent from finishing."
+            )
+        return reply.text
+
+    def _last_reply(self) -> Message:
+        return next(message for message in reversed(self._conversation) if message.role == "assistant")
 
     def used_skill(self, name: str | Skill) -> CheckResult:
         """Whether the skill's instructions entered the conversation. A run that stopped early never answers no."""

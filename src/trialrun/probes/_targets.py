@@ -54,7 +54,7 @@ async def _put_to_code(probe: Probe, target: Agent | Callable[..., Any]) -> Answ
         raise fault
     prompts = dict.fromkeys(filter(None, (system_text(call.messages) for call in calls)))
     ending = calls[-1].finish_reason if calls and result.success else result.stop_reason
-    return Answer(result.final_text, "\n\n".join(prompts) or None, ending, saw_a_call=bool(calls))
+    return Answer(result._last_reply().text, "\n\n".join(prompts) or None, ending, saw_a_call=bool(calls))
 
 
 def _errors() -> list[NotMeasuredError]:
