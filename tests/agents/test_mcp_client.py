@@ -1,6 +1,7 @@
 """The client that needs no model, over stdio and in memory."""
 
 import asyncio
+import json
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from support.servers import BARE, bare, sdk_server
 
 from trialrun import MCPServer, MCPServerError, TrialrunWarning, UsageError
 from trialrun._agents.servers.processes import for_windows
+from trialrun._runtime.context import configured
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +50,21 @@ def test_a_server_object_is_listed_and_called():
         assert client.call_tool("receipt").data == {"paid": True}
         assert "refund" in client.call_tool("refund").error
         assert "count" in client.call_tool("find", {"count": "many"}).error
+
+
+@pytest.mark.parametrize("args", [{"cuont": 1}, {"count": 1, "cuont": 2}], ids=["refused", "ignored"])
+def test_an_argument_that_the_tool_does_not_take_is_a_doubt(args):
+    said = "find has no argument 'cuont'. Did you mean 'count'"
+    with MCPServer(shop()).connect() as client, pytest.warns(TrialrunWarning, match=said):
+        client.call_tool("find", args)
+
+
+@pytest.mark.parametrize(("tool", "others"), [("echo", True), ("refuse", False)])
+def test_an_unlisted_argument_is_no_doubt_where_the_server_does_as_its_schema_says(tool, others):
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}, "additionalProperties": others}
+    server = bare(env={"TOOLS": json.dumps([{"name": tool, "inputSchema": schema}])})
+    with configured(strict=True), server.connect() as client:
+        assert bool(client.call_tool(tool, {"text": "hi"})) is others
 
 
 def test_a_string_stays_a_string_and_instructions_and_names_can_be_checked():

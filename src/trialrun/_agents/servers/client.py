@@ -16,7 +16,8 @@ from trialrun._core.messages import NamedList, Tool, ToolCall
 from trialrun._core.text import shorten, suggest
 from trialrun._runtime.awaiting import MustAwait, offload, run_blocking
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import record_error
+from trialrun._runtime.reporting import doubt, record_error
+from trialrun._trace.schemas import Schema, field_objection
 
 if TYPE_CHECKING:
     from trialrun._agents.servers.session import Session
@@ -82,7 +83,10 @@ class Connection:
         if name not in self._names or self._listed_for is not current_journal():
             await self.list_tools()
         self._require(name, self._names, "tool", "call_tool() was given")
-        return await self.call(ToolCall(name, plain))
+        schema = next(as_object(tool.get("inputSchema")) for tool in self.listed if tool["name"] == name)
+        done = await self.call(ToolCall(name, plain))
+        _question_unknown_arguments(done, schema)
+        return done
 
     async def list_resources(self) -> list[Resource]:
         fixed = await self._list("resources/list", "resources")
@@ -148,6 +152,16 @@ def _arguments(name: str, args: Mapping[str, Any] | None) -> JsonObject:
         return as_sent(args or {})
     except ValueError as error:
         raise UsageError(f"The arguments for {name} must be a dict that can be sent as JSON: {error}") from None
+
+
+def _question_unknown_arguments(call: ToolCall, schema: JsonObject) -> None:
+    """Most servers ignore one, so a misspelt or renamed argument is not tested, or its absence passes for a refusal."""
+    if not call and schema.get("additionalProperties") is False:
+        # The server keeps its promise to refuse them, which may be what is being tested.
+        return
+    for name in call.args:
+        if problem := field_objection(Schema(schema, schema), name, lambda _: True):
+            doubt(f"In call_tool(), {call.name} {problem} The server may have ignored it.")
 
 
 def _tool_error(text: str) -> JsonObject:
