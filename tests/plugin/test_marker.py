@@ -41,6 +41,7 @@ def test_markers_merge_nearest_first(project):
     ("marker", "message"),
     [
         ("modle='openai:x'", "no option 'modle'. Did you mean 'model'?"),
+        ("temperature=0", "write llm(model=Model(temperature=...))"),
         ("'openai:x'", "takes keywords only"),
         ("model='gpt-5'", "'gpt-5' is not a model spec"),
         ("model='opnai:x'", "Did you mean 'openai'?"),

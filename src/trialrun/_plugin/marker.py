@@ -167,7 +167,7 @@ def alone_takes_llm(item: pytest.Item) -> bool:
 def marker_options(marks: Sequence[pytest.Mark]) -> dict[str, Any]:
     """The options of the function's, the class's and the module's markers, the nearest winning."""
     from trialrun._core.text import suggest
-    from trialrun._models.model import as_model
+    from trialrun._models.model import Model, as_model
 
     options: dict[str, Any] = {}
     for marker in marks:
@@ -175,10 +175,11 @@ def marker_options(marks: Sequence[pytest.Mark]) -> dict[str, Any]:
             raise UsageError(f"The llm marker takes keywords only. Write llm(model={marker.args[0]!r}).")
         options = dict(marker.kwargs) | options
     if unknown := [name for name in options if name not in _OPTIONS]:
-        raise UsageError(
-            f"The llm marker has no option {unknown[0]!r}.{suggest(unknown[0], _OPTIONS)} "
-            f"Its options: {', '.join(_OPTIONS)}."
-        )
+        name = unknown[0]
+        hint = suggest(name, _OPTIONS)
+        if name != "spec" and name in inspect.signature(Model).parameters:
+            hint = f" It is a setting of the model: write llm(model=Model({name}=...))."
+        raise UsageError(f"The llm marker has no option {name!r}.{hint} Its options: {', '.join(_OPTIONS)}.")
     if options.get("model") is not None:
         # Only checked. Each test gets a `Model` of its own for a spec, so that none sees another's changes to it.
         as_model(options["model"])
