@@ -67,6 +67,15 @@ def test_an_unlisted_argument_is_no_doubt_where_the_server_does_as_its_schema_sa
         assert bool(client.call_tool(tool, {"text": "hi"})) is others
 
 
+def test_a_call_that_failed_shows_its_error_and_has_no_data_to_pass_for_nothing():
+    with MCPServer(shop()).connect() as client:
+        call = client.call_tool("refund")
+        assert repr(client.call_tool("total")) == "total()"
+    assert repr(call) == f"<refund() failed: {call.error!r}>"
+    with pytest.raises(AssertionError, match="refund failed, so it has no data: Error executing tool refund"):
+        assert not call.data
+
+
 def test_a_string_stays_a_string_and_instructions_and_names_can_be_checked():
     server = sdk_server("codes", instructions="Look first.")
 

@@ -71,15 +71,24 @@ class ToolCall:
     _approval_id: str = field(default="", kw_only=True, compare=False)
     # `error` is known from a framework, not from the protocol. Recorded requests that quote the call lack it.
     _error_is_inferred: bool = field(default=False, kw_only=True, compare=False)
+    # The test made the call itself, so no trace will show its error.
+    _is_by_hand: bool = field(default=False, kw_only=True, compare=False)
 
     @property
     def data(self) -> Any:
-        """The result parsed as JSON, or else its text. For a call that failed, it is None unless that is JSON."""
+        """The result parsed as JSON, or else its text.
+
+        For a call that failed with no JSON, it is None in a trace, and fails the test after `call_tool`.
+        """
+        __tracebackhide__ = True
         if self._structured is not None:
             return self._structured
         try:
             return None if self.result is None else json.loads(self.result)
         except ValueError:
+            if self._is_by_hand and not self:
+                # Were it None, `assert not call.data` would pass on a crash.
+                raise AssertionError(f"The call to {self.name} failed, so it has no data: {self.error}") from None
             return self.result if self else None
 
     def _goes_by(self, name: str) -> bool:
@@ -89,7 +98,8 @@ class ToolCall:
         return self.error is None
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
+        shown = f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
+        return f"<{shown} failed: {self.error!r}>" if self._is_by_hand and not self else shown
 
 
 class CallNames(list[str]):

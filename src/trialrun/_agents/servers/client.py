@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from trialrun._agents.servers.arguments import as_sent, unsendable
@@ -86,7 +87,7 @@ class Connection:
         schema = next(as_object(tool.get("inputSchema")) for tool in self.listed if tool["name"] == name)
         done = await self.call(ToolCall(name, plain))
         _question_unknown_arguments(done, schema)
-        return done
+        return replace(done, _is_by_hand=True)
 
     async def list_resources(self) -> list[Resource]:
         fixed = await self._list("resources/list", "resources")
