@@ -203,7 +203,7 @@ class Recorder:
             if (match := look_again()) is not None:
                 return match
         if mode == "auto" and (failing := self._failing_tool(route, keyed)):
-            doubt(f"{failing} Is it meant to fail? {provider_state.record_it_all(self._command())}")
+            doubt(f"{failing} If it is meant to fail, run this test with --llm-mode=record.")
         # After a first miss the conversation has gone another way, and the rest follow from that.
         if not self._has_missed and file not in _paid_into:
             self._before_paying(keyed.request)
