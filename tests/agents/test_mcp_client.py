@@ -1,6 +1,7 @@
 """The client that needs no model, over stdio and in memory."""
 
 import asyncio
+import dataclasses
 import json
 import sys
 from contextlib import asynccontextmanager
@@ -67,13 +68,14 @@ def test_an_unlisted_argument_is_no_doubt_where_the_server_does_as_its_schema_sa
         assert bool(client.call_tool(tool, {"text": "hi"})) is others
 
 
-def test_a_call_that_failed_shows_its_error_and_has_no_data_to_pass_for_nothing():
+def test_a_call_that_failed_shows_its_error_and_warns_that_it_has_no_data():
     with MCPServer(shop()).connect() as client:
         call = client.call_tool("refund")
         assert repr(client.call_tool("total")) == "total()"
     assert repr(call) == f"<refund() failed: {call.error!r}>"
-    with pytest.raises(AssertionError, match="refund failed, so it has no data: Error executing tool refund"):
-        assert not call.data
+    with pytest.warns(TrialrunWarning, match="the call to refund failed: 'Error executing tool refund"):
+        assert call.data is None
+    assert json.loads(json.dumps(dataclasses.asdict(call)))["error"] == call.error
 
 
 def test_a_string_stays_a_string_and_instructions_and_names_can_be_checked():

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 from unittest.mock import ANY
 
 import pytest
+import yaml
 from support.shared_data import DATA, needs_shared_data
 
 from trialrun import Agent, Model, ToolCall, Trace, UsageError, mock_llm, step
@@ -88,9 +89,8 @@ def test_offered_is_false_for_a_tool_that_is_absent():
         (lambda trace: trace.where(model="other").called("find"), "holds no model reply"),
         (lambda trace: trace.where(agent="nobody").offered("find"), "holds no model reply"),
         (lambda trace: trace.where(agent="nobody").called("find"), "left out every one. The calls have model='m'"),
-        (lambda trace: trace_of not in trace.tool_names, "A function was given .* Write 'trace_of' instead"),
+        (lambda trace: trace_of not in trace.tool_calls, "A function was given .* Write 'trace_of' instead"),
         (lambda trace: SimpleNamespace(name="find") not in trace.tool_calls, "Write 'find' instead"),
-        (lambda trace: REFUND not in trace.tool_names, "Write 'issue_refund' instead"),
         (lambda trace: not trace.offered(SimpleNamespace(name="find")), "Write 'find' instead"),
         (lambda trace: trace.called(SimpleNamespace(name="find"), q="a"), "Write 'find' instead"),
         (lambda trace: trace.called_in_order(SimpleNamespace(name="find")), "Write 'find' instead"),
@@ -113,6 +113,10 @@ def test_in_still_takes_a_name_a_call_or_a_matcher():
     trace = trace_of(A)
     assert [each in trace.tool_calls for each in ("find", A, B, ANY)] == [True, True, False, True]
     assert [each in trace.tool_names for each in ("find", "route", ANY)] == [True, False, True]
+
+
+def test_the_names_can_be_dumped_as_yaml():
+    assert yaml.safe_dump(trace_of(A).tool_names) == "- find\n"
 
 
 def test_a_whole_number_is_a_float_and_a_bool_is_not():

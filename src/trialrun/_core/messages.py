@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from trialrun._core.errors import UsageError
 from trialrun._core.images import Image, as_image, images_in
@@ -71,24 +71,22 @@ class ToolCall:
     _approval_id: str = field(default="", kw_only=True, compare=False)
     # `error` is known from a framework, not from the protocol. Recorded requests that quote the call lack it.
     _error_is_inferred: bool = field(default=False, kw_only=True, compare=False)
-    # The test made the call itself, so no trace will show its error.
-    _is_by_hand: bool = field(default=False, kw_only=True, compare=False)
+    # Only for a failed call that the test made itself, whose error no trace will show: a function that reports a
+    # doubt. As a field, it would keep the call from being serialised.
+    _doubt: ClassVar[Any] = None
 
     @property
     def data(self) -> Any:
-        """The result parsed as JSON, or else its text.
-
-        For a call that failed with no JSON, it is None in a trace, and fails the test after `call_tool`.
-        """
+        """The result parsed as JSON, or else its text. For a call that failed, it is None unless that is JSON."""
         __tracebackhide__ = True
         if self._structured is not None:
             return self._structured
         try:
             return None if self.result is None else json.loads(self.result)
         except ValueError:
-            if self._is_by_hand and not self:
-                # Were it None, `assert not call.data` would pass on a crash.
-                raise AssertionError(f"The call to {self.name} failed, so it has no data: {self.error}") from None
+            if self._doubt is not None:
+                # `assert not call.data` passes on a crash.
+                self._doubt(f"data is None because the call to {self.name} failed: {self.error!r}. Check its error.")
             return self.result if self else None
 
     def _goes_by(self, name: str) -> bool:
@@ -99,7 +97,7 @@ class ToolCall:
 
     def __repr__(self) -> str:
         shown = f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
-        return f"<{shown} failed: {self.error!r}>" if self._is_by_hand and not self else shown
+        return f"<{shown} failed: {self.error!r}>" if self._doubt is not None else shown
 
 
 class CallNames(list[str]):
@@ -109,8 +107,11 @@ class CallNames(list[str]):
 
     @staticmethod
     def of(calls: Sequence[ToolCall]) -> list[str]:
-        names = CallNames(call.name for call in calls)
-        names._aliases = tuple(alias for call in calls for alias in call._aliases)
+        # A plain list where it can be: users snapshot it and dump it as YAML, and both go by its type.
+        names = [call.name for call in calls]
+        if aliases := tuple(alias for call in calls for alias in call._aliases):
+            names = CallNames(names)
+            names._aliases = aliases
         return names
 
     def __contains__(self, wanted: object) -> bool:

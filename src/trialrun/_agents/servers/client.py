@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from trialrun._agents.servers.arguments import as_sent, unsendable
@@ -17,7 +16,7 @@ from trialrun._core.messages import NamedList, Tool, ToolCall
 from trialrun._core.text import shorten, suggest
 from trialrun._runtime.awaiting import MustAwait, offload, run_blocking
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import doubt, record_error
+from trialrun._runtime.reporting import doubt, doubt_a_pass, record_error
 from trialrun._trace.schemas import Schema, field_objection
 
 if TYPE_CHECKING:
@@ -87,7 +86,9 @@ class Connection:
         schema = next(as_object(tool.get("inputSchema")) for tool in self.listed if tool["name"] == name)
         done = await self.call(ToolCall(name, plain))
         _question_unknown_arguments(done, schema)
-        return replace(done, _is_by_hand=True)
+        if not done:
+            object.__setattr__(done, "_doubt", doubt_a_pass)
+        return done
 
     async def list_resources(self) -> list[Resource]:
         fixed = await self._list("resources/list", "resources")
