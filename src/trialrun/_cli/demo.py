@@ -22,13 +22,13 @@ Each xfail is a real mistake of that model. Next, in {folder}, which is an ordin
 1. In support_desk.py, turn "two sentences" into "one sentence", and "working days" into "business days".
    The tests that use the prompt now miss their recordings, and show your edits as a diff:
      {trialrun} demo . -- test_support_desk.py
-2. Find the edit that breaks a test. That needs the old recordings in git, and a model to call: install trialrun's
+2. Find the edit that breaks a test. That needs the old recordings in git, and about 20 live calls: install trialrun's
    [local] extra, which downloads 3.4 GB once, or set an API key and change llm_model in pytest.ini.
      git init; git add .trialrun; git commit -m "Add the recordings"
-     {trialrun} blame -- test_support_desk.py
-3. Undo that edit, record the prompt, and list its rules that no test guards:
-     {trialrun} demo . -- test_support_desk.py --llm-mode=auto
-     {trialrun} mutate -- test_support_desk.py
+     {trialrun} blame -- -k "returns or delivery"
+3. Undo that edit, record the prompt, and list the rules of it that these two tests do not guard:
+     {trialrun} demo . -- -k "returns or delivery" --llm-mode=auto
+     {trialrun} mutate -- -k "returns or delivery"
 
 To test an application of your own, follow docs/tutorial.md in trialrun's repository.
 """
