@@ -18,6 +18,8 @@ ENTRIES = [entry(f"question {n}", reply="word " * 200) for n in range(600)]
 @pytest.fixture
 def written(monkeypatch):
     """The size of each rewrite of a cassette."""
+    # What earlier tests of this process left for the run's end would be counted too.
+    finish_writing()
     sizes, write = [], store.write_atomically
     monkeypatch.setattr(store, "write_atomically", lambda path, data: (sizes.append(len(data)), write(path, data)))
     return sizes
