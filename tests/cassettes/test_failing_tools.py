@@ -5,7 +5,7 @@ import warnings
 import pytest
 from support.upstream import cassette_at
 
-from trialrun import Agent, CassetteMiss, ToolCall, TrialrunWarning, UsageError
+from trialrun import Agent, CassetteMiss, Message, ToolCall, TrialrunWarning, UsageError
 from trialrun._runtime.context import configured
 
 EGGS = ToolCall("stock", {"item": "eggs"})
@@ -59,3 +59,20 @@ def test_other_changes_are_no_doubt(run, then, now, replies):
     run(then, EGGS, "So.")
     with warnings.catch_warnings(action="error", category=TrialrunWarning):
         run(now, *replies, "So.", question="Any eggs?", strict=True)
+
+
+def test_a_failure_that_was_replayed_is_no_doubt_in_a_later_turn(provider, tmp_path):
+    def agent(*, works):
+        def stock(item: str) -> int:
+            return 6 if works else {}[item]
+
+        return Agent("openai:gpt-5-mini", tools=[stock])
+
+    provider.script(EGGS, "Sorry.", EGGS, "Six.", "Bye.")
+    with configured(chosen_mode="auto", strict=True):
+        with cassette_at(tmp_path / "it.json"):
+            agent(works=False).run("Eggs?")
+            agent(works=True).run("Eggs?")
+        with cassette_at(tmp_path / "it.json"):
+            history = agent(works=False).run("Eggs?").messages
+            assert agent(works=False).run([*history, Message("user", "Thanks")]).final_text == "Bye."

@@ -23,15 +23,21 @@ def newly_failing(codec: Codec, request: JsonObject, recordings: Iterable[Stored
     """What to tell the user of the first call that fails in the request, and worked in the recordings."""
     if codec.kind != "chat":
         return None
-    now = _tool_calls(codec, request)
-    if not any(map(_has_failed, now)):
+    messages = codec.read_request(request).messages
+    now = pair_conversation(messages)
+    # A result from before the last reply was in an earlier request, which was replayed or has been looked at.
+    replied = max((at for at, message in enumerate(messages) if message.role == "assistant"), default=-1)
+    earlier = pair_conversation(messages[: replied + 1])
+    failed = [at for at, call in enumerate(earlier) if call.result is None and _has_failed(now[at])]
+    if not failed:
         return None
     entries = (stored.whole() for stored in recordings)
     recorded = [_tool_calls(codec, each["request"]) for each in entries if each["protocol"] == codec.name]
-    for at, call in enumerate(now):
+    for at in failed:
+        call = now[at]
         # After other calls it may rightly fail, as when the model now skips a step. That is not the tool's fault.
         before = [calls[at] for calls in recorded if calls[: at + 1] == now[: at + 1]]
-        if _has_failed(call) and before and not any(map(_has_failed, before)):
+        if before and not any(map(_has_failed, before)):
             error = shorten(" ".join((call.result or call.error or "").split()), 200)
             return (
                 f"The tool {call.name} now fails on a call that worked when it was recorded: {error!r}. A failed call "
