@@ -68,6 +68,17 @@ def test_an_unlisted_argument_is_no_doubt_where_the_server_does_as_its_schema_sa
         assert bool(client.call_tool(tool, {"text": "hi"})) is others
 
 
+TEXT = {"properties": {"text": {"type": "string"}}}
+
+
+@pytest.mark.parametrize("more", [{"if": {"required": ["count"]}, "then": TEXT}, {"dependentSchemas": {"count": TEXT}}])
+def test_an_argument_that_depends_on_another_is_no_doubt(more):
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}} | more
+    server = bare(env={"TOOLS": json.dumps([{"name": "echo", "inputSchema": schema}])})
+    with configured(strict=True), server.connect() as client:
+        assert client.call_tool("echo", {"count": 1, "text": "hi"})
+
+
 def test_a_call_that_failed_shows_its_error_and_warns_that_it_has_no_data():
     with MCPServer(shop()).connect() as client:
         call = client.call_tool("refund")
@@ -76,6 +87,8 @@ def test_a_call_that_failed_shows_its_error_and_warns_that_it_has_no_data():
     with pytest.warns(TrialrunWarning, match="the call to refund failed: 'Error executing tool refund"):
         assert call.data is None
     assert json.loads(json.dumps(dataclasses.asdict(call)))["error"] == call.error
+    assert json.loads(json.dumps(vars(call)))["error"] == call.error
+    assert f"{call}" == "refund()"
 
 
 def test_a_string_stays_a_string_and_instructions_and_names_can_be_checked():

@@ -115,6 +115,16 @@ def test_in_still_takes_a_name_a_call_or_a_matcher():
     assert [each in trace.tool_names for each in ("find", "route", ANY)] == [True, False, True]
 
 
+def test_a_matcher_may_have_a_name():
+    class Named(SimpleNamespace):
+        __hash__ = None
+
+        def __eq__(self, call):
+            return call.name == self.name
+
+    assert [Named(name=name) in trace_of(A).tool_calls for name in ("find", "route")] == [True, False]
+
+
 def test_the_names_can_be_dumped_as_yaml():
     assert yaml.safe_dump(trace_of(A).tool_names) == "- find\n"
 

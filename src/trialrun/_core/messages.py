@@ -31,8 +31,18 @@ T = TypeVar("T", bound=_Named)
 def require_a_name(wanted: object) -> None:
     """A function, or a framework's tool, equals no name and no call. So `refund not in names` would pass for ever."""
     name = getattr(wanted, "__name__" if isinstance(wanted, FunctionType | MethodType) else "name", None)
-    if isinstance(name, str) and not isinstance(wanted, str):
+    if not isinstance(name, str) or isinstance(wanted, str):
+        return
+    # A matcher may have a name too. Unlike a tool, it knows how to compare itself with a call.
+    if _knows_no_call(wanted, name):
         raise UsageError(f"A {type(wanted).__name__} was given where a name belongs. Write {name!r} instead.")
+
+
+def _knows_no_call(wanted: object, name: str) -> bool:
+    try:
+        return type(wanted).__eq__(wanted, ToolCall(name)) is NotImplemented
+    except Exception:
+        return False
 
 
 class NamedList(list[T]):
@@ -71,8 +81,9 @@ class ToolCall:
     _approval_id: str = field(default="", kw_only=True, compare=False)
     # `error` is known from a framework, not from the protocol. Recorded requests that quote the call lack it.
     _error_is_inferred: bool = field(default=False, kw_only=True, compare=False)
-    # Only for a failed call that the test made itself, whose error no trace will show: a function that reports a
-    # doubt. As a field, it would keep the call from being serialised.
+    # Set on a failed call that the test made itself, whose error no trace will show. Neither is a field, and the
+    # function that reports a doubt stays on the class, so that `asdict` and `vars` can still be serialised.
+    _failed_by_hand: ClassVar[bool] = False
     _doubt: ClassVar[Any] = None
 
     @property
@@ -84,7 +95,7 @@ class ToolCall:
         try:
             return None if self.result is None else json.loads(self.result)
         except ValueError:
-            if self._doubt is not None:
+            if self._failed_by_hand and self._doubt is not None:
                 # `assert not call.data` passes on a crash.
                 self._doubt(f"data is None because the call to {self.name} failed: {self.error!r}. Check its error.")
             return self.result if self else None
@@ -95,9 +106,15 @@ class ToolCall:
     def __bool__(self) -> bool:
         return self.error is None
 
+    def _as_written(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
+
+    def __str__(self) -> str:
+        # Without the error, as recorded prompts may quote a call.
+        return self._as_written() if self._failed_by_hand else repr(self)
+
     def __repr__(self) -> str:
-        shown = f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
-        return f"<{shown} failed: {self.error!r}>" if self._doubt is not None else shown
+        return f"<{self._as_written()} failed: {self.error!r}>" if self._failed_by_hand else self._as_written()
 
 
 class CallNames(list[str]):

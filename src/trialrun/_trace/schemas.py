@@ -168,12 +168,24 @@ def _field_objection(form: Schema, name: str, wanted: object, path: str) -> str 
     # Below the top, an object that lists no properties is a free-form one.
     is_listed = isinstance(properties, dict) and bool(properties or not path)
     is_open = not is_listed or part.get("additionalProperties") not in (None, False) or "patternProperties" in part
-    if not is_open and name not in (known := as_object(properties)):
+    if not is_open and name not in (known := as_object(properties)) and not _is_conditional(form, name):
         takes = f"{path or 'It'} takes {', '.join(known) or 'no arguments'}"
         return f"has no argument {full!r}.{suggest(name, known)} {takes}."
     if wanted is MISSING:
         return f"requires {full}, but the check has it left out." if name in _required(part) else None
     return objection(form.field(name), wanted, full)
+
+
+def _is_conditional(form: Schema, name: str) -> bool:
+    """Whether the schema lists this argument for only some values of the others."""
+    part = form.part
+    dependent = as_object(part.get("dependentSchemas")) | as_object(part.get("dependencies"))
+    branches = map(as_object, (part.get("then"), part.get("else"), *dependent.values()))
+    return any(
+        name in as_object(each.part.get("properties"))
+        for branch in branches
+        for each in form._at(branch).alternatives()
+    )
 
 
 def _objections(form: Schema, wanted: object, path: str) -> Iterator[str | None]:

@@ -87,7 +87,8 @@ class Connection:
         done = await self.call(ToolCall(name, plain))
         _question_unknown_arguments(done, schema)
         if not done:
-            object.__setattr__(done, "_doubt", doubt_a_pass)
+            ToolCall._doubt = staticmethod(doubt_a_pass)
+            object.__setattr__(done, "_failed_by_hand", True)
         return done
 
     async def list_resources(self) -> list[Resource]:
