@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from trialrun._core.errors import NotMeasuredError, ProviderError, TrialrunWarning, UsageError, measured_nothing
+from trialrun._core.redaction import redact
 from trialrun._runtime.context import current_config, current_journal
 
 E = TypeVar("E", bound=NotMeasuredError)
@@ -43,6 +44,8 @@ def clear_error(error: ProviderError) -> None:
 
 def warn(message: str) -> None:
     """Inside a trial the warning waits for its end, where it is shown once and cannot be swallowed."""
+    # It may quote a tool's error, and ends up in CI's log.
+    message = redact(message)
     if (journal := current_journal()) is not None:
         journal.warn(message)
     else:
