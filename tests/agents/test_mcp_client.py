@@ -12,9 +12,11 @@ import mcp
 import pytest
 from support.servers import BARE, bare, sdk_server
 
-from trialrun import MCPServer, MCPServerError, TrialrunWarning, UsageError
+from trialrun import MCPServer, MCPServerError, ToolCall, TrialrunWarning, UsageError
 from trialrun._agents.servers.processes import for_windows
+from trialrun._core.checks import explain_assertion
 from trialrun._runtime.context import configured
+from trialrun._runtime.credentials import note_environment
 
 pytestmark = pytest.mark.slow
 
@@ -83,12 +85,20 @@ def test_a_call_that_failed_shows_its_error_and_warns_that_it_has_no_data():
     with MCPServer(shop()).connect() as client:
         call = client.call_tool("refund")
         assert repr(client.call_tool("total")) == "total()"
-    assert repr(call) == f"<refund() failed: {call.error!r}>"
+    assert explain_assertion(f"assert {call!r}") == [f"The call to refund failed: {call.error}"]
     with pytest.warns(TrialrunWarning, match="the call to refund failed: 'Error executing tool refund"):
         assert call.data is None
     assert json.loads(json.dumps(dataclasses.asdict(call)))["error"] == call.error
     assert json.loads(json.dumps(vars(call)))["error"] == call.error
-    assert f"{call}" == "refund()"
+    assert f"{call} {[call]}" == "refund() [refund()]"
+
+
+def test_the_warning_of_a_failed_call_holds_no_key(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-madeup1234567890abcdefghij")
+    note_environment()
+    call = ToolCall("refund", error=f"Bad key {key}", result=f"Bad key {key}", _failed_by_hand=True)
+    with pytest.warns(TrialrunWarning, match="failed: 'Bad key <<redacted>>'"):
+        assert call.data is None
 
 
 def test_a_string_stays_a_string_and_instructions_and_names_can_be_checked():

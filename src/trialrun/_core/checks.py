@@ -85,6 +85,20 @@ def quote(label: str, text: str) -> str:
     return f"{label}:\n{indented(shorten(text, 2000) or '(empty)')}"
 
 
+class _Explained(CheckResult):
+    def _brief(self) -> str:
+        return self._evidence
+
+    def __str__(self) -> str:
+        return printable(shorten(self.reason, 2000))
+
+
+def explain_if_asserted(shown: str, reason: str) -> None:
+    """For a falsy value that is no check, and whose repr, `shown`, does not say why it is falsy."""
+    # pytest keeps only the two ends of a long repr.
+    recently_shown.get().append(_Explained(False, reason, _evidence=shown[: _REPR_LIMIT // 2]))
+
+
 def explain_assertion(message: str) -> list[str]:
     """The full account of each check that an assertion's message shows only in brief."""
     shown = [check for check in dict.fromkeys(recently_shown.get()) if check._brief() in message]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import FunctionType, MethodType
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -81,10 +82,11 @@ class ToolCall:
     _approval_id: str = field(default="", kw_only=True, compare=False)
     # `error` is known from a framework, not from the protocol. Recorded requests that quote the call lack it.
     _error_is_inferred: bool = field(default=False, kw_only=True, compare=False)
-    # Set on a failed call that the test made itself, whose error no trace will show. Neither is a field, and the
-    # function that reports a doubt stays on the class, so that `asdict` and `vars` can still be serialised.
-    _failed_by_hand: ClassVar[bool] = False
-    _doubt: ClassVar[Any] = None
+    # The test made this call itself and it failed, so no trace will show its error.
+    _failed_by_hand: bool = field(default=False, kw_only=True, compare=False)
+    # How that error is reported. The MCP client sets both, as their modules import this one.
+    _doubt: ClassVar[Callable[[str], None]]
+    _explain: ClassVar[Callable[[str, str], None]]
 
     @property
     def data(self) -> Any:
@@ -92,13 +94,14 @@ class ToolCall:
         __tracebackhide__ = True
         if self._structured is not None:
             return self._structured
-        try:
-            return None if self.result is None else json.loads(self.result)
-        except ValueError:
-            if self._failed_by_hand and self._doubt is not None:
-                # `assert not call.data` passes on a crash.
-                self._doubt(f"data is None because the call to {self.name} failed: {self.error!r}. Check its error.")
-            return self.result if self else None
+        if self.result is None:
+            return None
+        with suppress(ValueError):
+            return json.loads(self.result)
+        if self._failed_by_hand:
+            # `assert not call.data` passes on a crash.
+            ToolCall._doubt(f"data is None because the call to {self.name} failed: {self.error!r}. Check its error.")
+        return self.result if self else None
 
     def _goes_by(self, name: str) -> bool:
         return name == self.name or name in self._aliases
@@ -106,15 +109,12 @@ class ToolCall:
     def __bool__(self) -> bool:
         return self.error is None
 
-    def _as_written(self) -> str:
-        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
-
-    def __str__(self) -> str:
-        # Without the error, as recorded prompts may quote a call.
-        return self._as_written() if self._failed_by_hand else repr(self)
-
     def __repr__(self) -> str:
-        return f"<{self._as_written()} failed: {self.error!r}>" if self._failed_by_hand else self._as_written()
+        shown = f"{self.name}({', '.join(f'{name}={value!r}' for name, value in self.args.items())})"
+        if self._failed_by_hand:
+            # The error is not a part of the repr, as recorded prompts may quote that.
+            ToolCall._explain(shown, f"The call to {self.name} failed: {self.error}")
+        return shown
 
 
 class CallNames(list[str]):

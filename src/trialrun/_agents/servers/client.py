@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from trialrun._agents.servers.arguments import as_sent, unsendable
 from trialrun._agents.servers.content import with_result
 from trialrun._agents.servers.prompts import PromptMessages, ServerPrompt, listed_prompt, messages_of
 from trialrun._agents.servers.resources import Resource, ResourceContents, contents_of, listed_resource
+from trialrun._core.checks import explain_if_asserted
 from trialrun._core.errors import MCPServerError, UsageError
 from trialrun._core.jsonish import JsonObject, as_object, as_text, to_json
 from trialrun._core.messages import NamedList, Tool, ToolCall
@@ -21,6 +23,8 @@ from trialrun._trace.schemas import Schema, field_objection
 
 if TYPE_CHECKING:
     from trialrun._agents.servers.session import Session
+
+ToolCall._doubt, ToolCall._explain = doubt_a_pass, explain_if_asserted
 
 
 class Connection:
@@ -86,10 +90,7 @@ class Connection:
         schema = next(as_object(tool.get("inputSchema")) for tool in self.listed if tool["name"] == name)
         done = await self.call(ToolCall(name, plain))
         _question_unknown_arguments(done, schema)
-        if not done:
-            ToolCall._doubt = staticmethod(doubt_a_pass)
-            object.__setattr__(done, "_failed_by_hand", True)
-        return done
+        return replace(done, _failed_by_hand=not done)
 
     async def list_resources(self) -> list[Resource]:
         fixed = await self._list("resources/list", "resources")
