@@ -6,11 +6,12 @@ A failed call still counts as called. So the usual remedy for a miss, to record 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from trialrun._cassettes.store import StoredEntry
 from trialrun._core.jsonish import JsonObject
 from trialrun._core.messages import ToolCall
+from trialrun._core.redaction import redact_json
 from trialrun._core.text import shorten
 from trialrun._protocols.codec import Codec
 from trialrun._trace.pairing import pair_conversation
@@ -19,11 +20,12 @@ from trialrun._trace.pairing import pair_conversation
 _READS_AS_AN_ERROR = re.compile(r'(?:an )?error\b|\{\s*"error"\s*:\s*["{]', re.IGNORECASE)
 
 
-def newly_failing(codec: Codec, request: JsonObject, recordings: Iterable[StoredEntry]) -> str | None:
+def newly_failing(codec: Codec, request: JsonObject, recordings: Callable[[], Iterable[StoredEntry]]) -> str | None:
     """What to tell the user of the first call that fails in the request, and worked in the recordings."""
-    if codec.kind != "chat":
+    # Every call that is recorded comes here, so the usual one is spared redaction and a pass over the cassette.
+    if codec.kind != "chat" or not any(map(_has_failed, _tool_calls(codec, request))):
         return None
-    messages = codec.read_request(request).messages
+    messages = codec.read_request(redact_json(request)).messages
     now = pair_conversation(messages)
     # A result from before the last reply was in an earlier request, which was replayed or has been looked at.
     replied = max((at for at, message in enumerate(messages) if message.role == "assistant"), default=-1)
@@ -31,7 +33,7 @@ def newly_failing(codec: Codec, request: JsonObject, recordings: Iterable[Stored
     failed = [at for at, call in enumerate(earlier) if call.result is None and _has_failed(now[at])]
     if not failed:
         return None
-    entries = (stored.whole() for stored in recordings)
+    entries = (stored.whole() for stored in recordings())
     recorded = [_tool_calls(codec, each["request"]) for each in entries if each["protocol"] == codec.name]
     for at in failed:
         call = now[at]

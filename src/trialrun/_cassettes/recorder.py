@@ -218,7 +218,7 @@ class Recorder:
             return None
         from trialrun._cassettes.failing_tools import newly_failing
 
-        return newly_failing(route.codec, redact_json(keyed.request), self._matcher.unused().values())
+        return newly_failing(route.codec, keyed.request, lambda: self._matcher.unused().values())
 
     def _replay(self, match: Match, route: Route, keyed: Keyed, sending: Sending) -> Recording:
         stored = self._use.replayed[match.slot] = match.stored
