@@ -14,6 +14,7 @@ from typing import IO, Self
 from trialrun._cases.decoding import decode
 from trialrun._cases.paths import read_bytes, source_of
 from trialrun._core.errors import UsageError
+from trialrun._core.jsonish import JsonObject, as_object
 from trialrun._core.text import suggest
 
 
@@ -30,6 +31,14 @@ def read_text(path: Path, what: str) -> str:
 
 def read_prompt(path: Path) -> str:
     return read_text(path, "file that holds the system prompt").strip()
+
+
+def read_manifest(path: Path, parse: Callable[[str], object]) -> JsonObject | None:
+    """A file that lists a project's dependencies, or None if the project has no such file."""
+    try:
+        return as_object(parse(path.read_text(encoding="utf-8-sig"))) if path.is_file() else None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read the dependencies in {path}: {error}. Fix that file first.") from None
 
 
 class NewFiles:

@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+from trialrun._authoring.files import read_manifest
 from trialrun._authoring.node import node_project
-from trialrun._core.errors import UsageError
 from trialrun._core.jsonish import JsonObject, as_object
 
 INSTALL_TRIALRUN = 'python -m pip install "$TRIALRUN_SOURCE"'
@@ -41,7 +41,7 @@ def installation() -> Installation:
 
 def _for_python() -> Installation:
     """trialrun is installed from its source even if the project lists it, so no index is asked for that name."""
-    pyproject = _read_pyproject()
+    pyproject = read_manifest(Path("pyproject.toml"), tomllib.loads) or {}
     project = as_object(pyproject.get("project"))
     extras = [name for name in _FOR_TESTS if name in as_object(project.get("optional-dependencies"))]
     groups = "".join(f" --group {name}" for name in _FOR_TESTS if name in as_object(pyproject.get("dependency-groups")))
@@ -91,11 +91,3 @@ def _own_dependencies(pyproject: JsonObject, extras: list[str]) -> list[str]:
         "END",
         'python -m pip install -r "$RUNNER_TEMP/dependencies.txt"',
     ]
-
-
-def _read_pyproject() -> JsonObject:
-    path = Path("pyproject.toml")
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.is_file() else {}
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the dependencies in {path}: {error}. Fix that file first.") from None

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from trialrun._core.errors import UsageError
+from trialrun._authoring.files import read_manifest
 from trialrun._core.jsonish import JsonObject, as_object
 
 # Corepack gives the version that package.json asks for. Node has come without it since 25.
@@ -32,9 +32,8 @@ class NodeProject(NamedTuple):
 
 def node_project(*, builds: bool) -> NodeProject | None:
     """With `builds`, the commands end with the project's build script, if it has one."""
-    if not Path("package.json").is_file():
+    if (package := read_manifest(Path("package.json"), json.loads)) is None:
         return None
-    package = _read_package()
     file = next((name for name in _MANAGERS if Path(name).is_file()), "package.json")
     preparing, install = _MANAGERS.get(file, ((), "npm install"))
     commands = [*preparing, install]
@@ -48,10 +47,3 @@ def _version(package: JsonObject) -> str:
     if any("node" in as_object(package.get(key)) for key in ("volta", "engines")):
         files.append("package.json")
     return f"node-version-file: {files[0]}" if files else "node-version: lts/*"
-
-
-def _read_package() -> JsonObject:
-    try:
-        return as_object(json.loads(Path("package.json").read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the dependencies in package.json: {error}. Fix that file first.") from None
