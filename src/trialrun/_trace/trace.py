@@ -22,7 +22,7 @@ from trialrun._core.messages import (
 from trialrun._core.text import plural, shorten
 from trialrun._core.usage import Usage, total_cost
 from trialrun._runtime.context import current_journal
-from trialrun._runtime.reporting import doubt, record_error
+from trialrun._runtime.reporting import doubt, failing_closed, record_error
 from trialrun._trace import expectations
 from trialrun._trace.expectations import Made
 from trialrun._trace.pairing import pair_calls, pair_conversation
@@ -165,7 +165,8 @@ class Trace:
 
     def offered(self, name: str) -> CheckResult:
         """Whether any request offered this tool."""
-        _require_a_name(name)
+        with failing_closed():
+            require_a_name(name)
         self._require_chats("offered()")
         offered = self._offered()
         if offered is None:
@@ -316,7 +317,8 @@ class Trace:
         for call in calls:
             wanted = ToolCall(call) if isinstance(call, str) else call
             if not isinstance(wanted, ToolCall) or not isinstance(wanted.name, str):
-                _require_a_name(wanted.name if isinstance(wanted, ToolCall) else wanted)
+                with failing_closed():
+                    require_a_name(wanted.name if isinstance(wanted, ToolCall) else wanted)
                 raise record_error(
                     UsageError(f"{check} takes tool names or ToolCall objects one by one, but got {call!r}.")
                 )
@@ -386,13 +388,6 @@ def refuse_absence(call: Call) -> NoReturn:
             "call out with where(), or check `calls[n].reply.tool_calls` to mean only what could be read."
         )
     )
-
-
-def _require_a_name(wanted: object) -> None:
-    try:
-        require_a_name(wanted)
-    except UsageError as error:
-        raise record_error(error) from None
 
 
 def _why_incomplete(call: Call) -> str:
