@@ -202,8 +202,9 @@ def describe_difference(old_protocol: str, old: JsonObject, new_protocol: str, n
         lines += line_diff(was, now)
     if len(changed) > _MOST_PARTS:
         lines.append(f"and in {len(changed) - _MOST_PARTS} more: {shorten(', '.join(changed[_MOST_PARTS:]), 200)}.")
-    if (opening := moved.get("message 1 (user)")) and not any(map(_is_a_message, before)):
-        lines += [_HISTORY.format(opening)] * any(name.endswith("(assistant)") for name in after)
+    opening = moved.get("message 1 (user)")
+    if opening and not any(map(_is_a_message, before)) and any(name.endswith("(assistant)") for name in after):
+        lines.append(_HISTORY.format(opening))
     return lines
 
 
